@@ -1,0 +1,1 @@
+"""The example station and recipes."""

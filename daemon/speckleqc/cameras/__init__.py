@@ -1,0 +1,1 @@
+"""Sources of frames: real, replayed or simulated."""

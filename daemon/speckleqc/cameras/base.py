@@ -1,0 +1,32 @@
+"""What the pipeline asks of a camera."""
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from speckleqc.images import Image
+
+
+@dataclass(frozen=True)
+class Edge:
+    """One pulse on a camera's trigger input."""
+
+    time_s: float  # on the monotonic clock
+    image: Image | None  # None if its frame was lost or incomplete
+
+
+class Camera(Protocol):
+    """A source of monochrome frames: real, replayed or simulated."""
+
+    def grab(self) -> Image:
+        """Return a frame taken after this call, the caller's to keep, or raise CameraError. Never hangs."""
+
+    def close(self) -> None:
+        """Release the device. Safe to call twice."""
+
+
+@runtime_checkable
+class WiredCamera(Protocol):
+    """A camera that a hardware line triggers."""
+
+    def edges(self, timeout_s: float) -> list[Edge]:
+        """The pulses since the last call, oldest first; waits up to `timeout_s` for one."""

@@ -1,0 +1,1 @@
+"""Displacement and texture: arrays in, arrays out, no I/O."""

@@ -1,0 +1,1 @@
+"""One trigger to one result."""

@@ -1,0 +1,1 @@
+"""Results and status on MQTT."""

@@ -1,0 +1,1 @@
+"""Simulated surfaces with exact truth."""
