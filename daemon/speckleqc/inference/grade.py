@@ -1,0 +1,59 @@
+"""What a roughness model says of one image, and of itself. Light enough for `speckleqc check`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from speckleqc.errors import InputError
+from speckleqc.inference.bundle import SHIPPED, Bundle, Manifest, read_bundle
+
+SIMULATED_BUNDLE = SHIPPED / "roughness-simulated"
+
+
+@dataclass(frozen=True)
+class Refusal:
+    code: Literal["size", "dark", "saturated", "blurred", "unfamiliar"]
+    message: str
+
+
+@dataclass(frozen=True)
+class Grade:
+    """Every number is None after a refusal; Ra and its interval are None from a model of classes alone."""
+
+    roughness_class: int | None = None  # from 1
+    probabilities: tuple[float, ...] | None = None  # one for each class
+    ra_um: float | None = None
+    interval_um: tuple[float, float] | None = None  # holds the true Ra nine times in ten
+    saturated: bool = False  # at an end of what the model can answer, so it cannot PASS
+    refusal: Refusal | None = None
+
+
+class RoughnessManifest(Manifest):
+    kind: ClassVar[str] = "roughness"
+
+    width_px: int
+    height_px: int
+    magnification: str
+    lighting: str
+    classes: int
+    boundaries_um: tuple[float, ...] | None  # the highest Ra of each class but the last
+    ra_range_um: tuple[float, float] | None  # what the int8 output can represent; None for classes alone
+
+    def check_limit(self, key: str, ra_um: float) -> None:
+        """Raise InputError unless the model can tell Ra on one side of this limit from Ra on the other."""
+        if self.ra_range_um is None:
+            raise InputError(
+                f"{key} needs Ra, but the model {self.name!r} was trained on classes alone. "
+                "Limit the class instead, or retrain with Ra readings."
+            )
+        low, high = self.ra_range_um
+        if not low < ra_um < high:
+            raise InputError(
+                f"{key} is {ra_um:g} µm, but the model {self.name!r} can only answer {low:.3g} to "
+                f"{high:.3g} µm. Set a limit inside that range, or retrain with specimens around it."
+            )
+
+
+def read_roughness_bundle(folder: Path | None = None) -> Bundle[RoughnessManifest]:
+    """The verified bundle in `folder`; None gives the shipped model of paper."""
+    return read_bundle(folder, RoughnessManifest)
