@@ -15,3 +15,7 @@ class CameraError(SpeckleError):
 
 class Refused(SpeckleError):
     """A command that the station will not carry out now."""
+
+
+class StoreError(SpeckleError):
+    """The data folder could not be read or written just now."""

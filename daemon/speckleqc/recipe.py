@@ -1,0 +1,196 @@
+"""A recipe: how one product is measured and judged."""
+
+import hashlib
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, model_validator
+
+from speckleqc.settings.section import AnyCase, FilePath, NonNegative, Positive, Section, Share, Text
+from speckleqc.settings.yaml_file import Keys, YamlFile
+
+PER_PART_REFERENCE_HOURS = 168
+
+
+def _existing(path: Path) -> Path:
+    if not path.is_file():
+        raise ValueError(f"names {path}, which is not a file. Check the path")
+    return path
+
+
+MaskFile = Annotated[FilePath, AfterValidator(_existing)]
+Count = Annotated[int, Field(ge=0)]
+Box = tuple[NonNegative, NonNegative, Positive, Positive]  # left, top, width, height
+
+
+class Limits(Section):
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_keys(cls, data: Any) -> Any:
+        """A limit left blank must not pass for no limit."""
+        if not isinstance(data, dict):
+            return data
+        return {key: "" if value is None else value for key, value in data.items()}
+
+    def __bool__(self) -> bool:
+        return any(value is not None for _, value in self)
+
+
+class DisplacementLimits(Limits):
+    max_px: NonNegative | None = None
+    max_mm: NonNegative | None = None
+    max_strain: Positive | None = None  # largest principal strain, stretched or squeezed; 0.01 is 1%
+    moving_px: Positive | None = None  # a cell that went further than this is moving
+    moving_mm: Positive | None = None
+    max_moving_cells: Count | None = None  # the largest patch of touching cells
+    max_moving_mm2: NonNegative | None = None
+    max_lost_cells: Count | None = None
+    max_lost_mm2: NonNegative | None = None
+
+    @model_validator(mode="after")
+    def _moving_is_whole(self) -> "DisplacementLimits":
+        thresholds = [self.moving_px, self.moving_mm].count(None) < 2
+        sizes = [self.max_moving_cells, self.max_moving_mm2].count(None) < 2
+        if thresholds != sizes or (self.moving_px and self.moving_mm):
+            raise ValueError(
+                "needs one of moving_px and moving_mm together with max_moving_cells or max_moving_mm2"
+            )
+        return self
+
+
+class Trust(Section):
+    """How much of the surface may go unmeasured in a part that passes."""
+
+    max_failed_share: Share = 0.02
+    max_touching_failed: Count = 2
+    max_out_of_view_share: Share = 0.25
+
+
+class Area(Section):
+    """Part of the reference image: a box, or the white of an image file."""
+
+    box_px: Box | None = None
+    box_mm: Box | None = None
+    image: MaskFile | None = None
+
+    @model_validator(mode="after")
+    def _one_shape(self) -> "Area":
+        if [self.box_px, self.box_mm, self.image].count(None) != 2:
+            raise ValueError("needs exactly one of box_px, box_mm and image")
+        return self
+
+
+class Zone(Area):
+    name: Text
+    limits: DisplacementLimits
+
+    @model_validator(mode="after")
+    def _has_limit(self) -> "Zone":
+        if not self.limits:
+            raise ValueError("has no limit. Add one, such as 'limits: {max_px: 1.0}'")
+        return self
+
+
+class DisplacementRecipe(Section):
+    cell_px: Annotated[int, Field(ge=16, le=2000)] = 50
+    reach_px: Annotated[int, Field(ge=1, le=1000)] = 160
+    reference: Annotated[Literal["standing", "per_part"], AnyCase] = "standing"
+    first_frame_is_reference: bool = False
+    reference_expires_hours: Positive | None = None
+    mm_per_px: Positive | None = None
+    remove_rigid_motion: bool = False
+    masks: Annotated[tuple[Area, ...], Field(max_length=200)] = ()  # not measured
+    zones: Annotated[tuple[Zone, ...], Field(max_length=200)] = ()
+    model: FilePath | None = None
+    judge: bool = True
+    limits: DisplacementLimits = Field(default_factory=DisplacementLimits)
+    trust: Trust = Field(default_factory=Trust)
+
+    @property
+    def has_limit(self) -> bool:
+        return bool(self.limits or self.zones)
+
+    @property
+    def per_part(self) -> bool:
+        return self.reference == "per_part"
+
+    @property
+    def reference_lifetime_s(self) -> float:
+        default = PER_PART_REFERENCE_HOURS if self.per_part else float("inf")
+        return 3600 * (self.reference_expires_hours or default)
+
+
+class RoughnessLimits(Limits):
+    max_ra_um: Positive | None = None
+    min_ra_um: Positive | None = None
+    max_class: Annotated[int, Field(ge=1)] | None = None
+    min_class: Annotated[int, Field(ge=1)] | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> "RoughnessLimits":
+        for low, high in ((self.min_ra_um, self.max_ra_um), (self.min_class, self.max_class)):
+            if low and high and low > high:
+                raise ValueError(f"has a minimum of {low} above its maximum of {high}. Swap them")
+        return self
+
+
+class RoughnessRecipe(Section):
+    model: FilePath | None = None
+    guard_band: bool = True
+    judge: bool = True
+    limits: RoughnessLimits = Field(default_factory=RoughnessLimits)
+
+    @property
+    def has_limit(self) -> bool:
+        return bool(self.limits)
+
+
+class Recipe(Section):
+    name: Text
+    displacement: DisplacementRecipe | None = None
+    roughness: RoughnessRecipe | None = None
+
+    @cached_property
+    def content(self) -> str:
+        """The settings as canonical JSON: the same however the file was typed, and wherever it lies."""
+
+        def stand_in(path: Path) -> str:
+            return f"{path.name} {_digest(path.read_bytes())}" if path.is_file() else path.name
+
+        return json.dumps(self.model_dump(exclude_defaults=True), sort_keys=True, default=stand_in)
+
+    @cached_property
+    def digest(self) -> str:
+        return _digest(self.content.encode())
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def load_recipe(path: Path) -> Recipe:
+    file = YamlFile(path)
+    recipe = file.parse(Recipe)
+    if recipe.displacement:
+        _check_displacement(recipe.displacement, file)
+    return recipe
+
+
+def _check_displacement(section: DisplacementRecipe, file: YamlFile) -> None:
+    if section.per_part and section.first_frame_is_reference:
+        raise file.error(
+            ("displacement", "first_frame_is_reference"), "needs a standing reference. Delete it"
+        )
+    places: dict[Keys, Section] = {("limits",): section.limits}
+    places |= {("masks", n): mask for n, mask in enumerate(section.masks)}
+    for n, zone in enumerate(section.zones):
+        places |= {("zones", n): zone, ("zones", n, "limits"): zone.limits}
+        if any(zone.name == other.name for other in section.zones[:n]):
+            raise file.error(("displacement", "zones", n, "name"), "is used twice. Rename one zone")
+    for keys, place in places.items():
+        for key, value in place:
+            if key.endswith(("_mm", "_mm2")) and value is not None and not section.mm_per_px:
+                cure = "Add displacement.mm_per_px, which 'speckleqc calibrate' finds"
+                raise file.error(("displacement", *keys, key), f"is in millimetres, with no scale. {cure}")

@@ -1,0 +1,51 @@
+"""Why a part did not pass. The verdict follows from the reasons alone."""
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from speckleqc.records import Record, Verdict
+
+Breach = Literal[
+    "displacement_limit", "strain_limit", "moving_patch_limit", "lost_patch_limit", "roughness_limit"
+]
+Doubt = Literal[
+    "failed_cells",
+    "lost_patch",
+    "out_of_view",
+    "nothing_measured",
+    "no_rigid_motion",
+    "roughness_uncertain",
+    "roughness_range",
+    "roughness_size",
+    "roughness_dark",
+    "roughness_saturated",
+    "roughness_blurred",
+    "roughness_unfamiliar",
+    "no_reference",
+    "reference_taken",
+    "reference_refused",
+    "reference_expired",
+    "reference_damaged",
+    "reference_mismatch",
+    "camera_fault",
+    "overrun",
+    "interrupted",
+    "internal_error",
+]
+
+
+class Reason(Record):
+    code: Breach | Doubt
+    """A code that ends in _limit makes the part FAIL; any other makes it INVALID."""
+    message: str
+    zone: str | None = None
+    """Null for the whole part."""
+    value: float | None = None
+    limit: float | None = None
+    unit: str | None = None
+
+
+def verdict_of(reasons: Sequence[Reason]) -> Verdict:
+    if any(reason.code in get_args(Breach) for reason in reasons):
+        return "FAIL"
+    return "INVALID" if reasons else "PASS"

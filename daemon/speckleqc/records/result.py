@@ -1,0 +1,94 @@
+"""The result of one trigger."""
+
+from pydantic import Field
+
+from speckleqc.records import Record, Source, Time, Verdict
+from speckleqc.records.reasons import Reason
+
+PerCell = list[float | None]  # row by row; null where there is no trusted number
+
+
+class RigidMotion(Record):
+    dx_px: float
+    dy_px: float
+    degrees: float
+
+
+class Strain(Record):
+    xx: PerCell
+    yy: PerCell
+    xy: PerCell
+
+
+class Displacement(Record):
+    """Where the reference's material went: x right, y down, in pixels. Per-cell lists run row by row."""
+
+    rows: int
+    columns: int
+    cell_px: int
+    mm_per_px: float | None
+    x: list[float]
+    """The centre of each column of cells in the reference."""
+    y: list[float]
+    dx: PerCell
+    dy: PerCell
+    sigma: PerCell
+    """Standard uncertainty of each of dx and dy."""
+    quality: PerCell
+    status: list[int]
+    """0 valid, 1 masked, 2 out of view, 3 dark, 4 saturated, 5 no texture, 6 ambiguous, 7 decorrelated."""
+    overlap: PerCell
+    strain: Strain
+    rigid: RigidMotion | None
+    rigid_removed: bool
+    """Whether max_px and the verdict leave out the rigid motion. dx and dy always include it."""
+    max_px: float | None
+    max_strain: float | None
+    valid_share: float | None
+    """Of the cells that are not masked."""
+
+
+class Roughness(Record):
+    """All null for an image that the model cannot judge."""
+
+    roughness_class: int | None = Field(serialization_alias="class", validation_alias="class")
+    ra_um: float | None
+    interval_um: tuple[float, float] | None
+    """Holds the true Ra nine times in ten."""
+    probabilities: tuple[float, ...] | None
+
+
+class RecipeName(Record):
+    name: str
+    digest: str
+    """Changes whenever a setting or mask does."""
+
+
+class ReferenceName(Record):
+    id: str
+    """Made from the reference's pixels."""
+    time: Time | None
+
+
+class Trigger(Record):
+    """What is known of a result as soon as its trigger is accepted."""
+
+    id: int
+    """Rises by one and never repeats at a station."""
+    time: Time
+    station: str | None
+    part_id: str | None
+    source: Source
+    recipe: RecipeName
+
+
+class Result(Trigger):
+    """A section that was not measured is null."""
+
+    verdict: Verdict
+    reasons: list[Reason]
+    reference: ReferenceName | None = None
+    models: dict[str, str] = Field(default_factory=dict)
+    """The name and checksum of each model that took part."""
+    displacement: Displacement | None = None
+    roughness: Roughness | None = None

@@ -1,0 +1,40 @@
+"""How a station is doing."""
+
+from typing import Literal
+
+from speckleqc.records import Record, Source, Time
+from speckleqc.records.result import RecipeName
+
+GapCause = Literal["unwritable_disk", "damaged_database", "full_outbox", "broker_refusal"]
+
+
+class Alarm(Record):
+    code: str
+    message: str
+
+
+class Gap(Record):
+    """Result ids that subscribers may never receive."""
+
+    first_id: int
+    last_id: int
+    cause: GapCause
+
+
+class Status(Record):
+    online: Literal[True] = True
+    station: str
+    time: Time
+    source: Source
+    ready: bool
+    """Triggers are accepted and every camera is open."""
+    recipe: RecipeName
+    last_id: int
+    """Of the newest accepted trigger; 0 before the first."""
+    alarms: list[Alarm]
+    backlog: dict[str, int]
+    """Results that wait for the broker, by format."""
+    gaps: list[Gap]
+    counters: dict[str, int]
+    """Since the daemon started."""
+    versions: dict[str, str]

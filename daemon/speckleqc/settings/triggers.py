@@ -1,0 +1,35 @@
+"""The `trigger` section of a station."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from speckleqc.settings.section import Number, Port, Positive, Section, Text
+
+
+class TriggerSettings(Section):
+    max_wait_s: Positive = 0.25  # a live capture that cannot start within this is an overrun
+
+
+class MqttTrigger(TriggerSettings):
+    type: Literal["mqtt"]
+
+
+class IntervalTrigger(TriggerSettings):
+    type: Literal["interval"]
+    seconds: Annotated[Number, Field(ge=0.001, le=604_800)]
+
+
+class HardwareTrigger(TriggerSettings):
+    type: Literal["hardware"]
+
+
+class ModbusTrigger(TriggerSettings):
+    type: Literal["modbus"]
+    host: Text = "127.0.0.1"
+    port: Port = 5020  # 502 needs a privilege that the service does not have
+
+
+AnyTrigger = Annotated[
+    MqttTrigger | IntervalTrigger | HardwareTrigger | ModbusTrigger, Field(discriminator="type")
+]

@@ -1,0 +1,43 @@
+"""The images kept with a result: plain TIFF files, named by result id and never by users' text."""
+
+import shutil
+from pathlib import Path
+
+import cv2
+
+from speckleqc.errors import StoreError
+from speckleqc.images import Image
+from speckleqc.store.database import Database
+
+MIN_FREE_BYTES = 100_000_000  # images leave this much for results and references
+
+
+def frame_path(data_dir: Path, result_id: int, camera: str) -> Path:
+    """`camera` is speckle or microscope."""
+    return data_dir / "images" / str(result_id // 1000) / f"{result_id}-{camera}.tif"
+
+
+def reference_path(data_dir: Path, reference_id: str) -> Path:
+    return data_dir / "images" / "references" / f"{reference_id}.tif"
+
+
+def keep(database: Database, data_dir: Path, result_id: int, images: dict[Path, Image]) -> None:
+    """Raises StoreError. A file that several results share lives as long as the newest of them."""
+    try:
+        if shutil.disk_usage(data_dir).free < MIN_FREE_BYTES:
+            raise StoreError(
+                f"Under {MIN_FREE_BYTES // 10**6} MB are free in {data_dir}. Free some disk space."
+            )
+        rows = [(str(path.relative_to(data_dir)), result_id, image.nbytes) for path, image in images.items()]
+        with database.transaction() as connection:  # the row comes first, so that no file escapes the limits
+            connection.executemany(
+                "INSERT INTO images VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET id = excluded.id", rows
+            )
+        for path, image in images.items():
+            if not path.exists() or path.stat().st_size < image.nbytes:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(cv2.imencode(".tif", image, [cv2.IMWRITE_TIFF_COMPRESSION, 1])[1].data)
+    except OSError as error:
+        raise StoreError(
+            f"Cannot save images in {data_dir}: {error.strerror}. Free some disk space."
+        ) from error

@@ -1,0 +1,85 @@
+"""A station's data folder, and safe ways to write in it."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from speckleqc.errors import InputError
+
+
+@contextmanager
+def owning(data_dir: Path) -> Iterator[None]:
+    """Make the folder and hold it for one daemon. The lock ends with the process."""
+    try:
+        data_dir.mkdir(parents=True, exist_ok=True)
+        handle = os.open(data_dir, os.O_RDONLY)
+    except OSError as error:
+        raise InputError(
+            f"Cannot use {data_dir}: {error.strerror}. Set data_dir to a writable folder."
+        ) from None
+    try:
+        if not _locked(handle):
+            raise InputError(f"Another speckleqc is using {data_dir}. Stop it, or set another data_dir.")
+        yield
+    finally:
+        os.close(handle)
+
+
+def in_use(data_dir: Path) -> bool:
+    """Whether a daemon is running on this folder."""
+    if not data_dir.is_dir():
+        return False
+    with _opened(data_dir) as handle:
+        return not _locked(handle)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write a file so that a power cut leaves either the old one or the whole new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name("partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    with _opened(folder) as handle:
+        os.fsync(handle)
+
+
+def set_aside(data_dir: Path, *paths: Path) -> Path:
+    """Move damaged files into a new folder under damaged/, and return that folder."""
+    folder = data_dir / "damaged" / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(2).hex()}"
+    folder.mkdir(parents=True)
+    for path in paths:
+        if path.exists():
+            path.rename(folder / path.name)
+    return folder
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        yield handle
+    finally:
+        os.close(handle)
+
+
+def _locked(handle: int) -> bool:
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,162 @@
+"""Triggers and results: on disk before anyone is told, or in memory while the disk is full."""
+
+import sqlite3
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from speckleqc.errors import StoreError
+from speckleqc.health import Health
+from speckleqc.records.result import Result, Trigger
+from speckleqc.records.status import GapCause
+from speckleqc.store import requests
+from speckleqc.store.database import Database
+from speckleqc.store.gaps import Gaps
+from speckleqc.store.ids import IdFile
+from speckleqc.store.schema import Rows
+
+MAX_UNSAVED_BYTES = 50_000_000
+ID_MARGIN = 10_000  # more ids than the id file can lag behind after a power cut
+
+
+class Ledger:
+    """Results must be committed in the order of their ids."""
+
+    def __init__(self, database: Database, ids: IdFile, channels: Sequence[str], health: Health) -> None:
+        self.database = database
+        self.gaps = Gaps(database)
+        self.on_result: list[Callable[[Result], None]] = []  # each must return at once
+        self.delivered = dict.fromkeys(channels, ids.marks.delivered)
+        self._ids = ids
+        self._health = health
+        self._unsaved: deque[Rows] = deque()
+        self._times_made = 0
+        self._finished_id = 0
+        self._open: dict[int, Trigger] = {}
+        self._resume()
+
+    @property
+    def last_id(self) -> int:
+        return self._ids.marks.issued
+
+    def accept(self, trigger_for: Callable[[int], Trigger], request: str | None) -> tuple[Trigger, bool]:
+        """Give a trigger its id, and say whether it is on disk. Raises StoreError if no id is safe."""
+        with self.database.lock:
+            trigger = trigger_for(self.last_id + 1)
+            try:
+                with self.database.transaction(durable=True) as connection:
+                    connection.execute("REPLACE INTO triggers VALUES (?, ?)", (trigger.id, trigger.to_json()))
+                    requests.remember(connection, request, trigger.id)
+                saved = True
+            except StoreError as error:
+                self._health.alarm("disk", str(error))
+                saved = False
+            if saved:
+                self._ids.update(issued=trigger.id)
+            else:
+                self._ids.update(issued=trigger.id, unsaved_trigger=trigger.id, durable=True)
+            self._open[trigger.id] = trigger
+        return trigger, saved
+
+    def unfinished(self) -> list[Trigger]:
+        """Accepted triggers with no result yet, oldest first."""
+        with self.database.lock:
+            return list(self._open.values())
+
+    def commit(self, *results: Result) -> None:
+        rows = [Rows.of(result) for result in results]
+        with self.database.lock:
+            self._unsaved += rows
+            for result in results:
+                del self._open[result.id]
+                self._finished_id = result.id
+            self.flush()
+        for result in results:
+            self._health.count(result.verdict.lower())
+            for listener in self.on_result:
+                listener(result)
+
+    def flush(self) -> None:
+        """Write what is only in memory. Called again and again until the disk takes it."""
+        with self.database.lock:
+            try:
+                if (delivered := min(self.delivered.values())) != self._ids.marks.delivered:
+                    self._ids.update(delivered=delivered)
+                self._write()
+            except StoreError as error:
+                self._health.alarm("disk", str(error))
+                self._hold_in_memory()
+
+    def unsaved(self) -> list[Rows]:
+        """Results that the database lacks, but that a restart would not answer a second time."""
+        return [rows for rows in self._unsaved if rows.id <= self._ids.marks.unsaved_result]
+
+    def _write(self) -> None:
+        with self.database.transaction(durable=bool(self._unsaved)) as connection:
+            if self._times_made != self.database.times_made:
+                self._refill(connection)
+            for rows in self._unsaved:
+                rows.insert(connection)
+                connection.executemany(
+                    "REPLACE INTO outbox VALUES (?, ?)", [(c, rows.id) for c in self.delivered]
+                )
+            connection.execute("DELETE FROM triggers WHERE id <= ?", (self._finished_id,))
+            connection.executemany("DELETE FROM outbox WHERE channel = ? AND id <= ?", self.delivered.items())
+        self._times_made = self.database.times_made
+        if self._unsaved:
+            self._unsaved.clear()
+            self._health.clear("disk")
+        self.gaps.save()
+
+    def _refill(self, connection: sqlite3.Connection) -> None:
+        """Queue again whatever was recovered into a new database; `_write` drops what was delivered."""
+        for channel in self.delivered:
+            connection.execute("REPLACE INTO outbox SELECT ?, id FROM results", (channel,))
+        connection.executemany(
+            "REPLACE INTO triggers VALUES (?, ?)", [(t.id, t.to_json()) for t in self._open.values()]
+        )
+        self.gaps.add(min(self.delivered.values()) + 1, self._finished_id, "damaged_database")
+
+    def _hold_in_memory(self) -> None:
+        if self._finished_id > self._ids.marks.unsaved_result and self._unsaved:
+            with suppress(StoreError):
+                self._ids.update(unsaved_result=self._finished_id, durable=True)
+        excess = sum(len(rows.zlib_json) for rows in self._unsaved) - MAX_UNSAVED_BYTES
+        while excess > 0:
+            dropped = self._unsaved.popleft()
+            excess -= len(dropped.zlib_json)
+            self._health.count("results_not_stored")
+            if dropped.id > min(self.delivered.values()):
+                self.gaps.add(dropped.id, dropped.id, "unwritable_disk")
+
+    def _resume(self) -> None:
+        """Find the last id and the triggers cut short, and report the ids that nothing accounts for."""
+        marks = self._ids.marks
+        with self.database.transaction() as connection:
+            channels = list(self.delivered)
+            connection.execute(
+                f"DELETE FROM outbox WHERE channel NOT IN ({', '.join('?' * len(channels))})", channels
+            )
+            stored_id = connection.execute("SELECT coalesce(max(id), 0) FROM results").fetchone()[0]
+            accepted_id = connection.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()[
+                0
+            ]
+            self._finished_id = max(stored_id, marks.delivered, marks.unsaved_result)
+            rows = connection.execute(
+                "SELECT id, json FROM triggers WHERE id > ? ORDER BY id", (self._finished_id,)
+            )
+            self._open = {row_id: Trigger.model_validate_json(text) for row_id, text in rows}
+        issued = max(accepted_id, stored_id, marks.issued)
+        if not self._ids.intact and (issued or "database_damaged" in self._health.alarms()):
+            issued = max(
+                issued, int(time.time() * 1000)
+            )  # no record is left, and no station counts this high
+        elif issued and self.database.times_made:
+            issued += ID_MARGIN
+        self.gaps.add(max(stored_id, marks.delivered) + 1, marks.unsaved_result, "unwritable_disk")
+        unaccounted_id = max([self._finished_id, *self._open]) + 1
+        cause: GapCause = "unwritable_disk" if issued == marks.unsaved_trigger else "damaged_database"
+        self.gaps.add(unaccounted_id, issued, cause)
+        self._ids.update(issued=issued, durable=True)
+        self.flush()

@@ -1,0 +1,151 @@
+"""Reference images: one self-describing file each, so that they outlive a damaged database."""
+
+import hashlib
+import json
+import threading
+import time
+import zipfile
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from speckleqc.clock import cautious_now_s
+from speckleqc.errors import Refused, SpeckleError, StoreError
+from speckleqc.images import Image
+from speckleqc.records import time_text
+from speckleqc.records.result import ReferenceName
+from speckleqc.store.folder import replacing, set_aside
+
+VERSION = 1
+
+
+class DamagedReference(SpeckleError):
+    """The file cannot be used; the text says what became of it."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    name: ReferenceName
+    geometry: str  # of the camera that took it
+    image: Image
+
+    @classmethod
+    def of(cls, image: Image, geometry: str) -> "Reference":
+        return cls(ReferenceName(id=image_id(image), time=time_text(time.time())), geometry, image)
+
+
+def image_id(image: Image) -> str:
+    return hashlib.sha256(np.ascontiguousarray(image).data).hexdigest()[:12]
+
+
+class References:
+    """A standing reference has no part id. A per-part one that was used is the first to make room."""
+
+    def __init__(self, data_dir: Path, max_bytes: float) -> None:
+        self._data_dir = data_dir
+        self._root = data_dir / "references"
+        self._max_bytes = max_bytes
+        self._lock = threading.RLock()
+        self._bytes = sum(path.stat().st_size for path in self._root.glob("*/**/*.npz"))
+        self._used = deque(sorted(self._root.glob("*/used/*.npz"), key=lambda path: path.stat().st_mtime))
+
+    def load(self, recipe: str, part_id: str | None) -> Reference | None:
+        with self._lock:
+            path = self._find(recipe, part_id)
+            if not path:
+                return None
+            try:
+                return _read(path)
+            except (
+                zipfile.BadZipFile,
+                ValueError,
+                KeyError,
+                EOFError,
+                NotImplementedError,
+                RuntimeError,
+            ) as error:
+                size = path.stat().st_size
+                folder = set_aside(self._data_dir, path)
+                self._bytes -= size
+                raise DamagedReference(f"The reference was damaged, and is now in {folder}.") from error
+
+    def save(self, recipe: str, part_id: str | None, reference: Reference) -> None:
+        about = {"version": VERSION, "recipe": recipe, "part_id": part_id, "geometry": reference.geometry}
+        with self._lock:
+            old, new = self._find(recipe, part_id), self._places(recipe, part_id)[0]
+            try:
+                if part_id is not None and not old:
+                    self._make_room(reference.image.nbytes)
+                old_bytes = old.stat().st_size if old else 0
+                with replacing(new) as file:
+                    np.savez(
+                        file, about=json.dumps(about | reference.name.model_dump()), image=reference.image
+                    )
+                self._bytes += new.stat().st_size - old_bytes
+                if old and old != new:
+                    old.unlink()
+            except OSError as error:
+                raise StoreError(
+                    f"Cannot save the reference: {error.strerror}. Free some disk space."
+                ) from error
+
+    def mark_used(self, recipe: str, part_id: str) -> None:
+        waiting, used = self._places(recipe, part_id)
+        with self._lock, suppress(OSError):  # used before, or a full disk: it will still expire
+            used.parent.mkdir(exist_ok=True)
+            waiting.rename(used)
+            self._used.append(used)
+
+    def expire(self, recipe: str, lifetime_s: float) -> None:
+        """Delete a recipe's per-part references that are too old to use."""
+        for path in self._folder(recipe).glob("*/*.npz"):
+            with self._lock, suppress(OSError):
+                if path.stat().st_mtime < cautious_now_s() - lifetime_s:
+                    self._delete(path)
+        with self._lock:
+            while self._used and not self._used[0].exists():
+                self._used.popleft()
+
+    def _make_room(self, needed_bytes: int) -> None:
+        while self._bytes + needed_bytes > self._max_bytes:
+            if not self._used:
+                raise Refused(
+                    f"References that wait for their parts fill {self._max_bytes / 1e6:g} MB. "
+                    "Raise storage.max_references_mb, or lower reference_expires_hours."
+                )
+            with suppress(FileNotFoundError):
+                self._delete(self._used.popleft())
+
+    def _delete(self, path: Path) -> None:
+        size = path.stat().st_size
+        path.unlink()
+        self._bytes -= size
+
+    def _find(self, recipe: str, part_id: str | None) -> Path | None:
+        return next((path for path in self._places(recipe, part_id) if path.exists()), None)
+
+    def _places(self, recipe: str, part_id: str | None) -> list[Path]:
+        folder = self._folder(recipe)
+        if part_id is None:
+            return [folder / "standing.npz"]
+        return [folder / state / f"{_file_name(part_id)}.npz" for state in ("waiting", "used")]
+
+    def _folder(self, recipe: str) -> Path:
+        return self._root / _file_name(recipe)
+
+
+def _file_name(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _read(path: Path) -> Reference:
+    with path.open("rb") as handle, np.load(handle) as file:
+        about = json.loads(str(file["about"]))
+        if about["version"] > VERSION:
+            raise Refused(
+                f"{path} has format {about['version']}, which is newer. Upgrade speckleqc, or move it."
+            )
+        return Reference(ReferenceName.model_validate(about), about["geometry"], file["image"])

@@ -1,0 +1,89 @@
+"""The database's tables, and how a result becomes rows."""
+
+import sqlite3
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from speckleqc.errors import InputError
+from speckleqc.records import unix_s
+from speckleqc.records.result import Result
+
+FILE_NAME = "station.db"
+VERSION = 1
+
+# `results` stays narrow, so that searches over a million parts never touch the fields in `payloads`.
+TABLES = f"""
+BEGIN;
+CREATE TABLE triggers (id INTEGER PRIMARY KEY AUTOINCREMENT, json TEXT NOT NULL);
+CREATE TABLE results (
+    id INTEGER PRIMARY KEY, time_s REAL NOT NULL, part_id TEXT, verdict TEXT NOT NULL, source TEXT NOT NULL,
+    recipe TEXT NOT NULL, recipe_digest TEXT NOT NULL, reference_id TEXT, reason_codes TEXT NOT NULL,
+    max_px REAL, max_strain REAL, valid_share REAL, ra_um REAL, roughness_class INTEGER
+);
+CREATE INDEX results_by_time ON results (time_s);
+CREATE INDEX results_by_part ON results (part_id);
+CREATE INDEX results_by_verdict ON results (verdict);
+CREATE TABLE payloads (id INTEGER PRIMARY KEY, zlib_json BLOB NOT NULL);
+CREATE TABLE outbox (channel TEXT NOT NULL, id INTEGER NOT NULL, PRIMARY KEY (channel, id)) WITHOUT ROWID;
+CREATE TABLE images (name TEXT PRIMARY KEY, id INTEGER NOT NULL, bytes INTEGER NOT NULL) WITHOUT ROWID;
+CREATE INDEX images_by_result ON images (id);
+CREATE TABLE image_total (bytes INTEGER NOT NULL);
+INSERT INTO image_total VALUES (0);
+CREATE TRIGGER image_added AFTER INSERT ON images BEGIN UPDATE image_total SET bytes = bytes + new.bytes; END;
+CREATE TRIGGER image_gone AFTER DELETE ON images BEGIN UPDATE image_total SET bytes = bytes - old.bytes; END;
+CREATE TABLE recipes (digest TEXT PRIMARY KEY, json TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE requests (command TEXT NOT NULL UNIQUE, time_s REAL NOT NULL, id INTEGER);
+CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+
+def open_read_only(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+
+
+def version_of(connection: sqlite3.Connection, path: Path) -> int:
+    """0 for a database with no tables yet. Refuses a newer format."""
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > VERSION:
+        raise InputError(
+            f"{path} has format {version}, and this speckleqc reads up to {VERSION}. "
+            "Upgrade speckleqc, or set another data_dir."
+        )
+    return version
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A result as the database holds it."""
+
+    id: int
+    summary: tuple[object, ...]
+    zlib_json: bytes
+
+    @classmethod
+    def of(cls, result: Result) -> "Rows":
+        field, grade = result.displacement, result.roughness
+        summary = (
+            *(result.id, unix_s(result.time), result.part_id, result.verdict, result.source),
+            *(result.recipe.name, result.recipe.digest, result.reference and result.reference.id),
+            " ".join(dict.fromkeys(reason.code for reason in result.reasons)),
+            *((field.max_px, field.max_strain, field.valid_share) if field else (None, None, None)),
+            *((grade.ra_um, grade.roughness_class) if grade else (None, None)),
+        )
+        return cls(result.id, summary, zlib.compress(result.to_json().encode(), 1))
+
+    def insert(self, connection: sqlite3.Connection) -> None:
+        marks = ", ".join("?" * len(self.summary))
+        connection.execute(f"INSERT OR IGNORE INTO results VALUES ({marks})", self.summary)
+        connection.execute("INSERT OR IGNORE INTO payloads VALUES (?, ?)", (self.id, self.zlib_json))
+
+
+def unpack(zlib_json: bytes) -> bytes:
+    """A result's JSON. A payload that fails its checksum means a damaged database, and is raised as such."""
+    try:
+        return zlib.decompress(zlib_json)
+    except (zlib.error, TypeError) as error:
+        raise sqlite3.DatabaseError("a stored result fails its checksum") from error
