@@ -1,0 +1,107 @@
+"""Cells that show nothing to track: dark, saturated or flat."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.measure.field import Status
+from speckleqc.measure.jit import inner, kernel
+
+FLAT = 0.007  # deviation, as a share of full scale, below which a patch shows only noise
+DARK, BRIGHT = 0.1, 0.95  # of full scale
+BLOCKS = 6  # along a cell's side; a patch is two blocks square
+MAX_BLANK = 1 / 3  # of a cell's blocks
+
+_VALID, _DARK, _SATURATED = int(Status.VALID), int(Status.DARK), int(Status.SATURATED)
+_NO_TEXTURE = int(Status.NO_TEXTURE)
+
+
+def full_scale(image: NDArray[Any]) -> int:
+    """The level of white. In uint16, the data may have 10 bits or more, at either end of the word."""
+    if image.dtype == np.uint8:
+        return 255
+    bits = int(np.bitwise_or.reduce(image, axis=None))
+    unused_below = (bits & -bits).bit_length() - 1
+    return (1 << min(max(bits.bit_length(), 10 + unused_below), 16)) - 1
+
+
+def exposure_status(
+    image: NDArray[Any], mask: NDArray[np.bool_], corners: NDArray[np.int64], side: int, white: int
+) -> NDArray[np.uint8]:
+    """A Status for the square at each (top, left): VALID if enough of its unmasked part has texture."""
+    status = np.empty(len(corners), np.uint8)
+    pixels = np.require(image, np.uint16, "CW")
+    _survey(pixels, mask, corners, white, np.empty((4, BLOCKS, BLOCKS)), np.empty((3, side), "f"), status)
+    return status
+
+
+@inner
+def _sum_blocks(
+    cell: NDArray[np.uint16], mask: NDArray[np.bool_], top: int, left: int, columns: Any, sums: Any
+) -> None:
+    """Each block's count of unmasked pixels, their sum and their sum of squares."""
+    side = columns.shape[1]
+    counts, levels, squares = columns[0], columns[1], columns[2]
+    for band in range(BLOCKS):
+        for i in range(side):
+            counts[i] = levels[i] = squares[i] = 0
+        for row in range(top + band * side // BLOCKS, top + (band + 1) * side // BLOCKS):
+            line, wanted = cell[row, left:], mask[row, left:]
+            for i in range(side):
+                level = np.float32(line[i]) * np.float32(wanted[i])
+                counts[i] += np.float32(wanted[i])
+                levels[i] += level
+                squares[i] += level * level
+        for moment in range(3):
+            for block in range(BLOCKS):
+                sums[moment, band, block] = 0
+                for i in range(block * side // BLOCKS, (block + 1) * side // BLOCKS):
+                    sums[moment, band, block] += columns[moment, i]
+
+
+@inner
+def _patch_sum(sums: Any, row: int, column: int) -> float:
+    return float(
+        sums[row, column] + sums[row, column + 1] + sums[row + 1, column] + sums[row + 1, column + 1]
+    )
+
+
+@inner
+def _judge(sums: Any, white: int) -> int:
+    blank = sums[3]
+    for row in range(BLOCKS):
+        for column in range(BLOCKS):
+            blank[row, column] = 0
+    for row in range(BLOCKS - 1):
+        for column in range(BLOCKS - 1):
+            count = _patch_sum(sums[0], row, column)
+            mean = _patch_sum(sums[1], row, column) / count
+            if _patch_sum(sums[2], row, column) / count - mean * mean < (FLAT * white) ** 2:
+                blank[row, column] = blank[row, column + 1] = 1
+                blank[row + 1, column] = blank[row + 1, column + 1] = 1
+    pixels = blank_pixels = blank_level = 0.0
+    for row in range(BLOCKS):
+        for column in range(BLOCKS):
+            pixels += sums[0, row, column]
+            blank_pixels += blank[row, column] * sums[0, row, column]
+            blank_level += blank[row, column] * sums[1, row, column]
+    if blank_pixels <= MAX_BLANK * pixels:
+        return _VALID
+    level = blank_level / blank_pixels / white
+    return _DARK if level < DARK else _SATURATED if level > BRIGHT else _NO_TEXTURE
+
+
+@kernel
+def _survey(
+    image: NDArray[np.uint16],
+    mask: NDArray[np.bool_],
+    corners: NDArray[np.int64],
+    white: int,
+    sums: NDArray[np.float64],
+    columns: NDArray[np.float32],
+    status: NDArray[np.uint8],
+) -> None:
+    for index in range(len(corners)):
+        _sum_blocks(image, mask, corners[index, 0], corners[index, 1], columns, sums)
+        status[index] = _judge(sums, white)

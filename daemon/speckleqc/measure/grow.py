@@ -1,0 +1,169 @@
+"""Testing candidate motions on each cell's own pixels, and passing confirmed ones to its neighbours."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.measure.fit import Match, refine
+from speckleqc.measure.jit import inner, kernel, unsigned
+from speckleqc.measure.motion import Doubles, Motion, apart_px, carried, motion_in, steepness
+from speckleqc.measure.resample import Floats
+from speckleqc.measure.template import Workspace, load_template, mark_seen
+from speckleqc.measure.windows import Box
+
+MIN_IN_VIEW = 0.5
+MIN_QUALITY = 0.3
+MIN_SUPPORT = 0.55
+MIN_FINE_SHARE = 0.3
+MAX_SIGMA_PX = 0.2
+EVIDENCE_ALONE = 7.0  # for the best of a whole search window
+EVIDENCE_BESIDE = 4.5  # for the one motion that a neighbour predicts
+SURE = 1 - MIN_QUALITY  # a match this good leaves too little of the cell for a second one
+MEMORY = 16  # candidates that a cell remembers having tried
+
+# A cell's record: a Motion, then these. QUALITY is 0 until it has a match.
+SIGMA, QUALITY, BEST_SEEN, DOUBTFUL, TRIES, RECORD = range(6, 12)
+
+
+class Pair(NamedTuple):
+    """What is compared, and how strictly."""
+
+    reference: Floats
+    image: Floats
+    mask: NDArray[np.bool_]
+    trackable: NDArray[np.bool_]  # for each cell
+    lookalike: Doubles  # for each cell, its best correlation with another place in the reference
+    speckle_area: float
+    enough: float  # the quality at which a cell stops looking
+
+
+class Progress(NamedTuple):
+    cells: Doubles  # (rows, columns, RECORD)
+    earlier: Doubles  # the same before this round: all that a tile may see of other tiles
+    tried: Floats  # (rows, columns, MEMORY, 3)
+    seeds: Doubles  # (rows, columns, any, 3): dx, dy and the angle in radians; dx is NaN once tried
+
+
+@inner
+def _whole_pixel_correlation(pair: Pair, left: int, top: int, side: int, motion: Motion) -> float:
+    """A quick look. Both images have a local mean of zero."""
+    height, width = pair.image.shape
+    dx, dy = math.floor(motion.dx + 0.5), math.floor(motion.dy + 0.5)
+    first = max(left, -dx)
+    count = min(left + side, width - dx) - first
+    both = cell_energy = match_energy = np.float32(0)
+    for row in range(max(top, -dy), min(top + side, height - dy)):
+        cell, match = pair.reference[row], pair.image[row + dy]
+        for i in range(count):
+            a, b = cell[unsigned(first + i)], match[unsigned(first + dx + i)]
+            both += a * b
+            cell_energy += a * a
+            match_energy += b * b
+    return float(both / math.sqrt(cell_energy * match_energy + 1e-20))
+
+
+@inner
+def _is_new(cell: Doubles, tried: Floats, candidate: Motion, evidence: float) -> bool:
+    """Whether the cell has yet to try this candidate, which it then remembers."""
+    if cell[QUALITY] > 0 and apart_px(candidate, motion_in(cell)) < 1:
+        return False
+    kind, tries = evidence + 20 * steepness(candidate), int(cell[TRIES])
+    for slot in range(min(tries, MEMORY)):
+        gap = max(abs(tried[slot, 0] - candidate.dx), abs(tried[slot, 1] - candidate.dy))
+        if max(gap, abs(tried[slot, 2] - kind)) < 0.3:
+            return False
+    slot = tries % MEMORY
+    tried[slot, 0], tried[slot, 1], tried[slot, 2] = candidate.dx, candidate.dy, kind
+    cell[TRIES] += 1
+    return True
+
+
+@inner
+def _record(cell: Doubles, match: Match, lookalike: float, evidence: float) -> bool:
+    """Keep the match if it passes every test and beats the one held. Returns whether it was kept."""
+    cell[BEST_SEEN] = max(cell[BEST_SEEN], match.quality)
+    whole = match.settled and match.support >= MIN_SUPPORT and match.evidence >= evidence
+    sharp = match.fine_share >= MIN_FINE_SHARE and match.sigma <= MAX_SIGMA_PX
+    if not (whole and sharp and match.quality >= MIN_QUALITY):
+        return False
+    if 1 - match.quality > 0.75 * (1 - lookalike) and lookalike > 0:
+        cell[DOUBTFUL] = max(cell[DOUBTFUL], cell[QUALITY] == 0)
+        return False
+    held, found = motion_in(cell), match.motion
+    if cell[QUALITY] == 0:
+        cell[DOUBTFUL] = 0
+    elif apart_px(held, found) < 1:
+        return False
+    else:
+        # Two layers in the same pixels. The stiller may be dust or lighting, so it never wins.
+        further = math.hypot(found.dx, found.dy) > math.hypot(held.dx, held.dy)
+        ratio = match.quality / cell[QUALITY] if further else cell[QUALITY] / match.quality
+        cell[DOUBTFUL] = max(cell[DOUBTFUL], ratio < 1.3)
+        if not further:
+            return False
+    for term in range(6):
+        cell[term] = found[term]
+    cell[SIGMA], cell[QUALITY] = match.sigma, match.quality
+    return True
+
+
+@inner
+def _candidate(
+    progress: Progress, tile: Box, row: int, column: int, index: int, side: int
+) -> tuple[Motion, float]:
+    """The cell's neighbours' motions, then its seeds, each with the evidence it needs; 0 if there is none."""
+    nothing = Motion(0.0, 0.0, 0.0, 0.0, 0.0, 0.0), 0.0
+    if index >= 8:
+        seed = progress.seeds[row, column, index - 8]
+        if math.isnan(seed[0]):
+            return nothing
+        dx, dy, cos, sin = seed[0], seed[1], math.cos(seed[2]), math.sin(seed[2])
+        seed[0] = np.nan
+        return Motion(dx, dy, cos - 1, -sin, sin, cos - 1), EVIDENCE_ALONE
+    down, across = (0, -1, 0, 1, -1, -1, 1, 1)[index], (-1, 0, 1, 0, -1, 1, -1, 1)[index]
+    r, c = row + down, column + across
+    if not (0 <= r < progress.cells.shape[0] and 0 <= c < progress.cells.shape[1]):
+        return nothing
+    ours = tile.top <= r < tile.bottom and tile.left <= c < tile.right
+    neighbour = progress.cells[r, c] if ours else progress.earlier[r, c]
+    if neighbour[QUALITY] == 0:
+        return nothing
+    return carried(motion_in(neighbour), -1.0 * across * side, -1.0 * down * side), EVIDENCE_BESIDE
+
+
+@inner
+def _visit(pair: Pair, progress: Progress, work: Workspace, tile: Box, row: int, column: int) -> bool:
+    """Try the cell's new candidates. Returns whether its motion changed."""
+    cell, side, changed = progress.cells[row, column], work.side, False
+    left, top = column * side, row * side
+    for index in range(8 + progress.seeds.shape[2]):
+        if cell[QUALITY] >= pair.enough:
+            break
+        start, evidence = _candidate(progress, tile, row, column, index, side)
+        if evidence == 0 or not _is_new(cell, progress.tried[row, column], start, evidence):
+            continue
+        if steepness(start) * side < 0.5 and _whole_pixel_correlation(pair, left, top, side, start) < 0.13:
+            continue
+        if mark_seen(work, pair.mask, left, top, start) >= MIN_IN_VIEW:
+            load_template(work, pair.reference, left, top)
+            match = refine(work, pair.image, left, top, start, pair.speckle_area)
+            changed |= _record(cell, match, pair.lookalike[row, column], evidence)
+    return changed
+
+
+@kernel
+def grow(pair: Pair, progress: Progress, work: Workspace, tile: Box) -> None:
+    """Sweep a tile of cells back and forth until none changes."""
+    width = tile.right - tile.left
+    count = (tile.bottom - tile.top) * width
+    for sweep in range(count + 1):
+        changed = False
+        for i in range(count):
+            place = count - 1 - i if sweep % 2 else i
+            row, column = tile.top + place // width, tile.left + place % width
+            if pair.trackable[row, column]:
+                changed |= _visit(pair, progress, work, tile, row, column)
+        if not changed:
+            return

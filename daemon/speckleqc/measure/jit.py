@@ -1,0 +1,34 @@
+"""How the numba kernels are compiled. They allocate nothing: callers hand in every array."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba.extending
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},  # sums may vectorise; NaN still compares false
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # no reference counting of array views
+}
+_KERNEL_FILES = ("jit", "resample", "motion", "template", "solve", "fit", "grow")
+_VERSION = zlib.crc32(b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _KERNEL_FILES))
+
+
+def kernel(function: Function) -> Function:
+    """A compiled function that Python calls. It releases the GIL, and is cached on disk."""
+    # numba's cache watches only a kernel's own file, though the functions it calls are compiled into it.
+    function.__qualname__ += f"_{_VERSION:08x}"
+    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+
+
+def inner(function: Function) -> Function:
+    """A function for kernels to call, which Python can call too, uncompiled."""
+    return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))
+
+
+unsigned: Callable[[int], int] = numba.uintp  # an index that needs no test for being negative

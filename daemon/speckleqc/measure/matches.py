@@ -1,0 +1,58 @@
+"""The matches found so far in one pair of images."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.measure import grow
+from speckleqc.measure.grid import Grid, cells_of
+from speckleqc.measure.motion import Doubles
+from speckleqc.measure.pool import parallel_map
+from speckleqc.measure.template import workspace
+from speckleqc.measure.windows import PEAKS, Box
+
+Flags = NDArray[np.bool_]
+
+
+def widened(cells: Flags) -> Flags:
+    return cv2.dilate(cells.view(np.uint8), np.ones((3, 3), np.uint8)).view(np.bool_)
+
+
+class Matches:
+    """Work is done in rounds, and a tile sees only the last round of others, so threads cannot change it."""
+
+    def __init__(self, pair: grow.Pair, grid: Grid) -> None:
+        self.pair, self.grid = pair, grid
+        self.cells = np.zeros((*grid.shape, grow.RECORD))
+        self._tried = np.empty((*grid.shape, grow.MEMORY, 3), np.float32)
+        self._seeds = np.full((*grid.shape, PEAKS, 3), np.nan)
+        self._seeded = np.zeros(grid.shape, bool)
+
+    @property
+    def unmatched(self) -> Flags:
+        return self.pair.trackable & np.equal(self.cells[..., grow.QUALITY], 0)
+
+    @property
+    def unsure(self) -> Flags:
+        """Cells with no match, or one that a better one could yet replace."""
+        return self.pair.trackable & (self.cells[..., grow.QUALITY] < self.pair.enough)
+
+    def offer(self, box: Box, shifts: Doubles, angles: Doubles | float = 0.0) -> None:
+        """Give these cells candidates, rows that begin (dx, dy), for the next `settle` to test."""
+        if len(shifts):
+            seeds = self._seeds[cells_of(box)][:, :, : len(shifts)]
+            seeds[..., :2], seeds[..., 2] = shifts[:, :2], angles
+            self._seeded[cells_of(box)] = True
+
+    def settle(self) -> None:
+        """Test what was offered, and spread what is confirmed until no cell changes."""
+        stirred = self._seeded
+        while tiles := self.grid.tiles_with(stirred & self.unsure):
+            earlier = self.cells.copy()
+            self._round(grow.Progress(self.cells, earlier, self._tried, self._seeds), tiles)
+            stirred = widened(self.cells[..., grow.QUALITY] != earlier[..., grow.QUALITY])
+        self._seeded[:] = False
+
+    def _round(self, progress: grow.Progress, tiles: list[Box]) -> None:
+        side = self.grid.cell_px
+        parallel_map(lambda tile: grow.grow(self.pair, progress, workspace(side), tile), tiles)

@@ -1,0 +1,82 @@
+"""From the matches to the field: why each failed cell failed, and the last corrections to the others."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.measure import grow
+from speckleqc.measure.exposure import exposure_status
+from speckleqc.measure.field import Field, Status
+from speckleqc.measure.grid import Grid
+from speckleqc.measure.matches import Flags, Matches
+from speckleqc.measure.motion import Doubles
+from speckleqc.measure.reference import Reference
+from speckleqc.measure.template import shares_in_view, workspace
+
+OWED_IN_VIEW = 0.6  # a cell with this much in view is not excused
+SIGMA_FLOOR_PX = 0.0005  # the error of the interpolation itself
+
+
+def failure_causes(
+    reference: Reference, matches: Matches, image: NDArray[Any], white: int
+) -> NDArray[np.uint8]:
+    """Every cell's Status. A lost cell is looked for where the nearest trusted cell's motion takes it."""
+    grid, status = reference.grid, reference.status.copy()
+    doubtful = matches.cells[..., grow.DOUBTFUL] > 0
+    lost = matches.unmatched & ~doubtful
+    status[doubtful] = Status.AMBIGUOUS
+    if not lost.any():
+        return status
+    motions = _expected_motions(grid, matches.cells, np.equal(status, Status.VALID) & ~lost, lost)
+    corners = grid.corners[lost] + motions[:, 1::-1].round().astype(np.int64)
+    corners = corners.clip(0, np.subtract(image.shape, grid.cell_px))
+    causes = exposure_status(image, np.ones(image.shape, bool), corners, grid.cell_px, white)
+    causes[causes == Status.VALID] = Status.DECORRELATED
+    causes[_share_in_view(reference, lost, motions) < OWED_IN_VIEW] = Status.OUT_OF_VIEW
+    status[lost] = causes
+    return status
+
+
+def _expected_motions(grid: Grid, cells: Doubles, trusted: Flags, lost: Flags) -> Doubles:
+    if not trusted.any():
+        return np.zeros((lost.sum(), 6))
+    _, labels = cv2.distanceTransformWithLabels(
+        (~trusted).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    nearest = np.flatnonzero(trusted)[labels[lost] - 1]
+    motions = cells.reshape(-1, grow.RECORD)[nearest, :6]
+    across, down = grid.x[lost] - grid.x.flat[nearest], grid.y[lost] - grid.y.flat[nearest]
+    motions[:, :2] += motions[:, 2::2] * across[:, None] + motions[:, 3::2] * down[:, None]
+    return motions
+
+
+def _share_in_view(reference: Reference, cells: Flags, motions: Doubles) -> Doubles:
+    work, corners = workspace(reference.grid.cell_px), reference.grid.corners[cells]
+    shares = np.empty(len(corners))
+    shares_in_view(work, reference.mask, corners, motions, shares)
+    return shares
+
+
+def make_field(reference: Reference, matches: Matches, status: NDArray[np.uint8], overlap: Doubles) -> Field:
+    grid = reference.grid
+    cells = np.where((status == Status.VALID)[..., None], matches.cells, np.nan)
+    bulge = _bulge(cells, grid.cell_px)
+    dx, dy = cells[..., 0] - bulge[..., 0], cells[..., 1] - bulge[..., 1]
+    sigma = np.sqrt(cells[..., grow.SIGMA] ** 2 + SIGMA_FLOOR_PX**2 + np.square(bulge / 4).sum(axis=-1))
+    quality = np.where(status == Status.VALID, cells[..., grow.QUALITY], np.nan)
+    return Field(grid.cell_px, grid.x.copy(), grid.y.copy(), dx, dy, sigma, quality, status, overlap)
+
+
+def _bulge(cells: Doubles, cell_px: int) -> Doubles:
+    """How far a curved motion's mean over the cell, which the fit finds, lies from its value at the centre."""
+    bulge = np.zeros((*cells.shape[:2], 2))
+    for axis, gradient in ((1, cells[..., 2:6:2]), (0, cells[..., 3:6:2])):
+        change = np.diff(gradient.swapaxes(0, axis), axis=0)
+        before, after = change[:-1], change[1:]
+        # The harmonic mean follows the smaller side, so a tear on the other adds nothing.
+        agree = before * after > 0
+        bend = np.divide(2 * before * after, before + after, out=np.zeros_like(before), where=agree)
+        bulge.swapaxes(0, axis)[1:-1] += bend * cell_px / 24
+    return bulge

@@ -1,0 +1,31 @@
+"""One set of worker threads for every tracker. The work releases the GIL, and idle threads sleep."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+THREADS = min(CORES, 8)
+
+_helpers = ThreadPoolExecutor(THREADS, "measure")
+
+
+def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`work` of each item, in order. The caller works too, so it never waits for a busy pool."""
+    results: dict[int, Result] = {}
+    queue = enumerate(items)
+
+    def drain() -> None:
+        for index, item in queue:
+            results[index] = work(item)
+
+    helpers = [_helpers.submit(drain) for _ in range(min(THREADS, len(items)) - 1)]
+    drain()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [results[index] for index in range(len(items))]

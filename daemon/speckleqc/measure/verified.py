@@ -1,0 +1,116 @@
+"""The verified method: cheap candidates first, and dearer searches only for the cells that are left."""
+
+from collections.abc import Callable
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.measure import grow
+from speckleqc.measure.contrast import local_contrast
+from speckleqc.measure.exposure import full_scale
+from speckleqc.measure.field import Field, Status
+from speckleqc.measure.grid import one_cell
+from speckleqc.measure.matches import Flags
+from speckleqc.measure.motion import Doubles
+from speckleqc.measure.outcome import failure_causes, make_field
+from speckleqc.measure.pool import parallel_map
+from speckleqc.measure.reference import Reference
+from speckleqc.measure.windows import Box, propose, propose_turned
+
+# Takes the reference, the image, cell_px and the cells wanted; gives an overlap for each, row by row.
+ChooseOverlaps = Callable[[NDArray[Any], NDArray[Any], int, Flags], Doubles]
+
+OWN_WINDOWS = 0.2  # of the cells at most, so that a hopeless image still ends soon
+MIN_OWN_WINDOWS = 100
+TURNED_SHARE = 0.25  # of the cells must be lost for a rotation to be suspected
+TURNED_TRIES = 4
+
+
+def measure_verified(reference: Reference, image: NDArray[Any], choose: ChooseOverlaps | None) -> Field:
+    search = _Search(reference, image)
+    search.try_one_window()
+    search.try_shared_windows()
+    search.try_turning()
+    if choose is not None:
+        search.try_own_windows(choose)
+    return make_field(reference, search.matches, search.causes(), search.overlap)
+
+
+class _Search:
+    def __init__(self, reference: Reference, image: NDArray[Any]) -> None:
+        self.reference, self.image, self.grid = reference, image, reference.grid
+        self.white = full_scale(image)
+        self.contrast = local_contrast(image, reference.filter, self.white)
+        self.matches = reference.matches_in(self.contrast.full, reference.lookalike, grow.SURE)
+        self.overlap = np.full(self.grid.shape, np.nan)
+
+    def causes(self) -> NDArray[np.uint8]:
+        return failure_causes(self.reference, self.matches, self.image, self.white)
+
+    def lost(self) -> Flags:
+        """Cells that have no match, though nothing hides them."""
+        return np.isin(self.causes(), (Status.DECORRELATED, Status.AMBIGUOUS)) & self.matches.unmatched
+
+    def propose(self, cells: Box, reach_px: float) -> Doubles:
+        return propose(self.reference.contrast.half, self.contrast.half, self.grid.pixels(cells), reach_px)
+
+    def try_one_window(self) -> None:
+        """Most parts move as one, so the shift of a tile near the middle is offered to every cell."""
+        counts = self.grid.count_by_tile(self.matches.unmatched)
+        fullest = np.flatnonzero(counts == counts.max())
+        shifts = self.propose(self.grid.tiles[fullest[fullest.size // 2]], self.reference.reach_px)
+        self.matches.offer(Box(0, self.grid.shape[0], 0, self.grid.shape[1]), shifts[:1])
+        self.matches.settle()
+
+    def try_shared_windows(self) -> None:
+        tiles = self.grid.tiles_with(self.matches.unsure)
+        parallel_map(
+            lambda tile: self.matches.offer(tile, self.propose(tile, self.reference.reach_px)), tiles
+        )
+        self.matches.settle()
+
+    def try_turning(self) -> None:
+        """One cell found under a rotation is enough: its neighbours follow."""
+        tried = np.zeros(self.grid.shape, np.uint8)
+        for _ in range(TURNED_TRIES):
+            enough_lost = TURNED_SHARE * self.matches.pair.trackable.sum()
+            if self.matches.unmatched.sum() <= enough_lost or (lost := self.lost()).sum() <= enough_lost:
+                return
+            depth = cv2.distanceTransform(np.pad(lost & (tried == 0), 1).view(np.uint8), cv2.DIST_L2, 3)[
+                1:-1, 1:-1
+            ]
+            row, column = divmod(int(depth.argmax()), self.grid.shape[1])
+            tried[row, column] = 1
+            cell = one_cell(row, column)
+            halves = self.reference.contrast.half, self.contrast.half
+            found = propose_turned(*halves, self.grid.pixels(cell), self.reference.reach_px)
+            self.matches.offer(cell, found, found[:, 2])
+            self.matches.settle()
+
+    def try_own_windows(self, choose: ChooseOverlaps) -> None:
+        if not self.matches.unmatched.any():
+            return
+        wanted = _thinned(self.lost(), max(MIN_OWN_WINDOWS, OWN_WINDOWS * self.overlap.size))
+        if not wanted.any():
+            return
+        self.overlap[wanted] = choose(self.reference.pixels, self.image, self.grid.cell_px, wanted)
+
+        def search(place: list[int]) -> None:
+            cell = one_cell(*place)
+            reach_px = max(self.overlap[cell.top, cell.left], 0.25) * self.grid.cell_px
+            self.matches.offer(cell, self.propose(cell, min(reach_px, self.reference.reach_px))[:2])
+
+        parallel_map(search, np.argwhere(wanted).tolist())
+        self.matches.settle()
+
+
+def _thinned(cells: Flags, most: float) -> Flags:
+    """At most so many of the cells, evenly spread."""
+    rows, columns = np.nonzero(cells)
+    # The plastic number's powers spread any share of a grid evenly over it.
+    order = np.argsort((rows * 0.7548776662 + columns * 0.5698402910) % 1)[: int(most)]
+    kept = np.zeros_like(cells)
+    kept[rows[order], columns[order]] = True
+    return kept

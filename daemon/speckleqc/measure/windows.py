@@ -1,0 +1,130 @@
+"""Candidate shifts, from the phase correlation of a box of the reference with its surroundings in the image.
+
+The search runs at half resolution: four times faster, and a candidate need only be right to a pixel.
+"""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from speckleqc.measure.correlation import correlator
+from speckleqc.measure.jit import inner, kernel
+from speckleqc.measure.motion import Doubles
+from speckleqc.measure.resample import Floats
+
+PEAKS = 8
+MIN_HEIGHT = 5.0  # standard deviations of the correlation plane
+DAMPING = 0.5
+UNWHITENED = 1e4  # whitening would hide the repeats of a periodic pattern
+TURNS = np.radians(np.arange(-10, 11, 2.5))
+_FAST_SIDES = sorted(odd << power for odd in (2, 3, 5) for power in range(4, 16))
+
+
+class Box(NamedTuple):
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+
+def propose(reference: Floats, image: Floats, box: Box, reach_px: float, damping: float = DAMPING) -> Doubles:
+    """Up to PEAKS rows of (dx, dy, height), the highest first. The images are at half resolution."""
+    window = _Window(image, box, reach_px)
+    return window.peaks(reference[box.top // 2 : box.bottom // 2, box.left // 2 : box.right // 2], damping)
+
+
+def propose_turned(reference: Floats, image: Floats, box: Box, reach_px: float) -> Doubles:
+    """Rows of (dx, dy, angle in radians) for the box's centre, the likeliest first."""
+    window = _Window(image, box, reach_px)
+    height, width = window.box_shape
+    x, y = box.left // 2 + (width - 1) / 2, box.top // 2 + (height - 1) / 2
+    found = []
+    for angle in TURNS:
+        to_source = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), math.degrees(angle), 1)
+        to_source[:, 2] += x - (width - 1) / 2, y - (height - 1) / 2
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        turned = np.asarray(cv2.warpAffine(reference, to_source, (width, height), flags=flags), np.float32)
+        found += [(peak, dx, dy, angle) for dx, dy, peak in window.peaks(turned, DAMPING)[:1]]
+    return np.array(sorted(found, reverse=True)).reshape(-1, 4)[:PEAKS, 1:]
+
+
+class _Window:
+    """The image around a box, loaded into this thread's correlator."""
+
+    def __init__(self, image: Floats, box: Box, reach_px: float) -> None:
+        self.box_shape = (box.bottom // 2 - box.top // 2, box.right // 2 - box.left // 2)
+        self._reach = min(math.ceil(reach_px / 2) + 1, max(image.shape))
+        # A large box may lose a fifth of its side at the full reach.
+        longest = max(self.box_shape)
+        needed = max(longest + 2 * self._reach - 0.4 * longest, longest)
+        side = next(side for side in _FAST_SIDES if side >= needed)
+        self._inset = (side - self.box_shape[0]) // 2, (side - self.box_shape[1]) // 2
+        self._correlator = correlator((side, side))
+        _paste(image, self._inset[0] - box.top // 2, self._inset[1] - box.left // 2, self._correlator.image)
+        self._transformed = False
+
+    def peaks(self, template: Floats, damping: float) -> Doubles:
+        _paste(np.ascontiguousarray(template), *self._inset, self._correlator.reference)
+        plane = self._correlator.correlate(damping, same_image=self._transformed)
+        self._transformed = True
+        peaks = np.zeros((PEAKS, 3))
+        return peaks[: _find_peaks(plane, self._reach, peaks)]
+
+
+@kernel
+def _paste(source: Floats, top: int, left: int, target: Floats) -> None:
+    """Put the source's first pixel at (left, top) of the target, and zeros around it."""
+    first = max(left, 0)
+    count = min(left + source.shape[1], target.shape[1]) - first
+    for row in range(target.shape[0]):
+        line = target[row]
+        for i in range(line.size):
+            line[i] = 0
+        if 0 <= row - top < source.shape[0]:
+            inside, pixels = line[first:], source[row - top, first - left :]
+            for i in range(count):
+                inside[i] = pixels[i]
+
+
+@inner
+def _vertex(before: float, peak: float, after: float) -> float:
+    before, after = max(before, 0.0), max(after, 0.0)
+    return (after - before) / (peak + max(before, after))
+
+
+@inner
+def _is_summit(plane: Floats, y: int, x: int) -> bool:
+    higher = 0
+    for down in range(-1, 2):
+        for across in range(-1, 2):
+            higher += plane[y + down, x + across] > plane[y, x]
+    return higher == 0
+
+
+@kernel
+def _find_peaks(plane: Floats, reach: int, peaks: Doubles) -> int:
+    """Fill `peaks` in order of height, and return their count. Negative shifts index from the far end."""
+    energy = np.float32(0)
+    for row in range(plane.shape[0]):
+        for column in range(plane.shape[1]):
+            energy += plane[row, column] ** 2
+    deviation = math.sqrt(energy / plane.size)
+    lowest, count = np.float32(MIN_HEIGHT * deviation), 0
+    for y in range(-reach, reach + 1):
+        line, above = plane[y], 0
+        for i in range(line.size):
+            above += line[i] > lowest
+        for x in range(-reach, reach + 1 if above else -reach):
+            if line[x] > lowest and _is_summit(plane, y, x) and line[x] / deviation > peaks[-1, 2]:
+                place = min(count, len(peaks) - 1)
+                while place and peaks[place - 1, 2] < line[x] / deviation:
+                    for term in range(3):
+                        peaks[place, term] = peaks[place - 1, term]
+                    place -= 1
+                peaks[place, 0] = 2 * (x + _vertex(line[x - 1], line[x], line[x + 1]))
+                peaks[place, 1] = 2 * (y + _vertex(plane[y - 1, x], line[x], plane[y + 1, x]))
+                peaks[place, 2] = line[x] / deviation
+                count = min(count + 1, len(peaks))
+    return count

@@ -1,0 +1,113 @@
+"""The displacement tracker: one reference, any number of images."""
+
+from numbers import Integral, Real
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.errors import InputError
+from speckleqc.images import MAX_PIXELS, Image, size_text
+from speckleqc.measure.field import Field
+from speckleqc.measure.reference import Reference
+from speckleqc.measure.verified import ChooseOverlaps, measure_verified
+
+METHODS = ("verified", "paper")
+MIN_CELL_PX = 16
+
+
+class Tracker:
+    """Measures where the material in each cell of `reference` went: x right, y down, in pixels.
+
+    Images are (height, width), uint8 or uint16. `mask` is True where to measure. Shifts of up to `reach_px`
+    each way are searched for. `overlap` sizes the window of a cell that needs its own: None for the shipped
+    network, an OverlapModel, a fixed number of cell sides, or "none" for no such windows.
+    Any thread may call `measure`, also several at once.
+    """
+
+    def __init__(
+        self,
+        reference: Image,
+        cell_px: int = 50,
+        method: str = "verified",
+        *,
+        mask: NDArray[np.bool_] | None = None,
+        reach_px: float = 160,
+        overlap: "float | Literal['none'] | None" = None,
+    ) -> None:
+        pixels = _checked_image(reference, "reference").copy()
+        _check_settings(pixels, cell_px, method, reach_px)
+        self.cell_px, self.method = int(cell_px), method
+        self._choose = _chooser(overlap)
+        self._reference = Reference(pixels, self.cell_px, _checked_mask(mask, pixels), float(reach_px))
+
+    @property
+    def reference_status(self) -> NDArray[np.uint8]:
+        """The Status of each cell by the reference alone: VALID where it can be tracked."""
+        return self._reference.status.copy()
+
+    @property
+    def speckle_px(self) -> float:
+        """The reference's speckle diameter. A cell should span at least three."""
+        return self._reference.speckle.diameter_px
+
+    def measure(self, image: Image) -> Field:
+        """The field from the reference to `image`. A cell with no trustworthy match is NaN, with a status."""
+        return measure_verified(self._reference, self._checked(image), self._choose)
+
+    def _checked(self, image: Image) -> Image:
+        pixels = _checked_image(image, "image")
+        if pixels.shape != self._reference.pixels.shape:
+            raise InputError(
+                f"The image is {size_text(pixels)}, but its reference is {size_text(self._reference.pixels)}. "
+                "Use the same camera region for both, or take a new reference."
+            )
+        return pixels
+
+
+def _checked_image(image: Any, name: str) -> Image:
+    if not isinstance(image, np.ndarray):
+        raise InputError(
+            f"The {name} is a {type(image).__name__}. Give a NumPy array; read_image reads a file."
+        )
+    if image.ndim != 2:
+        raise InputError(f"The {name} has shape {image.shape}. Give one grey channel, as (height, width).")
+    if image.dtype.kind != "u" or image.dtype.itemsize > 2:
+        raise InputError(f"The {name} holds {image.dtype} pixels. Give uint8 or uint16.")
+    if image.size > MAX_PIXELS:
+        raise InputError(f"The {name} has over {MAX_PIXELS // 10**6} megapixels. Crop it or scale it down.")
+    return np.require(image, image.dtype.newbyteorder("="), "CWE")
+
+
+def _check_settings(reference: Image, cell_px: Any, method: Any, reach_px: Any) -> None:
+    if not isinstance(cell_px, Integral) or int(cell_px) < MIN_CELL_PX:
+        raise InputError(
+            f"The cell size is {cell_px!r}. Give a whole number of pixels, {MIN_CELL_PX} or more."
+        )
+    if min(reference.shape) < int(cell_px):
+        raise InputError(
+            f"The reference is {size_text(reference)}, too small for one cell of {cell_px} px. "
+            "Use a larger image or a smaller cell."
+        )
+    if method not in METHODS:
+        raise InputError(f"There is no method {method!r}. Use {' or '.join(METHODS)}.")
+    if not isinstance(reach_px, Real) or not 1 <= float(reach_px) < np.inf:
+        raise InputError(f"The reach is {reach_px!r}. Give a number of pixels, 1 or more.")
+
+
+def _checked_mask(mask: Any, reference: Image) -> NDArray[np.bool_] | None:
+    if mask is None:
+        return None
+    if not isinstance(mask, np.ndarray) or mask.dtype != bool or mask.shape != reference.shape:
+        raise InputError(f"The mask must be a bool array of shape {reference.shape}, True where to measure.")
+    return np.array(mask, order="C")
+
+
+def _chooser(overlap: Any) -> ChooseOverlaps | None:
+    if isinstance(overlap, str) and overlap == "none":
+        return None
+    if overlap is None:
+        overlap = 5.5
+    if not isinstance(overlap, Real) or not 0 <= float(overlap) <= 10:
+        raise InputError(f'The overlap is {overlap!r}. Give 0 to 10 cell sides, an OverlapModel, or "none".')
+    return lambda reference, image, cell_px, cells: np.full(cells.sum(), float(overlap))
