@@ -65,6 +65,14 @@ class Tracker:
         return pixels
 
 
+def warm_up() -> None:
+    """Compile or load every kernel now, so that the first part does not wait for them."""
+    reference = np.random.default_rng(0).integers(0, 256, (200, 200), np.uint8)
+    image = reference.copy()
+    image[:100] = reference[100:, ::-1]  # lost cells take the search through all its stages
+    Tracker(reference).measure(image)
+
+
 def _checked_image(image: Any, name: str) -> Image:
     if not isinstance(image, np.ndarray):
         raise InputError(
