@@ -7,7 +7,7 @@ from pydantic import Field
 
 from speckleqc.records import Source
 from speckleqc.settings.cameras import Cameras, SpinnakerSettings
-from speckleqc.settings.mqtt import MqttSettings
+from speckleqc.settings.mqtt import MqttSettings, SparkplugSettings
 from speckleqc.settings.section import FilePath, Port, Positive, Section, Text, TopicName
 from speckleqc.settings.triggers import AnyTrigger, MqttTrigger
 from speckleqc.settings.yaml_file import YamlFile
@@ -34,6 +34,7 @@ class Station(Section):
     cameras: Cameras
     trigger: AnyTrigger = Field(default_factory=lambda: MqttTrigger(type="mqtt"))
     mqtt: MqttSettings = Field(default_factory=MqttSettings)
+    sparkplug: SparkplugSettings | None = None
     storage: StorageSettings = Field(default_factory=StorageSettings)
     web: WebSettings | None = None
 
