@@ -2,14 +2,23 @@
 
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, StringConstraints, model_validator
 
-from speckleqc.settings.section import FilePath, NonNegative, Section, Text
+from speckleqc.settings.section import AnyCase, FilePath, NonNegative, Number, Positive, Section, Text
+
+Side = Annotated[int, Field(ge=16, le=16384)]
+Timeout = Annotated[Positive, Field(le=10)]
 
 
 class CameraSettings(Section):
     source: ClassVar[Literal["live", "replay", "simulated"]] = "live"
+    type: str
     delay_s: Annotated[NonNegative, Field(le=10)] = 0  # from the trigger to the capture
+
+    @property
+    def geometry(self) -> str:
+        """What a reference is tied to: with another value, the same surface gives another picture."""
+        return self.type
 
 
 class ReplaySettings(CameraSettings):
@@ -25,16 +34,56 @@ class SimulatedSettings(CameraSettings):
     size_px: Annotated[int, Field(ge=100, le=4000)] = 1000  # the speckle frame's side
 
 
+class Region(Section):
+    """The part of the sensor that is read."""
+
+    x_px: Annotated[int, Field(ge=0)] = 0
+    y_px: Annotated[int, Field(ge=0)] = 0
+    width_px: Side
+    height_px: Side
+
+
 class SpinnakerSettings(CameraSettings):
     type: Literal["spinnaker"]
-    serial: Text | None = None
+    serial: Text | None = None  # may be left out while only one camera is attached
+    exposure_us: Annotated[Positive, Field(le=5e6)] = 5000
+    gain_db: NonNegative = 0
+    pixel_format: Annotated[Literal["mono8", "mono16"], AnyCase] = "mono8"
+    region: Region | None = None
+    shutter: Annotated[Literal["rolling", "global_reset"] | None, AnyCase] = None
+    trigger_line: Annotated[Literal["line0", "line2", "line3"], AnyCase] = "line0"
+    trigger_edge: Annotated[Literal["rising", "falling"], AnyCase] = "rising"
+    timeout_s: Timeout = 1  # for a frame to arrive, after its exposure
+
+    @property
+    def geometry(self) -> str:
+        region = self.region
+        area = f"{region.width_px}x{region.height_px}+{region.x_px}+{region.y_px}" if region else None
+        return " ".join(filter(None, (self.type, self.serial, area)))
 
 
 class UvcSettings(CameraSettings):
+    """A control that is left out is locked at the value that the device has when first opened."""
+
     type: Literal["uvc"]
     path: FilePath
+    fourcc: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9 ]{4}$", to_upper=True)] | None = None
+    width_px: Side | None = None
+    height_px: Side | None = None
+    exposure_us: Annotated[Number, Field(ge=100, le=1e6)] | None = None
+    gain: Annotated[int, Field(ge=0)] | None = None
+    white_balance_k: Annotated[int, Field(ge=0)] | None = None
+    focus: Annotated[int, Field(ge=0)] | None = None
+    timeout_s: Timeout = 3  # for the queued frames to be passed over and a fresh one to arrive
+
+    @model_validator(mode="after")
+    def _whole_size(self) -> "UvcSettings":
+        if (self.width_px is None) != (self.height_px is None):
+            raise ValueError("has only half a size. Give both width_px and height_px, or neither")
+        return self
 
 
+LiveSettings = SpinnakerSettings | UvcSettings
 SpeckleSettings = ReplaySettings | SimulatedSettings | SpinnakerSettings
 MicroscopeSettings = ReplaySettings | SimulatedSettings | UvcSettings
 

@@ -1,0 +1,53 @@
+"""What a camera's process asks of the code that talks to the device."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from speckleqc.errors import CameraError
+from speckleqc.images import Image
+from speckleqc.settings.cameras import LiveSettings
+
+FROZEN = (
+    "The camera is frozen: it sent the same frame twice, byte for byte. "
+    "If this repeats, replug it or change its cable."
+)
+
+
+class BadFrame(CameraError):
+    """One frame was lost or damaged, but the device still answers. Any other error reopens it."""
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A device that is ready to capture."""
+
+    description: str  # the model, and the values read back from it
+    settings: LiveSettings  # with what was left open filled in, so that a reopen gives the same picture
+
+
+class Driver(Protocol):
+    """May hang or crash in any call, which is why it has a process to itself."""
+
+    counts: Counter[str]  # of lost, late and incomplete frames; the caller empties it
+
+    def open(self) -> Opened:
+        """Find the device, write every setting and read it back."""
+
+    def grab(self) -> Image:
+        """Return a frame exposed after this call."""
+
+    def check(self) -> None:
+        """Raise if the device has gone. Quick."""
+
+    def close(self) -> None:
+        """Release whatever is held, even after `open` failed halfway."""
+
+
+def repeats(image: Image, last: Image | None) -> bool:
+    """Whether a frame is the last one again. A sensor's noise never repeats, unless it is all clipped."""
+    if last is None or not np.array_equal(image[0], last[0]):  # one row settles it for a working camera
+        return False
+    return np.array_equal(image, last) and bool(image.min() != image.max())

@@ -1,0 +1,68 @@
+"""The program that a camera's process runs: it answers the daemon's requests with one driver."""
+
+import ctypes
+import os
+import signal
+import sys
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+from speckleqc.cameras.base import Edge
+from speckleqc.cameras.driver import BadFrame, Driver
+from speckleqc.cameras.process import Reply, SharedFrame
+from speckleqc.cameras.spinnaker import SpinnakerDriver
+from speckleqc.cameras.uvc import UvcDriver
+from speckleqc.errors import CameraError
+from speckleqc.settings.cameras import SpinnakerSettings
+
+PR_SET_PDEATHSIG = 1
+
+
+def serve(daemon: Connection, frame: SharedFrame) -> None:
+    """Answer requests until the daemon hangs up, then release the device."""
+    settings, wired = daemon.recv()
+    driver: Driver = (
+        SpinnakerDriver(settings, wired=wired)
+        if isinstance(settings, SpinnakerSettings)
+        else UvcDriver(settings)
+    )
+    # The errors end here: a traceback that lived on would hold the camera, and the SDK could not be released.
+    with suppress(EOFError, OSError):
+        while True:
+            daemon.send(answer(driver, frame, *daemon.recv()))
+    driver.close()
+
+
+def answer(driver: Driver, frame: SharedFrame, method: str, arguments: tuple[Any, ...]) -> Reply:
+    reply = Reply()
+    try:
+        result = getattr(driver, method)(*arguments)
+        if method == "grab":
+            reply.layout = frame.write(result)
+        elif method == "edges":  # only the last one can have a frame
+            reply.value = [Edge(edge.time_s, None) for edge in result]
+            if result and result[-1].image is not None:
+                reply.layout = frame.write(result[-1].image)
+        else:
+            reply.value = result
+    except CameraError as error:
+        reply.error, reply.fatal = str(error), not isinstance(error, BadFrame)
+    except Exception as error:
+        reply.error, reply.fatal = f"The camera's driver failed: {error!r}. Run speckleqc doctor.", True
+    reply.counts = dict(driver.counts)
+    driver.counts.clear()
+    return reply
+
+
+def main() -> None:
+    daemon_pid, socket_fd, frame_fd = map(int, sys.argv[1:])
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)  # the daemon decides when the device is released
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)  # works even while the SDK hangs
+    if os.getppid() == daemon_pid:
+        serve(Connection(socket_fd), SharedFrame(frame_fd))
+
+
+if __name__ == "__main__":
+    main()
