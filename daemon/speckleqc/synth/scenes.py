@@ -1,15 +1,16 @@
 """Pairs of speckle frames whose displacement is known exactly."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.synth.motions import Motion, Points, Shift, cell_centres
 from speckleqc.synth.sensor import Sensor
-from speckleqc.synth.speckle import Box, Surface
+from speckleqc.synth.speckle import Box, Light, Surface
 
 UNSEEN = -1
 MEASURABLE_SHARE = 0.75
@@ -79,32 +80,41 @@ def make_scene(
     A later patch covers an earlier one. With a `correlation` of zero the frames are unrelated.
     """
     rng, motion, sensor = np.random.default_rng(seed), motion or Shift(), sensor or Sensor()
-    y, x = np.indices(shape, np.float32)
-    dx, dy = motion(x, y)
-    surface = Surface(rng, shape, grain_px, spare_px=int(max(np.abs(dx).max(), np.abs(dy).max())) + 16)
+    travel_px = np.abs(motion(*np.meshgrid(np.linspace(0, shape[1], 9), np.linspace(0, shape[0], 9)))).max()
+    surface = Surface(rng, shape, grain_px, spare_px=int(travel_px) + 16)
     later = surface.decorrelated(rng, correlation)
     light = later.light(motion)
-    shown = np.zeros(shape, np.int8)  # which piece each pixel of the image shows
     uncovered = surface.decorrelated(rng, 0).light() if patches else light
-    for index, patch in enumerate(patches, 1):
-        light[patch.box.area], shown[patch.box.area] = uncovered[patch.box.area], UNSEEN
-        _, end = patch.kept()
-        if end.width and end.height:
-            light[end.area], shown[end.area] = later.light(patch.shift, end), index
-    piece = trace(shown, np.rint(x + dx), np.rint(y + dy), patches)
+    piece = slide(light, motion, patches, uncovered, later.light)
     if not correlation:
         piece[:] = UNSEEN
     frames = sensor.expose(rng, surface.light()), sensor.expose(rng, light)
     return Scene(*frames, [motion, *(patch.shift for patch in patches)], piece)
 
 
-def trace(shown: NDArray[np.int8], x: Points, y: Points, patches: Sequence[Patch]) -> NDArray[np.int8]:
-    """`Scene.piece`, from the piece that each pixel of the image shows and where the background ends."""
-    border = np.pad(shown, 1, constant_values=UNSEEN)
-    row, column = (
-        np.clip(at + 1, 0, side + 1).astype(np.intp) for at, side in zip((y, x), shown.shape, strict=True)
-    )
-    piece = np.where(border[row, column] == 0, 0, UNSEEN).astype(np.int8)
+def slide(
+    light: Light,
+    motion: Motion,
+    patches: Sequence[Patch],
+    uncovered: Light,
+    view: Callable[[Shift, Box], Light],
+) -> NDArray[np.int8]:
+    """Paint `patches` into `light`, a frame that has followed `motion`, and return `Scene.piece`.
+
+    `view` gives a box of the frame as it would look if all of the surface had shifted.
+    """
+    shown = np.zeros(light.shape, np.int8)  # the piece that each pixel of the image shows
+    for index, patch in enumerate(patches, 1):
+        light[patch.box.area], shown[patch.box.area] = uncovered[patch.box.area], UNSEEN
+        _, end = patch.kept()
+        if end.width and end.height:
+            light[end.area], shown[end.area] = view(patch.shift, end), index
+
+    x, y = np.meshgrid(*(np.arange(side, dtype=np.float32) for side in light.shape[::-1]))
+    dx, dy = motion(x, y)
+    ends = (x + dx).astype(np.float32), (y + dy).astype(np.float32)
+    in_view = cv2.remap((shown == 0).view(np.uint8), *ends, cv2.INTER_NEAREST)
+    piece = np.where(in_view, 0, UNSEEN).astype(np.int8)
     for index, patch in enumerate(patches, 1):
         start, end = patch.kept()
         piece[start.area][shown[end.area] == index] = index
