@@ -1,21 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
 .PHONY: demo test lint
 
-demo: .venv/installed
-	$(BIN)/speckleqc demo
+# At a terminal the demo runs until Ctrl-C.
+demo: .venv/with-demo
+	$(BIN)/speckleqc demo $$(test -t 0 || echo --parts 20)
 
-test: .venv/installed
+test: .venv/with-demo .venv/with-test
 	$(BIN)/pytest
 
-lint: .venv/installed
+lint: .venv/with-demo .venv/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/installed: setup.cfg
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[demo,test,lint]'
+.venv/with-%: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@
+
+# Debian and Ubuntu leave part of Python's venv module to a package of its own.
+$(BIN)/pip:
+	$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(AS_ROOT) sh -c 'apt-get update && apt-get install -y python3-venv'
+	$(PYTHON) -m venv .venv

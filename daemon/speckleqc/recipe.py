@@ -101,7 +101,7 @@ class DisplacementRecipe(Section):
     reference_expires_hours: Positive | None = None
     mm_per_px: Positive | None = None
     remove_rigid_motion: bool = False
-    masks: Annotated[tuple[Area, ...], Field(max_length=200)] = ()  # not measured
+    ignore: Annotated[tuple[Area, ...], Field(max_length=200)] = ()  # masks: areas that are not measured
     zones: Annotated[tuple[Zone, ...], Field(max_length=200)] = ()
     model: FilePath | None = None
     judge: bool = True
@@ -184,7 +184,7 @@ def _check_displacement(section: DisplacementRecipe, file: YamlFile) -> None:
             ("displacement", "first_frame_is_reference"), "needs a standing reference. Delete it"
         )
     places: dict[Keys, Section] = {("limits",): section.limits}
-    places |= {("masks", n): mask for n, mask in enumerate(section.masks)}
+    places |= {("ignore", n): area for n, area in enumerate(section.ignore)}
     for n, zone in enumerate(section.zones):
         places |= {("zones", n): zone, ("zones", n, "limits"): zone.limits}
         if any(zone.name == other.name for other in section.zones[:n]):

@@ -1,1 +1,45 @@
-"""The command line, one module per command."""
+"""The command line. Each command is a module with `add_arguments(parser)` and `run(arguments)`."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from speckleqc import __version__
+from speckleqc.errors import SpeckleError
+
+COMMANDS = {
+    "demo": "run a simulated line, with an embedded broker",
+    "run": "run a station",
+    "check": "validate a station, its recipes and models; opens no device",
+    "doctor": "check the SDK, cameras, broker, disk and clock",
+    "measure": "measure and judge displacement in image files",
+    "roughness": "grade the roughness of image files",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="speckleqc", description="Laser-speckle and roughness inspection.")
+    parser.add_argument("--version", action="version", version=f"speckleqc {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if name in argv[:1]:  # only the chosen command is imported
+            module = importlib.import_module(f"speckleqc.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(argv)
+    logging.basicConfig(format="speckleqc: %(message)s")
+    try:
+        return int(arguments.run(arguments))
+    except SpeckleError as error:
+        print(f"speckleqc: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

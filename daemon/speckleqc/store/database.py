@@ -108,6 +108,8 @@ class Database:
     def _replace(self, error: sqlite3.Error) -> sqlite3.Connection:
         folder = set_aside(self._path.parent, self._path, *_sidecars(self._path))
         connection = self._connect()
+        with connection:
+            connection.execute("INSERT INTO state VALUES ('damaged', ?)", (folder.name,))
         kept = salvage(folder / schema.FILE_NAME, connection)
         self._health.alarm(
             "database_damaged",

@@ -1,12 +1,14 @@
 """The images kept with a result: plain TIFF files, named by result id and never by users' text."""
 
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 import cv2
 
 from speckleqc.errors import StoreError
 from speckleqc.images import Image
+from speckleqc.records.result import Result
 from speckleqc.store.database import Database
 
 MIN_FREE_BYTES = 100_000_000  # images leave this much for results and references
@@ -17,18 +19,22 @@ def frame_path(data_dir: Path, result_id: int, camera: str) -> Path:
     return data_dir / "images" / str(result_id // 1000) / f"{result_id}-{camera}.tif"
 
 
-def reference_path(data_dir: Path, reference_id: str) -> Path:
-    return data_dir / "images" / "references" / f"{reference_id}.tif"
+def image_path(data_dir: Path, result: Result, role: str) -> Path:
+    """Where a result's speckle, microscope or reference image is, if it was kept."""
+    if role == "reference" and result.reference:
+        return data_dir / "images" / "references" / f"{result.reference.id}.tif"
+    return frame_path(data_dir, result.id, role)
 
 
-def keep(database: Database, data_dir: Path, result_id: int, images: dict[Path, Image]) -> None:
-    """Raises StoreError. A file that several results share lives as long as the newest of them."""
+def keep(database: Database, data_dir: Path, result: Result, frames: Mapping[str, Image]) -> None:
+    """Raises StoreError. A reference that several results share lives as long as the newest of them."""
+    images = {image_path(data_dir, result, role): image for role, image in frames.items()}
     try:
         if shutil.disk_usage(data_dir).free < MIN_FREE_BYTES:
             raise StoreError(
                 f"Under {MIN_FREE_BYTES // 10**6} MB are free in {data_dir}. Free some disk space."
             )
-        rows = [(str(path.relative_to(data_dir)), result_id, image.nbytes) for path, image in images.items()]
+        rows = [(str(path.relative_to(data_dir)), result.id, image.nbytes) for path, image in images.items()]
         with database.transaction() as connection:  # the row comes first, so that no file escapes the limits
             connection.executemany(
                 "INSERT INTO images VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET id = excluded.id", rows

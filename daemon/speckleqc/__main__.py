@@ -1,0 +1,8 @@
+"""`python -m speckleqc`."""
+
+import sys
+
+from speckleqc.cli import main
+
+if __name__ == "__main__":  # camera processes import this module too
+    sys.exit(main())

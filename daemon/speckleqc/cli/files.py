@@ -1,0 +1,57 @@
+"""What the commands that judge image files share."""
+
+import time
+from argparse import ArgumentParser
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from tqdm import tqdm
+
+from speckleqc.cli.wording import describe
+from speckleqc.images import Image, read_image
+from speckleqc.pipeline.inspector import Findings, Inspector
+from speckleqc.recipe import Recipe, load_recipe
+from speckleqc.records import time_text
+from speckleqc.records.result import Result, Trigger
+from speckleqc.settings.yaml_file import YamlFile
+
+
+def add_file_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("images", nargs="+", type=Path, metavar="IMAGE")
+    parser.add_argument("--recipe", type=Path, metavar="FILE", help="judge by this recipe's limits")
+    parser.add_argument("--json", action="store_true", help="print one result to a line")
+
+
+def recipe_with(section: str, path: Path | None) -> Recipe:
+    """A recipe that lacks the section would pass every image, so it is refused."""
+    if path is None:
+        return Recipe.model_validate({"name": "default", section: {}})
+    recipe = load_recipe(path)
+    if not getattr(recipe, section):
+        raise YamlFile(path).error((section,), "is missing. Add it, or leave out --recipe")
+    return recipe
+
+
+def judge_files(
+    paths: Sequence[Path],
+    inspector: Inspector,
+    examine: Callable[[Findings, Path, Image], None],
+    *,
+    as_json: bool,
+) -> Iterator[Result]:
+    """Print each file's result as it is found."""
+    for number, path in enumerate(tqdm(paths, unit="image", delay=2, leave=False, disable=None), 1):
+        findings = Findings()
+        examine(findings, path, read_image(path))
+        name = path.name.encode(errors="replace").decode()
+        trigger = Trigger(
+            id=number,
+            time=time_text(time.time()),
+            station=None,
+            part_id=name,
+            source="replay",
+            recipe=inspector.name,
+        )
+        result = findings.result(trigger)
+        tqdm.write(result.to_json() if as_json else describe(result))
+        yield result

@@ -1,0 +1,68 @@
+"""`speckleqc measure`."""
+
+import logging
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from speckleqc.cli.files import add_file_arguments, judge_files, recipe_with
+from speckleqc.errors import InputError
+from speckleqc.images import Image, read_image, size_text
+from speckleqc.pipeline.inspector import Findings, Inspector
+from speckleqc.pipeline.referencing import coarse_speckle
+from speckleqc.records.result import ReferenceName
+from speckleqc.store.references import image_id
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("reference", type=Path, metavar="REFERENCE")
+    add_file_arguments(parser)
+    parser.add_argument(
+        "--method",
+        type=str.lower,
+        choices=["verified", "paper"],
+        default="verified",
+        help="whose field to show; the verdict always rests on verified vectors",
+    )
+    parser.add_argument("--cell", type=int, metavar="PX", help="a cell's side (the recipe's, or 50)")
+    parser.add_argument(
+        "--plot",
+        type=Path,
+        metavar="FILE",
+        help="draw the last image's arrows here, earlier ones in FILE-1...",
+    )
+
+
+def run(arguments: Namespace) -> int:
+    recipe = recipe_with("displacement", arguments.recipe)
+    if arguments.cell is not None and recipe.displacement:
+        section = recipe.displacement.model_copy(update={"cell_px": arguments.cell})
+        recipe = recipe.model_copy(update={"displacement": section})
+    if arguments.plot and arguments.plot.resolve() in map(
+        Path.resolve, [arguments.reference, *arguments.images]
+    ):
+        raise InputError(f"--plot would overwrite the image {arguments.plot}. Name another file.")
+    inspector, reference = Inspector(recipe), read_image(arguments.reference)
+    reference_name = ReferenceName(id=image_id(reference), time=None)
+    tracker = inspector.tracker(reference)
+    paper = inspector.tracker(reference, "paper") if arguments.method == "paper" else None
+    if warning := coarse_speckle(tracker, inspector):
+        logging.warning(warning)
+
+    def examine(findings: Findings, path: Path, image: Image) -> None:
+        if image.shape != reference.shape:
+            raise InputError(
+                f"{path} is {size_text(image)}, but the reference {arguments.reference} is "
+                f"{size_text(reference)}. Use images of one size."
+            )
+        findings.reference = reference_name
+        inspector.add_displacement(findings, tracker, image, shown=paper.measure(image) if paper else None)
+
+    passed = True
+    for result in judge_files(arguments.images, inspector, examine, as_json=arguments.json):
+        passed &= result.verdict == "PASS"
+        if plot := arguments.plot:
+            from speckleqc.pictures import save_picture
+
+            last = result.id == len(arguments.images)
+            save_picture(plot if last else plot.with_stem(f"{plot.stem}-{result.id}"), result, reference)
+    return 0 if passed else 1

@@ -1,0 +1,36 @@
+"""`speckleqc roughness`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from speckleqc.cli.files import add_file_arguments, judge_files, recipe_with
+from speckleqc.images import Image
+from speckleqc.pipeline.inspector import Findings, Inspector
+from speckleqc.service.setup import check_roughness
+from speckleqc.settings.yaml_file import YamlFile
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_file_arguments(parser)
+    parser.add_argument(
+        "--model", type=Path, metavar="BUNDLE", help="instead of the recipe's, or the shipped one"
+    )
+
+
+def run(arguments: Namespace) -> int:
+    recipe = recipe_with("roughness", arguments.recipe)
+    if arguments.model and recipe.roughness:
+        section = recipe.roughness.model_copy(update={"model": arguments.model})
+        recipe = recipe.model_copy(update={"roughness": section})
+    inspector = Inspector(recipe)
+    inspector.warm_up(speckle=False, microscope=True)
+    if arguments.recipe:
+        check_roughness(inspector.roughness, YamlFile(arguments.recipe))
+
+    def examine(findings: Findings, _path: Path, image: Image) -> None:
+        inspector.add_roughness(findings, image)
+
+    verdicts = {
+        result.verdict for result in judge_files(arguments.images, inspector, examine, as_json=arguments.json)
+    }
+    return 0 if verdicts == {"PASS"} else 1

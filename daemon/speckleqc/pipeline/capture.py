@@ -1,0 +1,56 @@
+"""The first stage: a job gets its frames, or the reason why not."""
+
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from speckleqc.cameras.base import Camera
+from speckleqc.cameras.simulated import SimulatedSpeckle
+from speckleqc.errors import CameraError
+from speckleqc.pipeline.job import Job
+from speckleqc.records.reasons import Reason
+from speckleqc.settings.cameras import CameraSettings
+from speckleqc.settings.station import Station
+
+
+class Capture:
+    def __init__(self, station: Station, cameras: Mapping[str, Camera]) -> None:
+        self._station = station
+        self._cameras = cameras
+        self._second_camera = ThreadPoolExecutor(1, "microscope")
+
+    def fill(self, job: Job) -> None:
+        """Both cameras at once; a reference needs only the speckle camera."""
+        roles = ["speckle"] if job.order else list(self._cameras)
+        roles = [role for role in roles if role not in job.frames and role not in job.faults]
+        others = [self._second_camera.submit(self._grab, job, role) for role in roles[1:]]
+        for role in roles[:1]:
+            self._grab(job, role)
+        for other in others:
+            other.result()
+
+    def close(self) -> None:
+        self._second_camera.shutdown(wait=False)
+
+    def _grab(self, job: Job, role: str) -> None:
+        camera = self._cameras[role]
+        settings: CameraSettings = getattr(self._station.cameras, role)
+        late_s = time.monotonic() - job.triggered_s - settings.delay_s
+        allowed_s = self._station.trigger.max_wait_s
+        if settings.source == "live" and late_s > allowed_s:  # by now it may face the next part
+            message = (
+                f"The {role} camera was free only {late_s:.2f} s after its trigger, over the {allowed_s:g} s "
+                "allowed. Slow the line, or raise trigger.max_wait_s if parts stand still for longer."
+            )
+            job.faults[role] = Reason(
+                code="overrun", message=message, value=round(late_s, 3), limit=allowed_s, unit="s"
+            )
+            return
+        if late_s < 0:
+            time.sleep(-late_s)
+        if isinstance(camera, SimulatedSpeckle):
+            camera.present(job.reference_key, for_reference=job.order is not None)
+        try:
+            job.frames[role] = camera.grab()
+        except CameraError as error:
+            job.faults[role] = Reason(code="camera_fault", message=str(error))

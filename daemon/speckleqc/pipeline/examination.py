@@ -1,0 +1,57 @@
+"""The second stage: frames become findings, or a reference."""
+
+from speckleqc.errors import InputError, SpeckleError
+from speckleqc.pipeline.job import Job
+from speckleqc.pipeline.referencing import Referencing, Unusable
+from speckleqc.records.reasons import Reason
+
+
+def examine(job: Job, referencing: Referencing) -> None:
+    inspector = job.inspector
+    if job.order or ("speckle" in job.frames and referencing.takes_first_frame(inspector)):
+        _take_reference(job, referencing)
+        return
+    if "speckle" in job.frames:
+        _track(job, referencing)
+    if "microscope" in job.frames:
+        inspector.add_roughness(job.findings, job.frames["microscope"])
+    judged = {"speckle": inspector.displacement.judge, "microscope": inspector.roughness.judge}
+    job.findings.reasons += [fault for role, fault in sorted(job.faults.items()) if judged[role]]
+
+
+def _track(job: Job, referencing: Referencing) -> None:
+    image = job.frames["speckle"]
+    if job.inspector.displacement.per_part and job.part_id is None:
+        message = "References are per part, but this trigger has no part id. Add a part_id."
+        job.faults["speckle"] = Reason(code="no_reference", message=message)
+        return
+    try:
+        prepared = referencing.prepared(job.inspector, job.reference_key, image)
+    except Unusable as error:
+        job.faults["speckle"] = error.reason
+    except InputError as error:  # the recipe's masks or cells no longer fit the reference
+        job.faults["speckle"] = Reason(code="reference_mismatch", message=str(error))
+    else:
+        job.findings.reference = prepared.reference.name
+        job.frames["reference"] = prepared.reference.image
+        job.inspector.add_displacement(job.findings, prepared.tracker, image)
+
+
+def _take_reference(job: Job, referencing: Referencing) -> None:
+    if fault := job.faults.get("speckle"):
+        reason = fault
+    else:
+        try:
+            if job.order and not job.order.command.replace:
+                referencing.refuse_if_taken(job.inspector, job.reference_key)
+            job.findings.reference = referencing.take(
+                job.inspector, job.reference_key, job.frames["speckle"]
+            ).name
+            reason = Reason(
+                code="reference_taken", message="This frame became the reference, so it was not judged."
+            )
+        except SpeckleError as error:
+            reason = Reason(code="reference_refused", message=str(error))
+    job.findings.reasons.append(reason)
+    if job.order:
+        job.order.answer(None if reason.code == "reference_taken" else reason.message)

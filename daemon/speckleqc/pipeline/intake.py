@@ -1,0 +1,173 @@
+"""Commands and hardware pulses become jobs here, in the order of their ids."""
+
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import Queue
+
+from speckleqc.cameras.base import Edge
+from speckleqc.errors import Refused, SpeckleError, StoreError
+from speckleqc.health import Health
+from speckleqc.pipeline.job import Job, ReferenceOrder
+from speckleqc.pipeline.recipe_book import RecipeBook
+from speckleqc.records import time_text
+from speckleqc.records.commands import Command, Inspect, Reply, SelectRecipe, TakeReference
+from speckleqc.records.reasons import Reason
+from speckleqc.records.result import Trigger
+from speckleqc.settings.station import Station
+from speckleqc.store import requests
+from speckleqc.store.ledger import Ledger
+
+MAX_WAITING_JOBS = 10_000
+MAX_WAITING_FRAMES = 8
+PULSE_WAIT_S = 60  # for the pulse that a reference command waits for
+STOPPING = "The station is stopping. Send the command again when it is back."
+
+
+class Intake:
+    def __init__(
+        self, station: Station, book: RecipeBook, ledger: Ledger, jobs: Queue[Job | None], health: Health
+    ) -> None:
+        self._station = station
+        self._book = book
+        self._ledger = ledger
+        self._jobs = jobs
+        self._health = health
+        self._lock = threading.RLock()
+        self._orders: dict[str, Future[Reply]] = {}  # reference commands under way, by request key
+        self._armed: Job | None = None  # a reference that the next hardware pulse takes
+        self.open = True
+
+    def submit(self, command: Command) -> Future[Reply]:
+        received_s, key = time.monotonic(), requests.key_of(command)
+        with self._lock:
+            try:
+                if key and (earlier := self._earlier(command, key)):
+                    return earlier
+                if not self.open:
+                    raise Refused(STOPPING)
+                if self._jobs.qsize() >= MAX_WAITING_JOBS:
+                    raise Refused(f"{MAX_WAITING_JOBS} triggers are already waiting. Send them more slowly.")
+                if isinstance(command, Inspect):
+                    return _done(self._inspect(command, key, received_s))
+                if isinstance(command, SelectRecipe):
+                    return _done(self._select(command, key))
+                return self._order(command, key, received_s)
+            except SpeckleError as error:
+                self._health.count("refused_commands")
+                return _done(Reply(request_id=command.request_id, ok=False, error=str(error)))
+
+    def pulses(self, edges: Sequence[Edge]) -> None:
+        """Take the hardware trigger's latest pulses. Called about once a second even if there are none."""
+        with self._lock:
+            if self._armed and time.monotonic() > self._armed.triggered_s + PULSE_WAIT_S:
+                self._disarm(f"No trigger pulse came in {PULSE_WAIT_S} s. Send the command again.")
+            for edge in edges:
+                try:
+                    self._pulse(edge)
+                except SpeckleError as error:
+                    self._health.count("refused_pulses")
+                    self._health.alarm("pulses_refused", f"Parts went by with no result. {error}")
+
+    def close(self) -> None:
+        with self._lock:
+            self.open = False
+            self._disarm(STOPPING)
+
+    def _inspect(self, command: Inspect, key: str | None, received_s: float) -> Reply:
+        if self._station.trigger.type == "hardware":
+            raise Refused("This station inspects on its camera's trigger line, and takes no inspect command.")
+        job = Job(self._book.current, command.part_id, received_s)
+        job.trigger, saved = self._accept(job, key)
+        self._jobs.put(job)
+        error = (
+            None if saved else "The part is being inspected, but the disk cannot record it. Free some space."
+        )
+        return Reply(request_id=command.request_id, ok=saved, error=error, id=job.trigger.id)
+
+    def _pulse(self, edge: Edge) -> None:
+        if self._jobs.qsize() >= MAX_WAITING_JOBS:
+            raise Refused(f"{MAX_WAITING_JOBS} triggers are already waiting. Slow the line.")
+        job = Job(self._book.current, None, edge.time_s)
+        job.trigger, _ = self._accept(job, None)
+        if self._armed and edge.time_s >= self._armed.triggered_s:
+            job.order, self._armed = self._armed.order, None
+        if edge.image is None:
+            message = (
+                "The frame for this pulse was lost or incomplete. Check the USB cable and the part rate."
+            )
+            job.faults["speckle"] = Reason(code="camera_fault", message=message)
+        elif self._jobs.qsize() >= MAX_WAITING_FRAMES:
+            message = "Pulses come faster than parts can be measured. Slow the line, or shrink the region."
+            job.faults["speckle"] = Reason(code="overrun", message=message)
+        else:
+            job.frames["speckle"] = edge.image
+        self._jobs.put(job)
+
+    def _accept(self, job: Job, key: str | None) -> tuple[Trigger, bool]:
+        def trigger_for(result_id: int) -> Trigger:
+            return Trigger(
+                id=result_id,
+                time=time_text(time.time() - (time.monotonic() - job.triggered_s)),
+                station=self._station.station,
+                part_id=job.part_id,
+                source=self._station.source,
+                recipe=job.inspector.name,
+            )
+
+        return self._ledger.accept(trigger_for, key)
+
+    def _select(self, command: SelectRecipe, key: str | None) -> Reply:
+        self._book.select(command.name)
+        self._disarm("The recipe changed before a trigger pulse came. Send the command again.")
+        self._remember(key)
+        return Reply(request_id=command.request_id, ok=True)
+
+    def _order(self, command: TakeReference, key: str | None, received_s: float) -> Future[Reply]:
+        order = ReferenceOrder(command)
+        job = Job(self._book.current, command.part_id, received_s, order=order)
+        if not self._station.cameras.speckle:
+            raise Refused("This station has no speckle camera, so it needs no reference.")
+        if job.inspector.displacement.per_part and command.part_id is None:
+            raise Refused(
+                f"Recipe '{job.inspector.name.name}' takes a reference for each part. Add a part_id."
+            )
+        if self._armed:
+            raise Refused("Another reference command is waiting for its trigger pulse. Wait for its reply.")
+        if key:
+            self._orders[key] = order.reply
+            order.reply.add_done_callback(lambda reply: self._settle(key, reply.result()))
+        if self._station.trigger.type == "hardware":
+            self._armed = job
+        else:
+            self._jobs.put(job)
+        return order.reply
+
+    def _settle(self, key: str, reply: Reply) -> None:
+        with self._lock:
+            del self._orders[key]
+            if reply.ok:
+                self._remember(key)
+
+    def _disarm(self, error: str) -> None:
+        if self._armed and self._armed.order:
+            self._armed.order.answer(error)
+        self._armed = None
+
+    def _earlier(self, command: Command, key: str) -> Future[Reply] | None:
+        with suppress(StoreError), self._ledger.database.transaction() as connection:
+            if found := requests.recall(connection, key):
+                return _done(Reply(request_id=command.request_id, ok=True, id=found[0]))
+        return self._orders.get(key)
+
+    def _remember(self, key: str | None) -> None:
+        with suppress(StoreError), self._ledger.database.transaction(durable=True) as connection:
+            requests.remember(connection, key, None)
+
+
+def _done(reply: Reply) -> Future[Reply]:
+    future = Future[Reply]()
+    future.set_result(reply)
+    return future

@@ -1,0 +1,41 @@
+"""One piece of work on its way through the stages."""
+
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from speckleqc.images import Image
+from speckleqc.pipeline.inspector import Findings, Inspector
+from speckleqc.records.commands import Reply, TakeReference
+from speckleqc.records.reasons import Reason
+from speckleqc.records.result import Trigger
+
+
+@dataclass
+class ReferenceOrder:
+    """A reference command that waits for its frame."""
+
+    command: TakeReference
+    reply: Future[Reply] = field(default_factory=Future)
+
+    def answer(self, error: str | None) -> None:
+        if not self.reply.done():
+            self.reply.set_result(Reply(request_id=self.command.request_id, ok=error is None, error=error))
+
+
+@dataclass
+class Job:
+    """Has a trigger, an order, or both where a hardware pulse brings the reference's frame."""
+
+    inspector: Inspector
+    part_id: str | None
+    triggered_s: float  # on the monotonic clock
+    trigger: Trigger | None = None
+    order: ReferenceOrder | None = None
+    frames: dict[str, Image] = field(default_factory=dict)  # by camera, and then "reference"
+    faults: dict[str, Reason] = field(default_factory=dict)  # by camera
+    findings: Findings = field(default_factory=Findings)
+
+    @property
+    def reference_key(self) -> str | None:
+        """The part id that the reference is filed under; None for a standing one."""
+        return self.part_id if self.inspector.displacement.per_part else None

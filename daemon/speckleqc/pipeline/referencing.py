@@ -1,0 +1,174 @@
+"""When a reference may be taken, and when it may be used."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from speckleqc.clock import cautious_now_s
+from speckleqc.errors import Refused, SpeckleError, StoreError
+from speckleqc.health import Health
+from speckleqc.images import Image, size_text
+from speckleqc.measure.field import Status
+from speckleqc.pipeline.inspector import Inspector
+from speckleqc.records import unix_s
+from speckleqc.records.reasons import Doubt, Reason
+from speckleqc.store.database import Database
+from speckleqc.store.references import DamagedReference, Reference, References
+
+if TYPE_CHECKING:
+    from speckleqc.tracker import Tracker
+
+MIN_TRACKABLE_SHARE = 0.5
+MIN_SPECKLES_PER_CELL = 3
+RETAKE = 'Send {"command": "reference", "replace": true} with the surface at rest.'
+
+
+class Unusable(SpeckleError):
+    def __init__(self, code: Doubt, message: str) -> None:
+        super().__init__(message)
+        self.reason = Reason(code=code, message=message)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    inspector: Inspector
+    part_id: str | None
+    reference: Reference
+    tracker: "Tracker"
+
+
+class Referencing:
+    """`part_id` is None for a standing reference."""
+
+    def __init__(self, references: References, database: Database, geometry: str, health: Health) -> None:
+        self._references = references
+        self._database = database
+        self._geometry = geometry
+        self._health = health
+        self._latest: Prepared | None = None
+
+    def refuse_if_taken(self, inspector: Inspector, part_id: str | None) -> None:
+        with suppress(DamagedReference):
+            reference = self._references.load(inspector.name.name, part_id)
+            if reference and not _expired(reference, inspector):
+                raise Refused(
+                    f'A reference was taken at {reference.name.time}. Add "replace": true to replace it.'
+                )
+
+    def takes_first_frame(self, inspector: Inspector) -> bool:
+        """Only if the recipe has never had a reference: a later frame may show a deformed surface."""
+        if not inspector.displacement.first_frame_is_reference or self._ever_taken(inspector):
+            return False
+        try:
+            self.prepared(inspector, None)
+        except Unusable as error:
+            return error.reason.code == "no_reference"
+        return False
+
+    def take(self, inspector: Inspector, part_id: str | None, image: Image) -> Reference:
+        """Raises a SpeckleError, and then keeps the old reference."""
+        tracker = inspector.tracker(image)
+        _refuse_untrackable(tracker)
+        reference = Reference.of(image, self._geometry)
+        self._references.save(inspector.name.name, part_id, reference)
+        self._use(Prepared(inspector, part_id, reference, tracker))
+        return reference
+
+    def prepared(self, inspector: Inspector, part_id: str | None, image: Image | None = None) -> Prepared:
+        """The reference that `image` is measured from. Raises Unusable."""
+        try:
+            latest = self._latest
+            if not latest or latest.inspector is not inspector or latest.part_id != part_id:
+                reference = self._load(inspector, part_id)
+                latest = self._use(
+                    Prepared(inspector, part_id, reference, inspector.tracker(reference.image))
+                )
+            self._vet(latest, image)
+        except Unusable as error:
+            if part_id is None and (error.reason.code != "no_reference" or self._ever_taken(inspector)):
+                self._health.alarm("reference", str(error))
+            raise
+        if part_id is None:
+            self._health.clear("reference")
+        else:
+            self._references.mark_used(inspector.name.name, part_id)
+        return latest
+
+    def _load(self, inspector: Inspector, part_id: str | None) -> Reference:
+        try:
+            reference = self._references.load(inspector.name.name, part_id)
+        except (DamagedReference, Refused, OSError) as error:
+            self._mark_taken(inspector, part_id)
+            self._health.alarm("reference_damaged", f"{error} Check the disk; a restart clears this alarm.")
+            raise Unusable("reference_damaged", f"{error} {RETAKE}") from error
+        if not reference:
+            whose = f"Recipe '{inspector.name.name}'" if part_id is None else f"Part '{part_id}'"
+            raise Unusable("no_reference", f"{whose} has no reference. Send a reference command first.")
+        return reference
+
+    def _vet(self, prepared: Prepared, image: Image | None) -> None:
+        reference = prepared.reference
+        if _expired(reference, prepared.inspector):
+            raise Unusable(
+                "reference_expired", f"The reference of {reference.name.time} has expired. {RETAKE}"
+            )
+        if reference.geometry != self._geometry:
+            change = f"The reference is from camera '{reference.geometry}', not '{self._geometry}'."
+            raise Unusable("reference_mismatch", f"{change} {RETAKE}")
+        if image is not None and image.shape != reference.image.shape:
+            change = f"The frame is {size_text(image)}, but its reference is {size_text(reference.image)}."
+            raise Unusable("reference_mismatch", f"{change} Restore the camera's region. Or: {RETAKE}")
+
+    def _use(self, prepared: Prepared) -> Prepared:
+        self._latest = prepared
+        self._mark_taken(prepared.inspector, prepared.part_id)
+        if prepared.part_id is None:
+            self._health.clear("reference")
+        if warning := coarse_speckle(prepared.tracker, prepared.inspector):
+            self._health.alarm("coarse_speckle", warning)
+        else:
+            self._health.clear("coarse_speckle")
+        return prepared
+
+    def _ever_taken(self, inspector: Inspector) -> bool:
+        """After damage to the database nobody knows, so the answer is yes."""
+        with suppress(StoreError):
+            return bool(
+                self._database.state(f"referenced {inspector.name.name}") or self._database.state("damaged")
+            )
+        return True
+
+    def _mark_taken(self, inspector: Inspector, part_id: str | None) -> None:
+        if part_id is None and not self._ever_taken(inspector):
+            with suppress(StoreError):
+                self._database.set_state(f"referenced {inspector.name.name}", "yes")
+
+
+def coarse_speckle(tracker: "Tracker", inspector: Inspector) -> str | None:
+    cell_px = inspector.displacement.cell_px
+    if not cell_px < MIN_SPECKLES_PER_CELL * tracker.speckle_px:
+        return None
+    return f"A cell of {cell_px} px spans under {MIN_SPECKLES_PER_CELL} speckles. Raise cell_px."
+
+
+def _expired(reference: Reference, inspector: Inspector) -> bool:
+    taken = reference.name.time
+    return (
+        taken is not None and cautious_now_s() - unix_s(taken) > inspector.displacement.reference_lifetime_s
+    )
+
+
+def _refuse_untrackable(tracker: "Tracker") -> None:
+    status = tracker.reference_status[tracker.reference_status != Status.MASKED]
+    if not status.size:
+        raise Refused("The recipe ignores the whole frame. Shrink its ignored areas.")
+    if (share := np.mean(status == Status.VALID)) < MIN_TRACKABLE_SHARE:
+        cause = (
+            Status(int(np.bincount(status[status != Status.VALID]).argmax())).name.lower().replace("_", " ")
+        )
+        raise Refused(
+            f"Only {share:.0%} of the frame can be tracked (main cause: {cause}), so it was not kept as the "
+            "reference. Check the laser, exposure and focus, or ignore areas with no speckle."
+        )

@@ -1,0 +1,112 @@
+"""The daemon's main thread: signals, reloading, and a watchdog that only real progress feeds."""
+
+import logging
+import signal
+from collections.abc import Mapping
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from speckleqc.errors import InputError, SpeckleError
+from speckleqc.health import Health
+from speckleqc.pipeline.inspector import Inspector
+from speckleqc.records.status import Status
+from speckleqc.service.running import Running, warmed_up
+from speckleqc.service.setup import Setup, load_setup
+from speckleqc.service.systemd import Supervisor
+from speckleqc.store.folder import owning
+
+TICK_S = 1.0
+DEFAULT_STUCK_S = 30  # at one job; under systemd, the watchdog's own interval
+
+log = logging.getLogger(__name__)
+
+
+def serve(path: Path) -> None:
+    """Run the station until SIGTERM or SIGINT."""
+    supervisor = Supervisor()
+    setup = load_setup(path)
+    logging.basicConfig(handlers=[supervisor.log_handler()], force=True)
+    logging.getLogger("speckleqc").setLevel(logging.INFO)
+    signals = SimpleQueue[int]()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda received, _frame: signals.put(received))
+    with owning(setup.station.data_dir):
+        supervisor.status("Warming up")
+        Daemon(setup, supervisor).run(signals)
+    log.info("Stopped")
+
+
+class Daemon:
+    def __init__(self, setup: Setup, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+        self._health = Health()
+        self._running = Running(setup, warmed_up(setup), self._health)
+
+    def run(self, signals: SimpleQueue[int]) -> None:
+        log.info("Station %s is running", self._running.setup.station.station)
+        self._supervisor.ready()
+        tick_s = min(TICK_S, self._supervisor.watchdog_s / 4 or TICK_S)
+        try:
+            while self._running.alive:
+                self._tick()
+                try:
+                    received = signals.get(timeout=tick_s)
+                except Empty:
+                    continue
+                if received != signal.SIGHUP:
+                    return
+                self._reload()
+            raise RuntimeError("A thread of the station has ended; the log above says why.")
+        finally:
+            self._supervisor.stopping()
+            self._running.stop()
+
+    def _tick(self) -> None:
+        if self._running.busy_s > (self._supervisor.watchdog_s or DEFAULT_STUCK_S):
+            self._health.alarm(
+                "stuck", "An inspection has hung. Restart the station; systemd does so by itself."
+            )
+        else:
+            self._health.clear("stuck")
+            self._supervisor.feed_watchdog()
+            self._running.beat()
+        self._supervisor.status(_status_line(self._running.status()))
+
+    def _reload(self) -> None:
+        self._supervisor.reloading()
+        try:
+            self._apply(load_setup(self._running.setup.path))
+        except SpeckleError as error:  # if even the old parts cannot restart, `run` finds them dead
+            self._health.alarm("reload", f"The new settings were refused, so the old ones stay. {error}")
+        else:
+            self._health.clear("reload")
+            log.info("Reloaded %s", self._running.setup.path)
+        self._supervisor.ready()
+
+    def _apply(self, setup: Setup) -> None:
+        """New recipes take effect between two parts; any other change restarts the station's parts."""
+        old = self._running
+        if setup.station.data_dir != old.setup.station.data_dir:
+            raise InputError("data_dir cannot change in a reload. Restart the station instead.")
+        inspectors = warmed_up(setup)
+        if setup.station == old.setup.station:
+            old.change_recipes(setup, inspectors)
+            return
+        old.stop()
+        try:
+            self._restart(setup, inspectors)
+        except SpeckleError:
+            self._restart(old.setup, old.inspectors)
+            raise
+
+    def _restart(self, setup: Setup, inspectors: Mapping[int, Inspector]) -> None:
+        self._health = Health()  # the old parts' alarms and listeners go with them
+        self._running = Running(setup, inspectors, self._health)
+
+
+def _status_line(status: Status) -> str:
+    counts = ", ".join(
+        f"{status.counters[verdict]} {verdict.upper()}" for verdict in ("pass", "fail", "invalid")
+    )
+    alarms = " ".join(f"[{alarm.code}] {alarm.message}" for alarm in status.alarms)
+    return f"{'Ready' if status.ready else 'Not ready'}, recipe {status.recipe.name}: {counts}. {alarms}"

@@ -1,0 +1,159 @@
+"""The parts of one station, wired together, started in order and stopped in reverse."""
+
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
+from typing import Protocol
+
+from speckleqc import __version__
+from speckleqc.cameras.base import Camera, WiredCamera
+from speckleqc.cameras.factory import open_camera
+from speckleqc.cameras.live import LiveCamera
+from speckleqc.health import Health
+from speckleqc.pipeline.inspector import Inspector
+from speckleqc.pipeline.line import Line
+from speckleqc.pipeline.recipe_book import RecipeBook
+from speckleqc.pipeline.referencing import Referencing, Unusable
+from speckleqc.publish.links import channels, open_links
+from speckleqc.records import time_text
+from speckleqc.records.status import Alarm, Status
+from speckleqc.service.housekeeping import Housekeeping
+from speckleqc.service.setup import Setup
+from speckleqc.store.database import Database
+from speckleqc.store.ids import IdFile
+from speckleqc.store.ledger import Ledger
+from speckleqc.store.outbox import Outbox
+from speckleqc.store.references import References
+from speckleqc.triggers.handshake import Handshake
+from speckleqc.triggers.timed import Interval, TriggerLine
+
+
+class Part(Protocol):
+    """Something with threads of its own."""
+
+    @property
+    def alive(self) -> bool: ...
+
+    def start(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+
+def warmed_up(setup: Setup) -> dict[int, Inspector]:
+    """Load every model and kernel now, so that the first part is as quick as the rest."""
+    inspectors = {number: Inspector(recipe) for number, recipe in setup.recipes.items()}
+    cameras = setup.station.cameras
+    for inspector in inspectors.values():
+        inspector.warm_up(speckle=bool(cameras.speckle), microscope=bool(cameras.microscope))
+    return inspectors
+
+
+class Running:
+    def __init__(self, setup: Setup, inspectors: Mapping[int, Inspector], health: Health) -> None:
+        self.setup = setup
+        self._health = health
+        self._parts: list[Part] = []
+        self._handshake: Handshake | None = None
+        self._exits = ExitStack()
+        with self._exits as undo_on_failure:
+            self._assemble(inspectors)
+            self._exits = undo_on_failure.pop_all()
+
+    @property
+    def alive(self) -> bool:
+        return all(part.alive for part in self._parts)
+
+    @property
+    def busy_s(self) -> float:
+        return self._line.busy_s
+
+    @property
+    def inspectors(self) -> Mapping[int, Inspector]:
+        return self._book.inspectors
+
+    def beat(self) -> None:
+        if self._handshake:
+            self._handshake.beat()
+
+    def change_recipes(self, setup: Setup, inspectors: Mapping[int, Inspector]) -> None:
+        """Parts already triggered keep the recipe that they had."""
+        self.setup = setup
+        self._book.load(inspectors)
+
+    def stop(self) -> None:
+        self._exits.close()
+
+    def status(self) -> Status:
+        station, ledger, inspector = self.setup.station, self._ledger, self._book.current
+        return Status(
+            station=station.station,
+            time=time_text(time.time()),
+            source=station.source,
+            ready=self._ready(),
+            recipe=inspector.name,
+            last_id=ledger.last_id,
+            alarms=[Alarm(code=code, message=message) for code, message in self._health.alarms().items()],
+            backlog={channel: Outbox(ledger, channel).backlog() for channel in ledger.delivered},
+            gaps=ledger.gaps.recent,
+            counters={"pass": 0, "fail": 0, "invalid": 0} | self._health.counters(),
+            versions={"speckleqc": __version__} | inspector.model_names,
+        )
+
+    def _ready(self) -> bool:
+        live = [camera for camera in self._cameras.values() if isinstance(camera, LiveCamera)]
+        return self._line.intake.open and all(camera.ready for camera in live)
+
+    def _assemble(self, inspectors: Mapping[int, Inspector]) -> None:
+        station, health = self.setup.station, self._health
+        database = self._exits.enter_context(closing(Database(station.data_dir, health)))
+        ids = self._exits.enter_context(closing(IdFile(station.data_dir)))
+        self._ledger = Ledger(database, ids, channels(station), health)
+        self._book = RecipeBook(inspectors, database)
+        references = References(station.data_dir, station.storage.max_references_mb * 1e6)
+        speckle = station.cameras.speckle
+        referencing = Referencing(references, database, speckle.geometry if speckle else "", health)
+        if speckle and not self._book.current.displacement.per_part:
+            with suppress(Unusable):  # it has raised its alarm
+                referencing.prepared(self._book.current, None)
+        self._cameras = self._open_cameras()
+        self._line = Line(station, self._cameras, self._book, referencing, self._ledger, health)
+        links = open_links(station, self._ledger, health, self._line.intake.submit, self.status)
+
+        self._start(Housekeeping(station, self._ledger, references, self._book))
+        # The links start after the line, yet stop after it too, so that they carry its last results.
+        link_exits = self._exits.enter_context(ExitStack())
+        self._start(self._line)
+        if trigger := self._trigger():
+            self._start(trigger)
+        for link in links:
+            self._start(link, link_exits)
+
+    def _open_cameras(self) -> dict[str, Camera]:
+        station, cameras = self.setup.station, {}
+        for role, settings in station.cameras:
+            if settings:
+                wired = role == "speckle" and station.trigger.type == "hardware"
+                cameras[role] = self._exits.enter_context(
+                    closing(open_camera(role, settings, self._health, wired=wired))
+                )
+        return cameras
+
+    def _trigger(self) -> Part | None:
+        """MQTT commands need no part of their own."""
+        trigger, intake, speckle = self.setup.station.trigger, self._line.intake, self._cameras.get("speckle")
+        if trigger.type == "interval":
+            return Interval(trigger.seconds, intake.submit)
+        if trigger.type == "hardware" and isinstance(speckle, WiredCamera):
+            return TriggerLine(speckle, intake.pulses)
+        if trigger.type == "modbus":
+            from speckleqc.triggers.modbus import ModbusServer
+
+            self._handshake = Handshake(intake.submit, self._book, self._ready, self._health)
+            self._ledger.on_result.append(self._handshake.on_result)
+            return ModbusServer(trigger, self._handshake)
+        return None
+
+    def _start(self, part: Part, exits: ExitStack | None = None) -> None:
+        part.start()
+        (exits or self._exits).callback(part.stop)
+        self._parts.append(part)
