@@ -1,0 +1,42 @@
+"""Pictures of results, for the command line and the page alike. Matplotlib loads only when one is drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from speckleqc.images import Image
+    from speckleqc.records.result import Result
+    from speckleqc.store.history import Entry
+
+Settings = Mapping[str, Any] | None  # a recipe, as History.recipe gives it
+
+KINDS = {
+    "arrows": "Arrows",
+    "displacement": "Displacement",
+    "strain": "Strain",
+    "failed": "Failed cells",
+    "overlap": "Search overlap",
+}
+
+
+def save_picture(
+    path: Path, result: Result, reference: Image | None, kind: str = "arrows", recipe: Settings = None
+) -> None:
+    """Draw one of KINDS in the format of the path's suffix. The recipe adds its limits and zones."""
+    from speckleqc.pictures.canvas import saved_figure
+    from speckleqc.pictures.maps import draw_map
+
+    with saved_figure(path, (8, 7)) as figure:
+        draw_map(figure, kind, result, reference, recipe)
+
+
+def save_series(path: Path, entries: Sequence[Entry], recipes: Mapping[str, Settings]) -> None:
+    """Draw results over time, in any order, against the limits of their recipes, which go by digest."""
+    from speckleqc.pictures.canvas import saved_figure
+    from speckleqc.pictures.series import draw_series
+
+    with saved_figure(path, (10, 8)) as figure:
+        draw_series(figure, entries, recipes)
