@@ -2,9 +2,10 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -13,8 +14,28 @@ from speckleqc.records import Source, Verdict, time_text
 from speckleqc.records.result import Result
 from speckleqc.store import schema
 
-BATCH = 5000  # rows in one read, as a long one would make the daemon's write-ahead log grow
 MAX_ID = 2**63 - 1
+
+_SHARED_TESTS = {"verdicts": "instr(:verdicts, verdict)", "recipe": "recipe = :recipe"}
+_RESULT_TESTS = _SHARED_TESTS | {
+    "part_id": "part_id = :part_id",
+    "since_s": "time_s >= :since_s",
+    "until_s": "time_s < :until_s",
+}
+_BLOCK_TESTS = _SHARED_TESTS | {  # the tally may hold a match
+    "since_s": "last_s >= :since_s",
+    "until_s": "first_s < :until_s",
+    "first_id": f"block >= :first_id / {schema.BLOCK}",
+    "last_id": f"block <= :last_id / {schema.BLOCK}",
+}
+_WHOLE_BLOCK_TESTS = {  # it holds nothing else
+    "since_s": "first_s >= :since_s",
+    "until_s": "last_s < :until_s",
+    "first_id": f"block > :first_id / {schema.BLOCK}",
+    "last_id": f"block < :last_id / {schema.BLOCK}",
+}
+_FIRST_OF_BLOCK = f"max(block * {schema.BLOCK}, :first_id)"
+_LAST_OF_BLOCK = f"min((block + 1) * {schema.BLOCK} - 1, :last_id)"
 
 
 class Entry(NamedTuple):
@@ -62,29 +83,31 @@ class History:
 
     def find(self, query: Query, limit: int) -> list[Entry]:
         """Newest first. For the next page, ask again with `last_id` one below the last id returned."""
-        return self._entries(query, "DESC", limit)
+        return list(islice(self._entries(query, "DESC", min(limit, schema.BLOCK)), limit))
 
     def stream(self, query: Query) -> Iterator[Entry]:
         """Oldest first, in flat memory, up to the result that is newest now."""
         newest = self.find(query, 1)
-        first_id = query.first_id
-        while newest and (
-            batch := self._entries(
-                Query(**vars(query) | {"first_id": first_id, "last_id": newest[0].id}), "ASC", BATCH
-            )
-        ):
-            yield from batch
-            first_id = batch[-1].id + 1
+        return (
+            self._entries(replace(query, last_id=newest[0].id), "ASC", schema.BLOCK) if newest else iter(())
+        )
 
     def counts(self, query: Query) -> dict[Verdict, int]:
-        where, values = _conditions(query)
-        found = self._read(f"SELECT verdict, count(*) FROM results WHERE {where} GROUP BY verdict", values)
-        return dict.fromkeys(get_args(Verdict), 0) | dict(found)
+        """From the tallies; results are counted one by one only in blocks that the query cuts through."""
+        rows = f"FROM results WHERE {_tests(query, _RESULT_TESTS)}"
+        if query.part_id is None:
+            sql = f"""SELECT verdict, sum(CASE WHEN {_tests(query, _WHOLE_BLOCK_TESTS)} THEN parts ELSE (
+                          SELECT count(*) {rows} AND recipe = tallies.recipe AND verdict = tallies.verdict
+                          AND id BETWEEN {_FIRST_OF_BLOCK} AND {_LAST_OF_BLOCK}
+                      ) END) FROM tallies WHERE {_tests(query, _BLOCK_TESTS)} GROUP BY verdict"""
+        else:
+            sql = f"SELECT verdict, count(*) {rows} AND id BETWEEN :first_id AND :last_id GROUP BY verdict"
+        return dict.fromkeys(get_args(Verdict), 0) | dict(self._read(sql, _values(query)))
 
     def result(self, result_id: int) -> Result | None:
         if not 0 <= result_id <= MAX_ID:
             return None
-        rows = self._read("SELECT zlib_json FROM payloads WHERE id = ?", [result_id])
+        rows = self._read("SELECT zlib_json FROM payloads WHERE id = :id", {"id": result_id})
         try:
             return Result.model_validate_json(schema.unpack(rows[0][0])) if rows else None
         except (sqlite3.DatabaseError, ValueError) as error:
@@ -101,15 +124,32 @@ class History:
 
     def recipe(self, digest: str) -> dict[str, Any] | None:
         """A recipe's settings as they were then, without those left at their defaults."""
-        rows = self._read("SELECT json FROM recipes WHERE digest = ?", [digest])
+        rows = self._read("SELECT json FROM recipes WHERE digest = :digest", {"digest": digest})
         return json.loads(rows[0][0]) if rows else None
 
-    def _entries(self, query: Query, order: str, limit: int) -> list[Entry]:
-        where, values = _conditions(query)
-        sql = f"SELECT {', '.join(Entry._fields)} FROM results WHERE {where} ORDER BY id {order} LIMIT ?"
-        return list(map(Entry._make, self._read(sql, [*values, limit])))
+    def _entries(self, query: Query, order: str, batch: int) -> Iterator[Entry]:
+        """A batch to a read, as a long read would make the daemon's write-ahead log grow."""
+        sql = f"""SELECT {", ".join(Entry._fields)} FROM results WHERE {_tests(query, _RESULT_TESTS)}
+                  AND id BETWEEN :first_id AND :last_id ORDER BY id {order} LIMIT {batch:d}"""
+        for first_id, last_id in self._spans(query, order):
+            while first_id <= last_id:
+                rows = self._read(sql, _values(replace(query, first_id=first_id, last_id=last_id)))
+                yield from map(Entry._make, rows)
+                if len(rows) < batch:
+                    break
+                first_id, last_id = (
+                    (rows[-1][0] + 1, last_id) if order == "ASC" else (first_id, rows[-1][0] - 1)
+                )
 
-    def _read(self, sql: str, values: Sequence[object]) -> list[Any]:
+    def _spans(self, query: Query, order: str) -> list[tuple[int, int]]:
+        """Runs of ids that hold every match, whatever steps the clock has taken."""
+        if query.part_id is not None:
+            return [(query.first_id, query.last_id)]
+        sql = f"""SELECT {_FIRST_OF_BLOCK}, {_LAST_OF_BLOCK} FROM tallies WHERE {_tests(query, _BLOCK_TESTS)}
+                  GROUP BY block ORDER BY block {order}"""
+        return self._read(sql, _values(query))
+
+    def _read(self, sql: str, values: Mapping[str, object]) -> list[Any]:
         """On a connection of its own, so that no read outlasts the call or a database that was replaced."""
         try:
             with closing(self._connect()) as connection:
@@ -138,15 +178,12 @@ class History:
         return sqlite3.connect(f"{self._path.absolute().as_uri()}?immutable=1&mode=ro", uri=True)
 
 
-def _conditions(query: Query) -> tuple[str, list[object]]:
-    tests = {
-        "id >= ?": min(query.first_id, MAX_ID),
-        "id <= ?": max(min(query.last_id, MAX_ID), 0),
-        "part_id = ?": query.part_id,
-        "recipe = ?": query.recipe,
-        "time_s >= ?": query.since_s,
-        "time_s < ?": query.until_s,
-    }
-    given = {test: value for test, value in tests.items() if value is not None}
-    verdicts = [f"verdict IN ({', '.join('?' * len(query.verdicts))})"] if query.verdicts else []
-    return " AND ".join([*given, *verdicts]), [*given.values(), *query.verdicts]
+def _tests(query: Query, tests: Mapping[str, str]) -> str:
+    """The SQL for those of the query's conditions that are set."""
+    given = [test for name, test in tests.items() if getattr(query, name) not in (None, (), [])]
+    return " AND ".join(given) or "true"
+
+
+def _values(query: Query) -> dict[str, object]:
+    ids = {name: min(max(getattr(query, name), -1), MAX_ID) for name in ("first_id", "last_id")}
+    return vars(query) | ids | {"verdicts": " ".join(query.verdicts)}

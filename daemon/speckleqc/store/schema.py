@@ -11,8 +11,10 @@ from speckleqc.records.result import Result
 
 FILE_NAME = "station.db"
 VERSION = 1
+BLOCK = 1000  # ids to a tally
 
 # `results` stays narrow, so that searches over a million parts never touch the fields in `payloads`.
+# `tallies` gives the yield, and the blocks of ids that a search by time, verdict or recipe need look in.
 TABLES = f"""
 BEGIN;
 CREATE TABLE triggers (id INTEGER PRIMARY KEY AUTOINCREMENT, json TEXT NOT NULL);
@@ -21,9 +23,21 @@ CREATE TABLE results (
     recipe TEXT NOT NULL, recipe_digest TEXT NOT NULL, reference_id TEXT, reason_codes TEXT NOT NULL,
     max_px REAL, max_strain REAL, valid_share REAL, ra_um REAL, roughness_class INTEGER
 );
-CREATE INDEX results_by_time ON results (time_s);
 CREATE INDEX results_by_part ON results (part_id);
-CREATE INDEX results_by_verdict ON results (verdict);
+CREATE TABLE tallies (
+    block INTEGER NOT NULL, recipe TEXT NOT NULL, verdict TEXT NOT NULL, parts INTEGER NOT NULL,
+    first_s REAL NOT NULL, last_s REAL NOT NULL, PRIMARY KEY (block, recipe, verdict)
+) WITHOUT ROWID;
+CREATE TRIGGER result_added AFTER INSERT ON results BEGIN
+    INSERT INTO tallies VALUES (new.id / {BLOCK}, new.recipe, new.verdict, 1, new.time_s, new.time_s)
+    ON CONFLICT (block, recipe, verdict) DO UPDATE
+    SET parts = parts + 1, first_s = min(first_s, new.time_s), last_s = max(last_s, new.time_s);
+END;
+CREATE TRIGGER result_gone AFTER DELETE ON results BEGIN
+    UPDATE tallies SET parts = parts - 1
+    WHERE block = old.id / {BLOCK} AND recipe = old.recipe AND verdict = old.verdict;
+    DELETE FROM tallies WHERE block = old.id / {BLOCK} AND parts = 0;
+END;
 CREATE TABLE payloads (id INTEGER PRIMARY KEY, zlib_json BLOB NOT NULL);
 CREATE TABLE outbox (channel TEXT NOT NULL, id INTEGER NOT NULL, PRIMARY KEY (channel, id)) WITHOUT ROWID;
 CREATE TABLE images (name TEXT PRIMARY KEY, id INTEGER NOT NULL, bytes INTEGER NOT NULL) WITHOUT ROWID;
