@@ -24,6 +24,7 @@ class StorageSettings(Section):
 class WebSettings(Section):
     host: Text = "127.0.0.1"
     port: Port = 8080
+    stale_after_s: Positive | None = None  # a verdict's age; by default 60, or 2.5 trigger intervals
 
 
 class Station(Section):
