@@ -25,3 +25,15 @@ lint: .venv/with-demo .venv/with-lint
 $(BIN)/pip:
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(AS_ROOT) sh -c 'apt-get update && apt-get install -y python3-venv'
 	$(PYTHON) -m venv .venv
+
+.PHONY: campaign soak plc-trial
+
+# As root, the campaign also mounts a small disk and fills it.
+campaign: .venv/with-test
+	FAULTS=1000 PARTS=20000 $(BIN)/pytest -s tests/endurance/test_campaign.py
+
+soak: .venv/with-test
+	$(BIN)/pytest -s tests/endurance/soak.py
+
+plc-trial: .venv/with-test
+	PLC_PARTS=1000 $(BIN)/pytest -s tests/station/test_modbus.py
