@@ -17,6 +17,12 @@ COMMANDS = {
     "doctor": "check the SDK, cameras, broker, disk and clock",
     "measure": "measure and judge displacement in image files",
     "roughness": "grade the roughness of image files",
+    "samples": "write simulated images to follow the tutorial with",
+    "calibrate": "find the scale in mm per pixel, or print a target for it",
+    "gauge": "study noise, repeatability and capability, and propose limits",
+    "history": "find stored results, and draw them",
+    "export": "write stored results as CSV, and their fields as .npz",
+    "replay": "judge stored parts under another recipe or model",
 }
 
 

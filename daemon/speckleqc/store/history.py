@@ -127,6 +127,9 @@ class History:
         rows = self._read("SELECT json FROM recipes WHERE digest = :digest", {"digest": digest})
         return json.loads(rows[0][0]) if rows else None
 
+    def recipe_names(self) -> list[str]:
+        return [name for (name,) in self._read("SELECT DISTINCT recipe FROM tallies ORDER BY recipe", {})]
+
     def _entries(self, query: Query, order: str, batch: int) -> Iterator[Entry]:
         """A batch to a read, as a long read would make the daemon's write-ahead log grow."""
         sql = f"""SELECT {", ".join(Entry._fields)} FROM results WHERE {_tests(query, _RESULT_TESTS)}

@@ -1,0 +1,109 @@
+"""`speckleqc history`."""
+
+from argparse import ArgumentParser, Namespace
+from datetime import datetime
+from pathlib import Path
+
+from speckleqc.cli.search import add_search_arguments, query_of
+from speckleqc.cli.wording import describe, printable
+from speckleqc.errors import InputError
+from speckleqc.pictures import KINDS, save_picture, save_series
+from speckleqc.records.result import Result
+from speckleqc.settings.station import load_station
+from speckleqc.store.history import Entry, History, Query
+
+LISTED = 20
+DRAWN = 10_000
+MAX_LIMIT = 100_000
+ROW = "{:>8}  {:19}  {:7}  {:16}  {:>8}  {:>6}  {:>6}  {}"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_search_arguments(parser)
+    parser.add_argument(
+        "--limit", type=int, metavar="N", help=f"the newest N ({LISTED}; in a series, {DRAWN})"
+    )
+    parser.add_argument("--json", action="store_true", help="print one whole result to a line")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the newest result found")
+    parser.add_argument("--kind", type=str.lower, choices=KINDS, default="arrows", help="what --plot draws")
+    parser.add_argument("--series", type=Path, metavar="FILE", help="draw the results over time")
+
+
+def run(arguments: Namespace) -> int:
+    if arguments.limit is not None and not 1 <= arguments.limit <= MAX_LIMIT:
+        raise InputError(f"--limit is {arguments.limit}. Give 1 to {MAX_LIMIT}, or use 'speckleqc export'.")
+    query, history = query_of(arguments), History(load_station(arguments.config).data_dir)
+    entries = history.find(query, arguments.limit or LISTED)
+    for path in filter(None, (arguments.plot, arguments.series)):
+        if not entries:
+            raise InputError("No result matches, so there is nothing to draw. Widen the search.")
+        if path.resolve().is_relative_to(history.data_dir.resolve() / "images"):
+            raise InputError(f"{path} is among the station's kept images. Name another folder.")
+    if arguments.plot:
+        _plot(history, entries[0], arguments.plot, arguments.kind)
+    if arguments.series:
+        drawn = history.find(query, arguments.limit or DRAWN)
+        digests = {entry.recipe_digest for entry in drawn}
+        save_series(arguments.series, drawn, {digest: history.recipe(digest) for digest in digests})
+    if arguments.json:
+        for result in filter(None, (history.result(entry.id) for entry in entries)):
+            print(result.to_json())
+    elif entries:
+        _print_entries(history, query, entries)
+    else:
+        print("No result matches.")
+    return 0
+
+
+def _print_entries(history: History, query: Query, entries: list[Entry]) -> None:
+    counts = history.counts(query)
+    total = sum(counts.values())
+    if total == 1 and (result := history.result(entries[0].id)):
+        _print_part(history, entries[0], result)
+        return
+    print(ROW.format("id", "local time", "verdict", "part", "max px", "valid", "Ra µm", "reasons"))
+    for entry in entries:
+        formats = (entry.max_px, ".3f"), (entry.valid_share, ".1%"), (entry.ra_um, ".2f")
+        figures = ["-" if value is None else format(value, spec) for value, spec in formats]
+        part = printable(entry.part_id or "-")
+        print(
+            ROW.format(
+                entry.id, _local(entry)[:19], entry.verdict, part, *figures, entry.reason_codes
+            ).rstrip()
+        )
+    share = f"; yield {counts['PASS'] / total:.1%}" if total and not query.verdicts else ""
+    print(
+        f"{total:,} results: {', '.join(f'{count:,} {verdict}' for verdict, count in counts.items())}{share}."
+    )
+    if total > len(entries):
+        print(f"For older ones, add --id {query.first_id or ''}..{entries[-1].id - 1}")
+
+
+def _print_part(history: History, entry: Entry, result: Result) -> None:
+    print(describe(result))
+    facts = {
+        "Result": f"{result.id}, at {_local(entry)} ({result.source})",
+        "Recipe": f"{result.recipe.name} ({result.recipe.digest})",
+        "Reference": result.reference and f"{result.reference.id}, taken {result.reference.time}",
+        "Models": ", ".join(result.models.values()),
+    }
+    images = {f"{role.capitalize()} image": str(path) for role, path in history.images(result).items()}
+    for name, fact in (facts | (images or {"Images": "not kept"})).items():
+        if fact:
+            print(f"{name:17} {printable(fact)}")
+
+
+def _plot(history: History, entry: Entry, path: Path, kind: str) -> None:
+    from speckleqc.images import read_image
+
+    result = history.result(entry.id)
+    if not result or not result.displacement:
+        raise InputError(f"Result {entry.id} has no displacement field to draw. Choose another with --id.")
+    reference = history.images(result).get("reference")
+    save_picture(
+        path, result, read_image(reference) if reference else None, kind, history.recipe(entry.recipe_digest)
+    )
+
+
+def _local(entry: Entry) -> str:
+    return datetime.fromtimestamp(entry.time_s).astimezone().isoformat(" ", "seconds")

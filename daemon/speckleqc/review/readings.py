@@ -1,0 +1,98 @@
+"""What a recipe's limits bound, read from a set of images."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from speckleqc.errors import InputError
+from speckleqc.images import Image, read_image, size_text
+from speckleqc.judge.displacement import Assessment
+from speckleqc.measure.field import Cells
+from speckleqc.pipeline.inspector import Inspector
+from speckleqc.store.references import image_id
+
+
+class Limit(NamedTuple):
+    section: str
+    zone: str | None
+    key: str
+
+
+@dataclass
+class Readings:
+    values: defaultdict[Limit, list[float]] = field(default_factory=lambda: defaultdict(list))
+    vectors: list[Cells] = field(default_factory=list)  # of a still part; each is (dx and dy, rows, columns)
+    left_out: list[str] = field(default_factory=list)  # each names an image, and why
+
+    @property
+    def vector_noise_px(self) -> float | None:
+        """The standard deviation of each of a cell's dx and dy from image to image, pooled over the cells."""
+        if len(self.vectors) < 2:
+            return None
+        variance = np.var(self.vectors, axis=0, ddof=1)
+        known = variance[np.isfinite(variance)]
+        return float(np.sqrt(known.mean())) if known.size else None
+
+
+def read_displacement(inspector: Inspector, pairs: Iterable[tuple[Path, Path]], *, still: bool) -> Readings:
+    """`pairs` are of a reference and an image. A part that could not pass for its lost cells is left out."""
+    readings, seen, recipe = Readings(), dict[str, Path](), inspector.displacement
+    prepared = None
+    for reference_path, path in pairs:
+        if reference_path != prepared:
+            prepared, reference = reference_path, read_image(reference_path)
+            tracker = inspector.tracker(reference)
+            seen[image_id(reference)] = reference_path
+        if (image := _unseen(path, seen, readings)) is None:
+            continue
+        if image.shape != reference.shape:
+            raise InputError(
+                f"{path} is {size_text(image)}, but {reference_path} is {size_text(reference)}. "
+                "Use images of one size."
+            )
+        measured = tracker.measure(image)
+        assessment = Assessment(measured, recipe, inspector.layout(image))
+        if doubt := next((each for each in assessment.reasons() if not each.code.endswith("_limit")), None):
+            readings.left_out.append(f"{path}: {doubt.message}")
+            continue
+        for zone, key, value, _ in assessment.figures():
+            readings.values[Limit("displacement", zone, key)].append(value)
+        if still:
+            judged = measured.without_rigid() if recipe.remove_rigid_motion else measured
+            readings.vectors.append(np.stack([judged.dx, judged.dy]))
+    return readings
+
+
+def read_roughness(inspector: Inspector, paths: Iterable[Path], *, still: bool) -> Readings:
+    """A good part is read at the end of its interval that the guard band holds against the limit."""
+    readings, seen, recipe = Readings(), dict[str, Path](), inspector.roughness
+    for path in paths:
+        if (image := _unseen(path, seen, readings)) is None:
+            continue
+        grade = inspector.roughness_model.grade(image)
+        if grade.refusal or grade.saturated:
+            why = grade.refusal.message if grade.refusal else "It is at an end of what the model can answer."
+            readings.left_out.append(f"{path}: {why}")
+            continue
+        ends_um = grade.interval_um if recipe.guard_band and not still else None
+        low_um, high_um = ends_um or (grade.ra_um, grade.ra_um)
+        figures = {"min_ra_um": low_um, "max_ra_um": high_um}
+        figures |= dict.fromkeys(("min_class", "max_class"), grade.roughness_class)
+        for key, value in figures.items():
+            if getattr(recipe.limits, key) is not None and value is not None:
+                readings.values[Limit("roughness", None, key)].append(value)
+    return readings
+
+
+def _unseen(path: Path, seen: dict[str, Path], readings: Readings) -> Image | None:
+    """A copy of an image would make the gauge look steadier than it is."""
+    image = read_image(path)
+    if (first := seen.get(name := image_id(image))) is not None:
+        readings.left_out.append(f"{path}: It has the same pixels as {first}.")
+        return None
+    seen[name] = path
+    return image
