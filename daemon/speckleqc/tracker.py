@@ -1,19 +1,26 @@
 """The displacement tracker: one reference, any number of images."""
 
+from dataclasses import replace
+from functools import cache
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+import speckleqc.models
 from speckleqc.errors import InputError
 from speckleqc.images import MAX_PIXELS, Image, size_text
-from speckleqc.measure.field import Field
+from speckleqc.inference.overlap import OverlapModel
+from speckleqc.measure.field import Field, Status
+from speckleqc.measure.paper import measure_paper
 from speckleqc.measure.reference import Reference
 from speckleqc.measure.verified import ChooseOverlaps, measure_verified
 
 METHODS = ("verified", "paper")
 MIN_CELL_PX = 16
+MAX_OVERLAP = 10
 
 
 class Tracker:
@@ -33,7 +40,7 @@ class Tracker:
         *,
         mask: NDArray[np.bool_] | None = None,
         reach_px: float = 160,
-        overlap: "float | Literal['none'] | None" = None,
+        overlap: OverlapModel | float | Literal["none"] | None = None,
     ) -> None:
         pixels = _checked_image(reference, "reference").copy()
         _check_settings(pixels, cell_px, method, reach_px)
@@ -53,7 +60,18 @@ class Tracker:
 
     def measure(self, image: Image) -> Field:
         """The field from the reference to `image`. A cell with no trustworthy match is NaN, with a status."""
-        return measure_verified(self._reference, self._checked(image), self._choose)
+        pixels = self._checked(image)
+        if self.method == "paper":
+            return self._measure_paper(pixels)
+        return measure_verified(self._reference, pixels, self._choose)
+
+    def _measure_paper(self, image: Image) -> Field:
+        reference, status = self._reference.pixels, self.reference_status
+        trackable = np.equal(status, Status.VALID)
+        overlaps = np.where(trackable, 0.0, np.nan)
+        if self._choose is not None:
+            overlaps[trackable] = self._choose(reference, image, self.cell_px, trackable)
+        return replace(measure_paper(reference, image, self.cell_px, overlaps), status=status)
 
     def _checked(self, image: Image) -> Image:
         pixels = _checked_image(image, "image")
@@ -112,10 +130,22 @@ def _checked_mask(mask: Any, reference: Image) -> NDArray[np.bool_] | None:
 
 
 def _chooser(overlap: Any) -> ChooseOverlaps | None:
+    if overlap is None and not (Path(speckleqc.models.__file__).parent / "overlap").is_dir():
+        overlap = 5.5
+    if overlap is None:
+        return lambda *cells_of_pair: _shipped_model().choose(*cells_of_pair)
+    if isinstance(overlap, OverlapModel):
+        return overlap.choose
     if isinstance(overlap, str) and overlap == "none":
         return None
-    if overlap is None:
-        overlap = 5.5
-    if not isinstance(overlap, Real) or not 0 <= float(overlap) <= 10:
-        raise InputError(f'The overlap is {overlap!r}. Give 0 to 10 cell sides, an OverlapModel, or "none".')
+    if not isinstance(overlap, Real) or not 0 <= float(overlap) <= MAX_OVERLAP:
+        raise InputError(
+            f'The overlap is {overlap!r}. Give 0 to {MAX_OVERLAP} cell sides, an OverlapModel, or "none".'
+        )
     return lambda reference, image, cell_px, cells: np.full(cells.sum(), float(overlap))
+
+
+@cache
+def _shipped_model() -> OverlapModel:
+    """Loaded when a cell first needs a window of its own."""
+    return OverlapModel.load()

@@ -16,6 +16,7 @@ STRIP_ROWS = 128
 class Filter(NamedTuple):
     lighting_px: int  # the side of the square whose mean is taken for the lighting
     smoothing_px: float  # sigma of a Gaussian, or 0
+    shot_share: float  # of the noise variance: the part that grows with brightness
 
 
 class Contrast(NamedTuple):
@@ -27,10 +28,11 @@ class Contrast(NamedTuple):
 
 def choose_filter(speckle: Speckle) -> Filter:
     """Smooth only where the finest detail is mostly noise, or aliased."""
+    diameter_px, noise = speckle.diameter_px, speckle.noise_share
     smoothing_px = 0.0
-    if speckle.noise_share > 0.03 or speckle.diameter_px > 4:
-        smoothing_px = max(0.8, speckle.diameter_px / 8)
-    return Filter(max(21, round(4 * speckle.diameter_px)) | 1, smoothing_px)
+    if noise * diameter_px**2 > 0.2:  # in proportion to the noise's share of the slopes
+        smoothing_px = (0.2 + 1.5 * noise**0.5) * max(1, diameter_px / 5)
+    return Filter(max(41, round(4 * diameter_px)) | 1, smoothing_px, 0.85 if noise < 0.1 else 0.0)
 
 
 def local_contrast(image: NDArray[Any], how: Filter, full_scale: int) -> Contrast:

@@ -16,7 +16,7 @@ MAX_STEPS = 16
 CLOSE_PX = 0.015  # a step this small leaves an error far below the noise
 MAX_GRADIENT = 0.3
 BECOME_AFFINE, STAY_AFFINE = 24.0, 10.0  # chi-squared of the gradient's four terms
-MISMATCH = 0.35  # 1 - correlation, below which a block always counts as matching
+MISMATCH = 0.25  # 1 - correlation, below which a block always counts as matching
 
 
 class Likeness(NamedTuple):
@@ -32,11 +32,12 @@ class Likeness(NamedTuple):
 
 class Match(NamedTuple):
     motion: Motion
-    settled: bool  # the steps converged near their start
     sigma: float
-    quality: float  # correlation over the blocks that match
+    correlation: float  # of all blocks; the highest seen, if the steps did not converge
+    quality: float  # correlation of the blocks that match
     support: float  # their share of the pixels in view
     fine_share: float  # how well fine detail matches, against the cell as a whole
+    roundness: float  # 1 for slopes in every direction, 0 for slopes in only one
     evidence: float  # how many standard deviations the correlation of all blocks lies above chance
 
 
@@ -73,23 +74,27 @@ def _compare(work: Workspace, image: Floats, left: int, top: int, motion: Motion
 
 
 @inner
-def _drop_strangers(work: Workspace, whole: Likeness) -> None:
-    """Leave out blocks that match far worse than the cell's best third: other material, glare, shadow."""
+def _drop_strangers(work: Workspace, whole: Likeness) -> float:
+    """Leave out blocks that match far worse than the cell's best: other material, glare, shadow.
+
+    Returns the correlation that the best fifth of the blocks reach.
+    """
     sums, mismatch = work.sums, work.columns
     for block in range(sums.shape[1]):
         energy = sums[t.STT, block] + sums[t.SJJ, block] / whole.contrast**2
         difference = energy - 2 * sums[t.STJ, block] / whole.contrast
         mismatch[block] = difference / (energy + 0.1 * whole.cell_variance * sums[t.N, block] + 1e-12)
-    typical, third = 2.0, used_sum(work, t.USED) / 3
+    typical, fifth = 2.0, used_sum(work, t.USED) / 5
     for block in range(sums.shape[1]):
         as_good = 0.0
         for other in range(sums.shape[1]):
             as_good += sums[t.USED, other] * (mismatch[other] <= mismatch[block])
-        if as_good >= third:
+        if as_good >= fifth:
             typical = min(typical, mismatch[block])
     for block in range(sums.shape[1]):
-        if mismatch[block] > max(MISMATCH, min(3 * typical, typical + 0.45)):
+        if mismatch[block] > max(MISMATCH, min(3.5 * typical, typical + 0.5)):
             sums[t.USED, block] = 0
+    return 1 - typical
 
 
 @inner
@@ -112,11 +117,17 @@ def _fine_gain(work: Workspace, like: Likeness) -> float:
 
 
 @inner
+def _roundness(work: Workspace) -> float:
+    xx, xy, yy = used_sum(work, t.HXX), used_sum(work, t.HXY), used_sum(work, t.HYY)
+    return 4 * (xx * yy - xy * xy) / (xx + yy) ** 2
+
+
+@inner
 def _evidence(work: Workspace, whole: Likeness, speckle_area: float) -> float:
     """Chance correlation falls with the count of independent speckles, which a smooth cell lowers."""
     xx, xy, yy = used_sum(work, t.HXX), used_sum(work, t.HXY), used_sum(work, t.HYY)
     own_area = math.pi * whole.cell_variance * whole.pixels / math.sqrt(max(xx * yy - xy * xy, 1e-12))
-    freedom = whole.pixels / max(speckle_area, own_area / (1 + t.DARK_NOISE)) - 4
+    freedom = whole.pixels / max(speckle_area, own_area) - 4
     return math.sqrt(max(-freedom * math.log(1.0001 - max(whole.correlation, 0.0) ** 2), 0.0))
 
 
@@ -148,18 +159,22 @@ def _advance(work: Workspace, motion: Motion) -> tuple[Motion, float]:
 
 @inner
 def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, speckle_area: float) -> Match:
-    """Fit the loaded template to the image, from a start within about a speckle's radius."""
+    """Fit the loaded template to the image, from a start within about a speckle's radius.
+
+    If the steps do not converge near the start, the match has no evidence.
+    """
     leash_px = max(1.5, 0.6 * math.sqrt(speckle_area))
+    shared_noise = 1 + 0.4 * math.sqrt(speckle_area) / work.edges[1]  # a speckle across two blocks moves both
     motion, best = start, 0.0
     for count in range(MAX_STEPS):
         motion = _on_phase(motion)
         whole = _compare(work, image, left, top, motion)
         evidence = _evidence(work, whole, speckle_area)
-        if not whole.correlation > (0.2 if count else 0.05):
+        if not whole.correlation > (0.15 if count else 0.05):
             break
-        _drop_strangers(work, whole)
+        top_correlation = _drop_strangers(work, whole)
         like = _likeness(work)
-        best = max(best, like.correlation)
+        best = max(best, whole.correlation)
         fine_gain = _fine_gain(work, like)
         slope_gain = max(fine_gain, 0.3 * like.contrast)  # off the peak the true gain would overshoot
         _sum_residuals(work, like, slope_gain)
@@ -170,8 +185,17 @@ def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, s
         bend = max(bend, abs(following.yx - motion.yx), abs(following.yy - motion.yy))
         if max(apart_px(following, motion), bend * work.side / 8) < max(CLOSE_PX, sigma):
             fine_share = fine_gain / (like.correlation * like.contrast)
-            sigma *= slope_gain / max(fine_gain, 1e-9)
-            support = like.pixels / whole.pixels
-            return Match(following, True, sigma, like.correlation, support, fine_share, evidence)
+            sigma *= slope_gain / max(fine_gain, 1e-9) * shared_noise
+            support = min(like.pixels / whole.pixels, 1.1 * whole.correlation / top_correlation)
+            return Match(
+                following,
+                sigma,
+                whole.correlation,
+                like.correlation,
+                support,
+                fine_share,
+                _roundness(work),
+                evidence,
+            )
         motion = following
-    return Match(motion, False, math.inf, best, 0.0, 0.0, 0.0)
+    return Match(motion, math.inf, best, 0.0, 0.0, 0.0, 0.0, 0.0)

@@ -1,5 +1,7 @@
 """The grid of cells, and the tiles of cells that share a search window and a thread."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,16 +15,20 @@ class Grid:
     def __init__(self, image_shape: tuple[int, ...], cell_px: int) -> None:
         self.cell_px = cell_px
         self.image_shape = image_shape
-        self.shape = rows, columns = image_shape[0] // cell_px, image_shape[1] // cell_px
+        self.shape = image_shape[0] // cell_px, image_shape[1] // cell_px
         self.corners = np.stack(np.indices(self.shape, np.int64), axis=-1) * cell_px  # (top, left)
         self.y, self.x = np.indices(self.shape) * cell_px + (cell_px - 1) / 2
-        step = max(TILE_PX // cell_px, 1)
-        self._tops, self._lefts = np.arange(0, rows, step), np.arange(0, columns, step)
-        self.tiles = [
-            Box(top, min(top + step, rows), left, min(left + step, columns))
-            for top in range(0, rows, step)
-            for left in range(0, columns, step)
-        ]
+        self.tiles = self.tiled(TILE_PX)
+        self._tops = sorted({tile.top for tile in self.tiles})
+        self._lefts = sorted({tile.left for tile in self.tiles})
+
+    def tiled(self, tile_px: int) -> list[Box]:
+        """Boxes of cells, row by row, of even sizes up to about `tile_px`."""
+        step = max(tile_px // self.cell_px, 1)
+        rows, columns = (
+            np.linspace(0, n, -(-n // step) + 1).round().astype(int).tolist() for n in self.shape
+        )
+        return [Box(*down, *across) for down in pairwise(rows) for across in pairwise(columns)]
 
     def count_by_tile(self, cells: NDArray[np.bool_]) -> NDArray[np.int64]:
         bands = np.add.reduceat(cells, self._tops, axis=0, dtype=np.int64)

@@ -17,14 +17,20 @@ MIN_IN_VIEW = 0.5
 MIN_QUALITY = 0.3
 MIN_SUPPORT = 0.55
 MIN_FINE_SHARE = 0.3
-MAX_SIGMA_PX = 0.2
+MAX_SIGMA_PX = 0.18
+MIN_ROUNDNESS = 0.08
+UNLIKE = 0.65  # a match may differ from the cell by this share of what its lookalike does
 EVIDENCE_ALONE = 7.0  # for the best of a whole search window
 EVIDENCE_BESIDE = 4.5  # for the one motion that a neighbour predicts
 SURE = 1 - MIN_QUALITY  # a match this good leaves too little of the cell for a second one
 MEMORY = 16  # candidates that a cell remembers having tried
 
 # A cell's record: a Motion, then these. QUALITY is 0 until it has a match.
-SIGMA, QUALITY, BEST_SEEN, DOUBTFUL, TRIES, RECORD = range(6, 12)
+SIGMA, QUALITY, TRIES = range(6, 9)
+BEST_SEEN = 9  # the highest correlation of any candidate
+CONFUSED = 10  # 1 if a match could as well have been elsewhere
+FURTHEST = 11  # the longest motion of any real match, however weak
+RECORD = 12
 
 
 class Pair(NamedTuple):
@@ -36,7 +42,9 @@ class Pair(NamedTuple):
     trackable: NDArray[np.bool_]  # for each cell
     lookalike: Doubles  # for each cell, its best correlation with another place in the reference
     speckle_area: float
-    enough: float  # the quality at which a cell stops looking
+    shot_share: float
+    enough: float = SURE  # the quality at which a cell stops looking
+    least_shift_px: float = 0.0  # shorter motions are ignored
 
 
 class Progress(NamedTuple):
@@ -83,28 +91,19 @@ def _is_new(cell: Doubles, tried: Floats, candidate: Motion, evidence: float) ->
 @inner
 def _record(cell: Doubles, match: Match, lookalike: float, evidence: float) -> bool:
     """Keep the match if it passes every test and beats the one held. Returns whether it was kept."""
-    cell[BEST_SEEN] = max(cell[BEST_SEEN], match.quality)
-    whole = match.settled and match.support >= MIN_SUPPORT and match.evidence >= evidence
-    sharp = match.fine_share >= MIN_FINE_SHARE and match.sigma <= MAX_SIGMA_PX
-    if not (whole and sharp and match.quality >= MIN_QUALITY):
+    cell[BEST_SEEN] = max(cell[BEST_SEEN], match.correlation)
+    real = match.evidence >= evidence and match.support >= MIN_SUPPORT and match.fine_share >= MIN_FINE_SHARE
+    if not real or (cell[QUALITY] > 0 and apart_px(match.motion, motion_in(cell)) < 1):
         return False
-    if 1 - match.quality > 0.75 * (1 - lookalike) and lookalike > 0:
-        cell[DOUBTFUL] = max(cell[DOUBTFUL], cell[QUALITY] == 0)
+    like_another = lookalike > 0 and 1 - match.correlation > UNLIKE * (1 - lookalike)
+    if like_another or match.roundness < MIN_ROUNDNESS:
+        cell[CONFUSED] = 1
         return False
-    held, found = motion_in(cell), match.motion
-    if cell[QUALITY] == 0:
-        cell[DOUBTFUL] = 0
-    elif apart_px(held, found) < 1:
+    cell[FURTHEST] = max(cell[FURTHEST], math.hypot(match.motion.dx, match.motion.dy))
+    if match.quality < max(MIN_QUALITY, cell[QUALITY]) or match.sigma > MAX_SIGMA_PX:
         return False
-    else:
-        # Two layers in the same pixels. The stiller may be dust or lighting, so it never wins.
-        further = math.hypot(found.dx, found.dy) > math.hypot(held.dx, held.dy)
-        ratio = match.quality / cell[QUALITY] if further else cell[QUALITY] / match.quality
-        cell[DOUBTFUL] = max(cell[DOUBTFUL], ratio < 1.3)
-        if not further:
-            return False
     for term in range(6):
-        cell[term] = found[term]
+        cell[term] = match.motion[term]
     cell[SIGMA], cell[QUALITY] = match.sigma, match.quality
     return True
 
@@ -147,9 +146,10 @@ def _visit(pair: Pair, progress: Progress, work: Workspace, tile: Box, row: int,
         if steepness(start) * side < 0.5 and _whole_pixel_correlation(pair, left, top, side, start) < 0.13:
             continue
         if mark_seen(work, pair.mask, left, top, start) >= MIN_IN_VIEW:
-            load_template(work, pair.reference, left, top)
+            load_template(work, pair.reference, left, top, pair.shot_share)
             match = refine(work, pair.image, left, top, start, pair.speckle_area)
-            changed |= _record(cell, match, pair.lookalike[row, column], evidence)
+            if math.hypot(match.motion.dx, match.motion.dy) >= pair.least_shift_px:
+                changed |= _record(cell, match, pair.lookalike[row, column], evidence)
     return changed
 
 

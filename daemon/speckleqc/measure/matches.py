@@ -37,6 +37,16 @@ class Matches:
         """Cells with no match, or one that a better one could yet replace."""
         return self.pair.trackable & (self.cells[..., grow.QUALITY] < self.pair.enough)
 
+    @property
+    def doubtful(self) -> Flags:
+        """Cells that matched only as a lookalike would, or that hold two layers in the same pixels.
+
+        Of two layers the stiller may be dust or lighting, so it never stands for the material.
+        """
+        cells = self.cells
+        overtaken = cells[..., grow.FURTHEST] > np.hypot(cells[..., 0], cells[..., 1]) + 1
+        return np.where(self.unmatched, cells[..., grow.CONFUSED] > 0, overtaken & self.unsure)
+
     def offer(self, box: Box, shifts: Doubles, angles: Doubles | float = 0.0) -> None:
         """Give these cells candidates, rows that begin (dx, dy), for the next `settle` to test."""
         if len(shifts):

@@ -16,7 +16,9 @@ from speckleqc.measure.reference import Reference
 from speckleqc.measure.template import shares_in_view, workspace
 
 OWED_IN_VIEW = 0.6  # a cell with this much in view is not excused
-SIGMA_FLOOR_PX = 0.0005  # the error of the interpolation itself
+# Errors that are alike in all of a cell's blocks, so that their scatter does not show them.
+INTERPOLATION_PX = 0.0002
+ALIASING_PX = 0.003  # for speckle that is all finer than the pixels
 
 
 def failure_causes(
@@ -24,7 +26,7 @@ def failure_causes(
 ) -> NDArray[np.uint8]:
     """Every cell's Status. A lost cell is looked for where the nearest trusted cell's motion takes it."""
     grid, status = reference.grid, reference.status.copy()
-    doubtful = matches.cells[..., grow.DOUBTFUL] > 0
+    doubtful = matches.doubtful
     lost = matches.unmatched & ~doubtful
     status[doubtful] = Status.AMBIGUOUS
     if not lost.any():
@@ -64,9 +66,12 @@ def make_field(reference: Reference, matches: Matches, status: NDArray[np.uint8]
     cells = np.where((status == Status.VALID)[..., None], matches.cells, np.nan)
     bulge = _bulge(cells, grid.cell_px)
     dx, dy = cells[..., 0] - bulge[..., 0], cells[..., 1] - bulge[..., 1]
-    sigma = np.sqrt(cells[..., grow.SIGMA] ** 2 + SIGMA_FLOOR_PX**2 + np.square(bulge / 4).sum(axis=-1))
+    floor_px = INTERPOLATION_PX + ALIASING_PX * reference.speckle.noise_share
+    variance = cells[..., grow.SIGMA] ** 2 + floor_px**2 + np.square(bulge / 8).sum(axis=-1)
     quality = np.where(status == Status.VALID, cells[..., grow.QUALITY], np.nan)
-    return Field(grid.cell_px, grid.x.copy(), grid.y.copy(), dx, dy, sigma, quality, status, overlap)
+    return Field(
+        grid.cell_px, grid.x.copy(), grid.y.copy(), dx, dy, np.sqrt(variance), quality, status, overlap
+    )
 
 
 def _bulge(cells: Doubles, cell_px: int) -> Doubles:

@@ -1,5 +1,6 @@
 """All that can be known about the reference before any image is measured."""
 
+from functools import partial
 from typing import Any
 
 import cv2
@@ -10,14 +11,16 @@ from speckleqc.measure import grow
 from speckleqc.measure.contrast import choose_filter, local_contrast
 from speckleqc.measure.exposure import exposure_status, full_scale
 from speckleqc.measure.field import Status
-from speckleqc.measure.grid import Grid
+from speckleqc.measure.grid import TILE_PX, Grid
 from speckleqc.measure.matches import Flags, Matches
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.pool import parallel_map
+from speckleqc.measure.resample import Floats
 from speckleqc.measure.speckle import describe_speckle
-from speckleqc.measure.windows import UNWHITENED, Box, propose
+from speckleqc.measure.windows import PEAKS, Box, repeats
 
 MIN_UNMASKED = 0.5  # of a cell's pixels
+NEAR_PX = 24
 TWIN = 0.9  # a cell this like another place cannot be told from it
 
 
@@ -46,22 +49,28 @@ class Reference:
         half = self.contrast.half
         half *= mask[1::2, 1::2]
 
-    def matches_in(self, image: NDArray[np.float32], lookalike: Doubles, enough: float) -> Matches:
+    def matches_in(self, image: Floats) -> Matches:
+        return Matches(self._pair(image, self.lookalike), self.grid)
+
+    def _pair(self, image: Floats, lookalike: Doubles) -> grow.Pair:
         trackable = np.equal(self.status, Status.VALID)
-        pair = grow.Pair(
-            self.contrast.full, image, self.mask, trackable, lookalike, self.speckle_area, enough
-        )
-        return Matches(pair, self.grid)
+        noise = self.speckle_area, self.filter.shot_share
+        return grow.Pair(self.contrast.full, image, self.mask, trackable, lookalike, *noise)
 
     def _lookalikes(self) -> Doubles:
-        """Each cell's best correlation with another place within reach: high in a periodic or striped pattern."""
-        matches = self.matches_in(self.contrast.full, np.zeros(self.grid.shape), TWIN)
-        half = self.contrast.half
+        """Each cell's best correlation with another place: high in a periodic or striped pattern."""
+        elsewhere_px = max(2.5, self.speckle.diameter_px)
+        pair = self._pair(self.contrast.full, np.zeros(self.grid.shape))
+        matches = Matches(pair._replace(enough=TWIN, least_shift_px=0.6 * elsewhere_px), self.grid)
 
-        def offer_repeats(tile: Box) -> None:
-            peaks = propose(half, half, self.grid.pixels(tile), self.reach_px, UNWHITENED)
-            matches.offer(tile, peaks[np.abs(peaks[:, :2]).max(axis=1, initial=0) > 2.5])
+        def offer_repeats(tile: Box, reach_px: float) -> None:
+            peaks = repeats(self.contrast.half, self.grid.pixels(tile), reach_px)
+            peaks = peaks[np.hypot(peaks[:, 0], peaks[:, 1]) > elsewhere_px][: PEAKS // 2]
+            matches.offer(tile, np.concatenate([peaks, -peaks]))  # one way may lead out of view
 
-        parallel_map(offer_repeats, self.grid.tiles_with(matches.unmatched))
-        matches.settle()
+        # Two shifts that are both within reach can lie twice the reach apart.
+        near, far = (self.grid.tiles, NEAR_PX), (self.grid.tiled(2 * TILE_PX), 2 * self.reach_px)
+        for tiles, reach_px in (near, far):
+            parallel_map(partial(offer_repeats, reach_px=reach_px), tiles)
+            matches.settle()
         return matches.cells[..., grow.BEST_SEEN].copy()

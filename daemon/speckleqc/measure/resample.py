@@ -16,13 +16,13 @@ Floats = NDArray[np.float32]
 TAPS = 8
 BEFORE = 3  # taps to the left of the pixel
 PHASES = 512  # fractions of a pixel that have their own taps
-BAND = 0.44  # cycles a pixel up to which the taps are accurate
+BAND = 0.42  # cycles a pixel up to which the taps are accurate
 
 
 def _design_taps() -> tuple[Floats, Floats]:
     """Least-squares taps for a spectrum that falls like speckle's: to interpolate, and to differentiate."""
-    frequency = np.linspace(0, BAND, 64)[:, None]
-    weight = np.sqrt(1 - frequency / BAND)
+    frequency = np.linspace(0.002, BAND, 64)[:, None]
+    weight = 1 / frequency - 1 / BAND  # at a low frequency, a small error of phase is a large one of position
     turn = 2j * np.pi * frequency
 
     def fitted(taps: int, response: NDArray[np.complex128]) -> NDArray[np.float64]:

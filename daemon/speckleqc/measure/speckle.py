@@ -60,7 +60,9 @@ def _describe(correlation: NDArray[Any]) -> Speckle:
     # This filter passes only the corner of the spectrum, where speckle that the pixels resolve has nothing.
     corner = np.array([1, -4, 6, -4, 1]) / 6
     noise = corner @ correlation[middle - 2 : middle + 3, middle - 2 : middle + 3] @ corner
-    return Speckle(2 * float(np.sqrt(halves[0] * halves[1])), float(np.square(core).sum()), float(noise))
+    return Speckle(
+        2 * float(np.sqrt(halves[0] * halves[1])), float(np.square(core).sum()), max(float(noise), 0)
+    )
 
 
 def _half_width(falling: NDArray[Any]) -> float:

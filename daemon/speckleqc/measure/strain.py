@@ -20,6 +20,12 @@ class Strain:
     yy: Cells
     xy: Cells
 
+    @property
+    def principal(self) -> Cells:
+        """The principal strain of the larger size: positive if stretched, negative if squeezed."""
+        mean = (self.xx + self.yy) / 2
+        return mean + np.copysign(np.hypot((self.xx - self.yy) / 2, self.xy), mean)
+
 
 def strain_of(vectors: Points, sigma: Cells, cell_px: int) -> Strain:
     """NaN in a cell with no untorn neighbour along x, or none along y."""

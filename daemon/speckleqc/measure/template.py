@@ -11,7 +11,6 @@ from speckleqc.measure.motion import Doubles, Motion, motion_in
 from speckleqc.measure.resample import BEFORE, SLOPE, TAPS, Floats, convolve, copy_patch
 
 EDGE_PX = 2  # nearer the image's edge than this, a pixel cannot be interpolated
-DARK_NOISE = 0.2  # noise variance grows with brightness, from this share of its value at the mean
 
 # Rows of Workspace.planes. T is the cell, J its match, and G the noise-weighted slope of T.
 SEEN, T, TX, TY, GX, GY, FINE, J, SPARE = range(9)
@@ -109,8 +108,11 @@ def shares_in_view(
 
 
 @inner
-def load_template(work: Workspace, reference: Floats, left: int, top: int) -> None:
-    """Fill the planes and sums that stay the same while the cell is fitted, over the pixels marked seen."""
+def load_template(work: Workspace, reference: Floats, left: int, top: int, shot_share: float) -> None:
+    """Fill the planes and sums that stay the same while the cell is fitted, over the pixels marked seen.
+
+    `shot_share` of the noise variance at the mean level is in proportion to brightness; the rest is fixed.
+    """
     planes, stride, count = work.planes, work.stride, work.side * work.stride
     patch = planes[SPARE]
     copy_patch(reference, left - BEFORE, top - BEFORE, work.side + TAPS, stride, patch)
@@ -125,7 +127,7 @@ def load_template(work: Workspace, reference: Floats, left: int, top: int) -> No
         fine[i] = np.float32(4) * cell[i] - seen[i] * around
     tx, ty, gx, gy = planes[TX], planes[TY], planes[GX], planes[GY]
     for i in range(count):
-        weight = seen[i] / (cell[i] + np.float32(1 + DARK_NOISE))
+        weight = seen[i] / (np.float32(1) + np.float32(shot_share) * cell[i])
         gx[i], gy[i] = weight * tx[i], weight * ty[i]
     block_sums(work, SEEN, SEEN, N)
     block_sums(work, SEEN, T, ST)

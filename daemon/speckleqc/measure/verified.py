@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from speckleqc.measure import grow
 from speckleqc.measure.contrast import local_contrast
 from speckleqc.measure.exposure import full_scale
 from speckleqc.measure.field import Field, Status
@@ -43,7 +42,7 @@ class _Search:
         self.reference, self.image, self.grid = reference, image, reference.grid
         self.white = full_scale(image)
         self.contrast = local_contrast(image, reference.filter, self.white)
-        self.matches = reference.matches_in(self.contrast.full, reference.lookalike, grow.SURE)
+        self.matches = reference.matches_in(self.contrast.full)
         self.overlap = np.full(self.grid.shape, np.nan)
 
     def causes(self) -> NDArray[np.uint8]:

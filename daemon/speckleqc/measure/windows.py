@@ -19,7 +19,7 @@ MIN_HEIGHT = 5.0  # standard deviations of the correlation plane
 DAMPING = 0.5
 UNWHITENED = 1e4  # whitening would hide the repeats of a periodic pattern
 TURNS = np.radians(np.arange(-10, 11, 2.5))
-_FAST_SIDES = sorted(odd << power for odd in (2, 3, 5) for power in range(4, 16))
+_FAST_SIDES = sorted(odd << power for odd in (2, 3, 5) for power in range(4, 20))
 
 
 class Box(NamedTuple):
@@ -29,10 +29,20 @@ class Box(NamedTuple):
     right: int
 
 
-def propose(reference: Floats, image: Floats, box: Box, reach_px: float, damping: float = DAMPING) -> Doubles:
+def propose(reference: Floats, image: Floats, box: Box, reach_px: float) -> Doubles:
     """Up to PEAKS rows of (dx, dy, height), the highest first. The images are at half resolution."""
-    window = _Window(image, box, reach_px)
-    return window.peaks(reference[box.top // 2 : box.bottom // 2, box.left // 2 : box.right // 2], damping)
+    return _Window(image, box, reach_px).peaks(_halved(reference, box), DAMPING)
+
+
+def repeats(reference: Floats, box: Box, reach_px: float) -> Doubles:
+    """Rows of (dx, dy, height) at which the box looks like the reference again, among them (0, 0)."""
+    peaks = _Window(reference, box, reach_px).peaks(_halved(reference, box), UNWHITENED, lowest=0.5)
+    # A pattern's many repeats raise the plane's deviation, so they stand out only beside the highest.
+    return peaks[peaks[:, 2] > min(MIN_HEIGHT + 1, 0.3 * peaks[:, 2].max(initial=0))]
+
+
+def _halved(half: Floats, box: Box) -> Floats:
+    return half[box.top // 2 : box.bottom // 2, box.left // 2 : box.right // 2]
 
 
 def propose_turned(reference: Floats, image: Floats, box: Box, reach_px: float) -> Doubles:
@@ -58,19 +68,19 @@ class _Window:
         self._reach = min(math.ceil(reach_px / 2) + 1, max(image.shape))
         # A large box may lose a fifth of its side at the full reach.
         longest = max(self.box_shape)
-        needed = max(longest + 2 * self._reach - 0.4 * longest, longest)
+        needed = max(0.6 * longest + 2 * self._reach + 2, longest)
         side = next(side for side in _FAST_SIDES if side >= needed)
         self._inset = (side - self.box_shape[0]) // 2, (side - self.box_shape[1]) // 2
         self._correlator = correlator((side, side))
         _paste(image, self._inset[0] - box.top // 2, self._inset[1] - box.left // 2, self._correlator.image)
         self._transformed = False
 
-    def peaks(self, template: Floats, damping: float) -> Doubles:
+    def peaks(self, template: Floats, damping: float, lowest: float = MIN_HEIGHT) -> Doubles:
         _paste(np.ascontiguousarray(template), *self._inset, self._correlator.reference)
         plane = self._correlator.correlate(damping, same_image=self._transformed)
         self._transformed = True
         peaks = np.zeros((PEAKS, 3))
-        return peaks[: _find_peaks(plane, self._reach, peaks)]
+        return peaks[: _find_peaks(plane, self._reach, lowest, peaks)]
 
 
 @kernel
@@ -90,41 +100,53 @@ def _paste(source: Floats, top: int, left: int, target: Floats) -> None:
 
 @inner
 def _vertex(before: float, peak: float, after: float) -> float:
-    before, after = max(before, 0.0), max(after, 0.0)
-    return (after - before) / (peak + max(before, after))
+    """How far the true peak lies from the highest sample: by a parabola if it is broad, by a sinc if sharp."""
+    if min(before, after) > 0 and peak > max(before, after):
+        return (after - before) / (2 * (2 * peak - before - after))
+    side = max(before, after, 0.0)
+    return math.copysign(side / (peak + side), after - before) if side <= peak else 0.0
 
 
 @inner
-def _is_summit(plane: Floats, y: int, x: int) -> bool:
+def _is_summit(plane: Floats, y: int, x: int, reach: int) -> bool:
+    """Points out of reach do not count, so a ridge has a summit where it leaves."""
     higher = 0
-    for down in range(-1, 2):
-        for across in range(-1, 2):
-            higher += plane[y + down, x + across] > plane[y, x]
+    for row in range(max(y - 1, -reach), min(y + 1, reach) + 1):
+        for column in range(max(x - 1, -reach), min(x + 1, reach) + 1):
+            higher += plane[row, column] > plane[y, x]
     return higher == 0
 
 
+@inner
+def _insert(peaks: Doubles, dx: float, dy: float, height: float) -> None:
+    place = len(peaks) - 1
+    while place and peaks[place - 1, 2] < height:
+        for term in range(3):
+            peaks[place, term] = peaks[place - 1, term]
+        place -= 1
+    peaks[place, 0], peaks[place, 1], peaks[place, 2] = dx, dy, height
+
+
 @kernel
-def _find_peaks(plane: Floats, reach: int, peaks: Doubles) -> int:
+def _find_peaks(plane: Floats, reach: int, min_height: float, peaks: Doubles) -> int:
     """Fill `peaks` in order of height, and return their count. Negative shifts index from the far end."""
     energy = np.float32(0)
     for row in range(plane.shape[0]):
         for column in range(plane.shape[1]):
             energy += plane[row, column] ** 2
     deviation = math.sqrt(energy / plane.size)
-    lowest, count = np.float32(MIN_HEIGHT * deviation), 0
+    lowest, count = np.float32(min_height * deviation), 0
     for y in range(-reach, reach + 1):
         line, above = plane[y], 0
         for i in range(line.size):
             above += line[i] > lowest
-        for x in range(-reach, reach + 1 if above else -reach):
-            if line[x] > lowest and _is_summit(plane, y, x) and line[x] / deviation > peaks[-1, 2]:
-                place = min(count, len(peaks) - 1)
-                while place and peaks[place - 1, 2] < line[x] / deviation:
-                    for term in range(3):
-                        peaks[place, term] = peaks[place - 1, term]
-                    place -= 1
-                peaks[place, 0] = 2 * (x + _vertex(line[x - 1], line[x], line[x + 1]))
-                peaks[place, 1] = 2 * (y + _vertex(plane[y - 1, x], line[x], plane[y + 1, x]))
-                peaks[place, 2] = line[x] / deviation
+        if not above:
+            continue
+        for x in range(-reach, reach + 1):
+            if line[x] > lowest and _is_summit(plane, y, x, reach):
+                dx = 2 * (x + _vertex(line[x - 1], line[x], line[x + 1]))
+                dy = 2 * (y + _vertex(plane[y - 1, x], line[x], plane[y + 1, x]))
+                _insert(peaks, dx, dy, line[x] / deviation)
                 count = min(count + 1, len(peaks))
+                lowest = max(lowest, np.float32(peaks[-1, 2] * deviation))
     return count
