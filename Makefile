@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test lint
+.PHONY: systemd-trial demo test lint
 
 # At a terminal the demo runs until Ctrl-C.
 demo: .venv/with-demo
