@@ -37,3 +37,7 @@ soak: .venv/with-test
 
 plc-trial: .venv/with-test
 	PLC_PARTS=1000 $(BIN)/pytest -s tests/station/test_modbus.py
+
+# Outside CI: needs QEMU. The script names the packages.
+systemd-trial:
+	$(AS_ROOT) tools/systemd_trial/run.sh
