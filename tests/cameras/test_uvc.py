@@ -50,7 +50,7 @@ def test_a_device_without_focus_controls_works(microscope, connect):
     microscope.set(lacks=["AUTOFOCUS", "FOCUS"])
     camera = connect(microscope)
     assert shows(camera.grab(), 0)
-    assert "no control to lock its focus" in camera.opened.description
+    assert "no control to lock its focus" in camera.opened.doubt
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ class Opened:
 
     description: str  # the model, and the values read back from it
     settings: LiveSettings  # with what was left open filled in, so that a reopen gives the same picture
+    doubt: str = ""  # what is amiss, though it captures
 
 
 class Driver(Protocol):

@@ -139,7 +139,7 @@ class LiveCamera:
         if self.opened:
             self._health.count(f"{self._role}_reopens")
         self.opened, self._settings = reply.value, reply.value.settings
-        log.info("The %s camera is open: %s", self._role, reply.value.description)
+        log.info("The %s camera is open: %s. %s", self._role, reply.value.description, reply.value.doubt)
         with self._in_call:  # so that a fault in the first capture cannot come before its alarm is cleared
             self._wake.clear()
             self._fault, self._bad_frames = "", 0

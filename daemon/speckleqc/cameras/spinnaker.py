@@ -6,11 +6,13 @@ the process if it is released while anything still refers to a camera.
 
 import gc
 import math
+import os
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from speckleqc.cameras import spinnaker_setup as setup
@@ -25,6 +27,9 @@ from speckleqc.settings.cameras import SpinnakerSettings
 TIMED_OUT = -1011
 IN_USE = (-1004, -1005, -1022)
 USB_CURE = "Use a USB 3 port and cable without a hub, and run speckleqc doctor."
+SDK_CURE = "Install the Spinnaker SDK, then pass its spinnaker_python wheel to deploy/install.sh --pyspin."
+NO_SDK = f"PySpin, the camera's SDK, is not installed. {SDK_CURE}"
+PRODUCER = Path("/opt/spinnaker/lib/spinnaker-gentl/Spinnaker_GenTL.cti")
 FIRST_FRAME_TRIES = 3
 
 
@@ -36,15 +41,18 @@ class Frame:
 
 
 def import_sdk() -> Any:
-    cure = "Install the Spinnaker SDK, then pass its spinnaker_python wheel to deploy/install.sh --pyspin."
+    if (
+        PRODUCER.is_file()
+    ):  # the vendor sets this in the shell's profile, which neither systemd nor sudo reads
+        os.environ.setdefault("SPINNAKER_GENTL64_CTI", str(PRODUCER))
     try:
         import PySpin
     except ImportError as error:
         if error.name == "PySpin":
-            raise CameraError(f"PySpin, the camera's SDK, is not installed. {cure}") from None
+            raise CameraError(NO_SDK) from None
         raise CameraError(
             f"PySpin cannot be loaded ({error}). Its wheel must match the SDK's version and Python's, "
-            f"with numpy 1 on Python 3.10 and numpy 2 on 3.12. {cure}"
+            f"with numpy 1 on Python 3.10 and numpy 2 on 3.12. {SDK_CURE}"
         ) from None
     return PySpin
 

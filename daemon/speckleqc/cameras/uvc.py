@@ -68,8 +68,8 @@ class UvcDriver:
         unlocked = [name for name in LOCKS if not self._lock(name)]
         held = {key: value for key in CONTROLS if (value := self._hold(key)) is not None}
         facts = [f"{path.name}, {size_text(self.grab())}", *(f"{key} {held[key]}" for key in held)]
-        facts += [f"no control to lock its {name}" for name in unlocked]
-        return Opened(", ".join(facts), self._settings.model_copy(update=held))
+        doubt = f"It has no control to lock its {' or '.join(unlocked)}. Check that it stays as you set it."
+        return Opened(", ".join(facts), self._settings.model_copy(update=held), doubt if unlocked else "")
 
     def grab(self) -> Image:
         if not self._is_file:
@@ -139,7 +139,7 @@ class UvcDriver:
         if wanted is None:
             steps = round(self._capture.get(control))
             return steps * unit if steps >= 0 and self._capture.set(control, steps) else None
-        steps = round(wanted / unit)
+        steps = round(float(wanted) / unit)
         if not self._capture.set(control, steps) or self._capture.get(control) != steps:
             raise CameraError(
                 f"The microscope does not take {key} {wanted:g}. Choose a value that "
