@@ -37,12 +37,39 @@ def shared_arguments(parser: argparse.ArgumentParser, *, trials: int, minutes: f
 
 
 def overlap_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--images", type=Path, metavar="FOLDER", help="a site's speckle images, to shift regions of")
+    add("--scenes", type=at_least(20), default=1500, help="to learn from and test on (default: %(default)s)")
+    add(
+        "--network",
+        choices=("context", "paper"),
+        default="context",
+        help="with a coarse search around each cell (the default), or the paper's pair of cells",
+    )
     shared_arguments(parser, trials=0, minutes=9)
 
 
 def roughness_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--labels", type=Path, required=True, metavar="FILE", help="CSV or XLSX")
-    shared_arguments(parser, trials=12, minutes=9)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument(
+        "--labels", type=Path, metavar="FILE", help="CSV or XLSX with columns file, specimen, and ra_um or class"
+    )
+    source.add_argument("--simulate", type=at_least(10), metavar="N", help="train on N simulated surfaces")
+    shared_arguments(parser, trials=3, minutes=9)
+    add = parser.add_argument
+    add(
+        "--boundaries",
+        type=at_least(0.001, float),
+        nargs="+",
+        metavar="UM",
+        help="the highest Ra of each class but the last (default: 1.6 6.3)",
+    )
+    add("--folds", type=at_least(2), default=5, help="of the cross-validation (default: %(default)s)")
+    add("--repeats", type=at_least(1), default=1, help="of the cross-validation (default: %(default)s)")
+    add("--paper-recipe", action="store_true", help="also score the paper's own network on those folds (slow)")
+    add("--magnification", default="not stated", metavar="TEXT", help="for the manifest and the card")
+    add("--lighting", default="not stated", metavar="TEXT", help="for the manifest and the card")
+    add("--credit", default="Source and licence not stated.", metavar="TEXT", help="the data's source and licence")
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
