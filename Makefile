@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: systemd-trial demo test lint
+.PHONY: systemd-trial demo test lint bench
 
 # At a terminal the demo runs until Ctrl-C.
 demo: .venv/with-demo
@@ -17,6 +17,9 @@ lint: .venv/with-demo .venv/with-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: .venv/with-demo
+	@$(BIN)/python tools/bench.py $(SECTIONS)
+
 .venv/with-%: setup.cfg | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@
@@ -26,7 +29,7 @@ $(BIN)/pip:
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(AS_ROOT) sh -c 'apt-get update && apt-get install -y python3-venv'
 	$(PYTHON) -m venv .venv
 
-.PHONY: campaign soak plc-trial
+.PHONY: campaign soak plc-trial bench
 
 # As root, the campaign also mounts a small disk and fills it.
 campaign: .venv/with-test
@@ -41,3 +44,11 @@ plc-trial: .venv/with-test
 # Outside CI: needs QEMU. The script names the packages.
 systemd-trial:
 	$(AS_ROOT) tools/systemd_trial/run.sh
+
+.PHONY: schemas bench
+schemas: .venv/with-test
+	$(BIN)/python -m speckleqc.publish.contract
+
+# Other people's programs that the MQTT side is tried against, such as .venv/npm/node_modules/sparkplug-payload.
+.venv/npm/node_modules/%: | $(BIN)/pip
+	npm install --silent --prefix .venv/npm $*$(if $(filter node-red,$*),@4)

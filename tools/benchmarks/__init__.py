@@ -1,0 +1,1 @@
+"""The sections of tools/bench.py, and what they share."""

@@ -1,0 +1,52 @@
+"""What the overlap CNN buys: both methods with it, with each fixed overlap, and without."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from benchmarks.report import table, timed
+from benchmarks.scenes import PAPER_FIRST, PAPER_SECOND, SCENES, paper_case, sliding_patches
+from benchmarks.score import score
+from speckleqc import Tracker
+from speckleqc.inference.overlap import OverlapModel
+from speckleqc.measure.overlap import OVERLAPS
+from speckleqc.synth.scenes import Scene
+
+Choice = float | Literal["none"] | None
+
+
+def report(seed: int) -> Iterator[str]:
+    scenes = {
+        "Paper's first case": paper_case(seed, PAPER_FIRST),
+        "Paper's second case": paper_case(seed, PAPER_SECOND),
+        "36 small patches": sliding_patches(seed, 6, (55, 100), whole_px=True),
+        "Unrelated frames": SCENES["Unrelated frames"](seed),
+    }
+    choices: dict[str, Choice] = {"CNN": None} | {f"{each:g}": each for each in OVERLAPS.tolist()}
+    without: dict[str, Choice] = {"no own windows": "none"}
+    rows = [
+        [f"`{method}`", label, *(_entry(scene, method, overlap) for scene in scenes.values())]
+        for method, offered in (("verified", choices | without), ("paper", choices))
+        for label, overlap in offered.items()
+    ]
+    owed = (f"{name} ({scene.truth().measurable.sum()} owed)" for name, scene in scenes.items())
+    yield "### What the CNN buys"
+    yield "Each entry is right cells, wrong vectors, and milliseconds."
+    yield table(["Method", "Overlap", *owed], rows)
+
+    model, scene = OverlapModel.load(), scenes["Unrelated frames"]
+    order = np.random.default_rng(seed).permutation(900).reshape(30, 30)
+    counts = (1, 10, 100, 900)
+    times = (timed(partial(model.choose, scene.reference, scene.image, 50, order < n))[1] for n in counts)
+    yield table(
+        ["Scattered cells asked for", *map(str, counts)], [["ms to choose", *(f"{ms:.1f}" for ms in times)]]
+    )
+
+
+def _entry(scene: Scene, method: str, overlap: Choice) -> str:
+    tracker = Tracker(scene.reference, method=method, overlap=overlap)
+    field, ms = timed(partial(tracker.measure, scene.image), seconds=0.5)
+    result = score(scene, field.dx, field.dy)
+    return f"{result.right.sum()}, {result.wrong}, {ms:.0f} ms"
