@@ -52,7 +52,10 @@ def overlap_arguments(parser: argparse.ArgumentParser) -> None:
 def roughness_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument(
-        "--labels", type=Path, metavar="FILE", help="CSV or XLSX with columns file, specimen, and ra_um or class"
+        "--labels",
+        type=Path,
+        metavar="FILE",
+        help="CSV or XLSX with columns file, specimen, and ra_um or class",
     )
     source.add_argument("--simulate", type=at_least(10), metavar="N", help="train on N simulated surfaces")
     shared_arguments(parser, trials=3, minutes=9)
@@ -66,10 +69,17 @@ def roughness_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--folds", type=at_least(2), default=5, help="of the cross-validation (default: %(default)s)")
     add("--repeats", type=at_least(1), default=1, help="of the cross-validation (default: %(default)s)")
-    add("--paper-recipe", action="store_true", help="also score the paper's own network on those folds (slow)")
+    add(
+        "--paper-recipe", action="store_true", help="also score the paper's own network on those folds (slow)"
+    )
     add("--magnification", default="not stated", metavar="TEXT", help="for the manifest and the card")
     add("--lighting", default="not stated", metavar="TEXT", help="for the manifest and the card")
-    add("--credit", default="Source and licence not stated.", metavar="TEXT", help="the data's source and licence")
+    add(
+        "--credit",
+        default="Source and licence not stated.",
+        metavar="TEXT",
+        help="the data's source and licence",
+    )
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:

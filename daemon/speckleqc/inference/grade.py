@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 
 from speckleqc.errors import InputError
 from speckleqc.inference.bundle import SHIPPED, Bundle, Manifest, read_bundle
+from speckleqc.settings.section import Section
 
 SIMULATED_BUNDLE = SHIPPED / "roughness-simulated"
 
@@ -28,6 +29,25 @@ class Grade:
     refusal: Refusal | None = None
 
 
+class Affine(Section):
+    """The map `values @ matrix + bias`."""
+
+    matrix: list[list[float]]
+    bias: list[float]
+
+
+class Screen(Section):
+    """What the training images looked like. An image that looks otherwise is refused."""
+
+    min_mean: float  # grey levels
+    max_mean: float
+    max_clipped: float  # share of pixels
+    whitening: Affine  # band energies to uncorrelated ones, whose length is the distance from the usual
+    max_distance: float
+    faults: Affine  # band statistics to the log odds of each fault against none
+    max_fault_odds: float
+
+
 class RoughnessManifest(Manifest):
     kind: ClassVar[str] = "roughness"
 
@@ -38,6 +58,8 @@ class RoughnessManifest(Manifest):
     classes: int
     boundaries_um: tuple[float, ...] | None  # the highest Ra of each class but the last
     ra_range_um: tuple[float, float] | None  # what the int8 output can represent; None for classes alone
+    error_scale: float  # of the logistic error of the output, which is log Ra or a class on a smooth scale
+    screen: Screen
 
     def check_limit(self, key: str, ra_um: float) -> None:
         """Raise InputError unless the model can tell Ra on one side of this limit from Ra on the other."""

@@ -1,0 +1,189 @@
+"""The roughness model as a task for the training path, judged by nested cross-validation."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import joblib
+import numpy as np
+import optuna
+
+from speckleqc.inference.bundle import Bundle
+from speckleqc.inference.grade import RoughnessManifest
+from speckleqc.inference.roughness import COVERAGE, HALF_WIDTH, RoughnessModel, class_edges, network_inputs
+from speckleqc.inference.runner import Runner
+from speckleqc.inference.screen import refusal
+from speckleqc.measure.texture import PREPROCESSING
+from training.roughness_bands import Teacher, distil, whitening
+from training.roughness_baselines import baselines
+from training.roughness_card import REPEAT_SHOTS, card, figure
+from training.roughness_data import Samples, load
+from training.roughness_scores import Evaluation, HeldOut
+from training.roughness_screen import fit_screen, weighted_quantile
+from training.splits import grouped_folds
+from training.task import Array, Fitted, Outcome, Params, Report, Rows, Split
+
+if TYPE_CHECKING:
+    from training.roughness_network import Learner
+
+IMAGE_SHARES = (0.2, 0.35, 0.5, 0.65)  # of the answer; the band branch gives the rest
+HEADROOM = 0.5  # of the output's range past the smoothest and the roughest label
+
+
+def task(options: argparse.Namespace) -> "RoughnessTask":
+    samples = load(options)
+    if not samples.named_specimens:
+        print(REPEAT_SHOTS, file=sys.stderr)
+    return RoughnessTask(samples, options)
+
+
+class RoughnessTask:
+    search_folds = 3
+
+    def __init__(self, samples: Samples, options: argparse.Namespace) -> None:
+        self._samples, self._options = samples, options
+        self._energies = np.array([texture.energies for texture in samples.textures])
+        self._inputs = network_inputs(samples.textures, whitening(self._energies, 1))
+        self._pull = np.sqrt(samples.weights)  # a repeat shot tells something new, but less than a specimen
+        self._branch_answers: dict[str, Array] = {}
+        self.groups, self.strata = samples.specimens, samples.classes
+        self.defaults: Params = {"learning_rate": 0.008, "weight_decay": 0.0003, "dropout": 0.1}
+        settings = {
+            key: value for key, value in vars(options).items() if key not in ("out", "labels", "minutes")
+        }
+        self.fingerprint: str = joblib.hash((self._energies, samples.levels, self.groups, settings))
+
+    def splits(self) -> list[Split]:
+        """Folds that are only there to be scored, and then all the images, for the model that ships."""
+        rows, options = np.arange(len(self.groups)), self._options
+        repeats = [
+            grouped_folds(rows, self.groups, self.strata, options.folds, options.seed + repeat)
+            for repeat in range(options.repeats)
+        ]
+        return [*(fold for folds in repeats for fold in folds), Split(rows, rows[:0])]
+
+    def suggest(self, trial: optuna.Trial) -> Params:
+        return {
+            "learning_rate": trial.suggest_float("learning_rate", 0.003, 0.02, log=True),
+            "weight_decay": trial.suggest_float("weight_decay", 3e-5, 1e-2, log=True),
+            "dropout": trial.suggest_float("dropout", 0, 0.3),
+        }
+
+    def score(self, params: Params, fold: Split) -> float:
+        errors = self._answers(params, fold).mean(axis=1) - self._samples.levels[fold.test]
+        return -float(np.average(np.abs(errors), weights=self._pull[fold.test]))
+
+    def fit(self, params: Params, rows: Rows) -> Fitted:
+        """The blend, the interval and the screen all come from held-out folds of `rows`."""
+        samples, seed = self._samples, self._options.seed
+        folds = grouped_folds(rows, self.groups, self.strata, self.search_folds, seed)
+        tested = np.concatenate([fold.test for fold in folds])
+        answers = np.concatenate([self._answers(params, fold) for fold in folds])
+        errors = {
+            share: np.abs(answers @ (share, 1 - share) - samples.levels[tested]) for share in IMAGE_SHARES
+        }
+        share = min(errors, key=lambda share: errors[share] @ self._pull[tested])
+        screen = fit_screen(samples.textures, samples.faults, samples.weights, rows, folds)
+
+        levels = samples.levels[rows]
+        student = distil(self._train_branches(params, rows), self._energies[rows], screen.whitening, seed)
+        network = self._learner.export(student, share, (levels.min() - HEADROOM, levels.max() + HEADROOM))
+        calibration = {
+            "hyperparameters": {**params, "image_share": share},
+            "error_scale": self._error_scale(errors[share], answers @ (share, 1 - share), tested),
+            "screen": screen,
+        }
+        return Fitted(
+            network, network_inputs([samples.textures[row] for row in rows], screen.whitening), calibration
+        )
+
+    def evaluate(self, fitted: Fitted, model: bytes, split: Split) -> Evaluation:
+        """Grade the test rows through the daemon's own code."""
+        samples = self._samples
+        manifest = self._manifest(model, fitted.extra)
+        grader = RoughnessModel(Bundle(manifest, model, checksum=""))
+        readings = {
+            name: [
+                (grader.read(textures[row]), refusal(manifest.screen, textures[row])) for row in split.test
+            ]
+            for name, textures in {"": samples.textures, **samples.mishaps}.items()
+        }
+        float_levels = [
+            _float_level(fitted.network, network_inputs([samples.textures[row]], manifest.screen.whitening))
+            for row in split.test
+        ]
+        edges = class_edges(manifest.classes, manifest.boundaries_um)
+        others = baselines(samples, split, self._options) if len(split.test) else {}
+        float_ra_um = None if samples.ra_um is None else np.exp(float_levels)
+        others["This model before int8"] = (1 + np.searchsorted(edges, float_levels), float_ra_um)
+        return Evaluation(manifest, readings.pop(""), readings, others)
+
+    def report(self, outcomes: Sequence[Outcome]) -> Report:
+        held_out = HeldOut(self._samples, outcomes[:-1])
+        manifest = outcomes[-1].evaluation.manifest.model_copy(update={"scores": held_out.scores()})
+        return Report(manifest, card(manifest, held_out, self._options), figure(held_out))
+
+    @cached_property
+    def _learner(self) -> "Learner":
+        from training.roughness_network import (
+            Learner,
+        )  # TensorFlow is slow to load, so bad labels do not wait
+
+        return Learner(self._inputs, self._options.seed)
+
+    def _train_branches(self, params: Params, rows: Rows) -> Teacher:
+        levels, pull = self._samples.levels[rows], self._pull[rows]
+        self._learner.fit(self._inputs_of(rows), levels, pull, params)
+        return Teacher(self._energies[rows], levels, pull)
+
+    def _answers(self, params: Params, fold: Split) -> Array:
+        """(test rows, 2): what the image branch and the band branch answer. Kept from the search for `fit`."""
+        key = joblib.hash((params, fold))
+        if key not in self._branch_answers:
+            bands = self._train_branches(params, fold.train).predict(self._energies[fold.test])
+            image = self._learner.predict(self._inputs_of(fold.test))
+            self._branch_answers[key] = np.column_stack([image, bands])
+        return self._branch_answers[key]
+
+    def _inputs_of(self, rows: Rows) -> dict[str, Array]:
+        return {name: values[rows] for name, values in self._inputs.items()}
+
+    def _error_scale(self, errors: Array, answers: Array, rows: Rows) -> float:
+        samples = self._samples
+        if samples.ra_um is not None:
+            return max(weighted_quantile(errors, samples.weights[rows], COVERAGE) / HALF_WIDTH, 0.01)
+        # A class says only which edges the level lies between, so take the scale that makes that likeliest.
+        scales = np.geomspace(0.03, 1, 40)[:, None]
+        edges = np.array([-np.inf, *class_edges(samples.class_count, None), np.inf])
+        lower, upper = (
+            np.tanh((edges[samples.classes[rows] + side] - answers) / (2 * scales)) for side in (-1, 0)
+        )
+        return float(scales[np.argmax(np.log(upper - lower + 1e-6) @ samples.weights[rows]), 0])
+
+    def _manifest(self, model: bytes, calibration: dict[str, Any]) -> RoughnessManifest:
+        samples, options = self._samples, self._options
+        source = (
+            "Simulated surfaces, with the simulator's Ra as truth." if options.simulate else options.credit
+        )
+        return RoughnessManifest(
+            name=options.name,
+            data=f"{len(self.groups)} images of {self.groups.max() + 1} specimens. {source}",
+            simulated=bool(options.simulate),
+            seed=options.seed,
+            preprocessing=PREPROCESSING,
+            scores={},
+            height_px=samples.shape[0],
+            width_px=samples.shape[1],
+            magnification=options.magnification,
+            lighting=options.lighting,
+            classes=samples.class_count,
+            boundaries_um=samples.boundaries_um,
+            ra_range_um=None if samples.ra_um is None else np.exp(Runner(model).output_range).tolist(),
+            **calibration,
+        )
+
+
+def _float_level(network: Any, inputs: dict[str, Array]) -> float:
+    return float(network.predict_on_batch([inputs[tensor.name] for tensor in network.inputs])[0, 0])

@@ -1,0 +1,61 @@
+"""The branch that reads band energies.
+
+On a hundred specimens support-vector regression beats a network trained on the labels, but its large
+cancelling terms do not survive int8. So it teaches one dense layer, which does.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPRegressor
+from sklearn.svm import SVR
+
+from speckleqc.inference.grade import Affine
+from speckleqc.inference.screen import apply
+from training.task import Array
+
+Student = Any  # a fitted MLPRegressor with one tanh layer
+
+STUDENT_UNITS = 48
+LESSONS = 3000
+
+
+def whitening(values: Array, power: float) -> Affine:
+    """Decorrelate the columns, from not at all (0) to fully (1), and scale them to unit variance on average."""
+    deviations = values.std(axis=0) + 1e-3
+    standard = (values - values.mean(axis=0)) / deviations
+    variances, directions = np.linalg.eigh(standard.T @ standard / len(values))
+    matrix = directions / (np.sqrt(variances.clip(0)) + 0.1) ** power  # the floor holds noise down
+    matrix /= np.sqrt((standard @ matrix).var(axis=0).mean() + 1e-9) * deviations[:, None]
+    matrix = matrix.round(4)
+    return Affine(matrix=matrix.tolist(), bias=(-values.mean(axis=0) @ matrix).round(4).tolist())
+
+
+class Teacher:
+    """The mean of two regressions: on the energies as they are, and on half-whitened ones."""
+
+    def __init__(self, energies: Array, levels: Array, weights: Array) -> None:
+        self._members = []
+        for power, penalty in ((0, 10), (0.5, 3)):
+            scaling = whitening(energies, power)
+            machine = SVR(C=penalty, gamma=0.2 / energies.shape[1], epsilon=0.05)
+            self._members.append((scaling, machine.fit(apply(scaling, energies), levels, weights)))
+
+    def predict(self, energies: Array) -> Array:
+        answers = [machine.predict(apply(scaling, energies)) for scaling, machine in self._members]
+        return np.asarray(np.mean(answers, axis=0))
+
+
+def distil(teacher: Teacher, energies: Array, scaling: Affine, seed: int) -> Student:
+    """Imitate `teacher` around the training images, from energies mapped by `scaling`."""
+    rng = np.random.default_rng(seed)
+    near, one, other = energies[rng.integers(len(energies), size=(3, LESSONS))]
+    lessons = near + rng.normal(0, 0.3, (LESSONS, 1)) * (one - other) + rng.normal(0, 0.01, near.shape)
+    student = MLPRegressor(
+        hidden_layer_sizes=[STUDENT_UNITS], activation="tanh", solver="lbfgs", alpha=0.05, random_state=seed
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # it is close enough long before it converges
+        return student.fit(apply(scaling, lessons), teacher.predict(lessons))

@@ -1,0 +1,102 @@
+"""Reads the rows under a header from a CSV or XLSX file, as people keep them."""
+
+import csv
+import io
+import re
+import unicodedata
+import warnings
+import zipfile
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+import openpyxl
+from openpyxl.utils.exceptions import InvalidFileException
+
+from speckleqc.errors import InputError
+
+MAX_BYTES = 20_000_000
+MAX_ROWS = 5000
+MAX_COLUMNS = 200
+ENCODINGS = ["utf_8", "utf_16", "cp949", "cp1252"]
+
+Grid = list[list[str]]
+
+
+def read_table(path: Path, headings: Mapping[str, str], hint: str) -> dict[int, dict[str, str]]:
+    """Rows by line number, each with the columns of `headings` that the file has.
+
+    `headings` gives a pattern for each column's heading, less its case, spaces and punctuation.
+    The header is the first row with the first of those columns and another; `hint` describes it.
+    """
+    for grid in _grids(path):
+        for number, cells in enumerate(grid, 1):
+            bare = [re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", cell)).casefold() for cell in cells]
+            found = [
+                (name, column)
+                for name, pattern in headings.items()
+                for column, heading in enumerate(bare)
+                if re.fullmatch(pattern, heading)
+            ]
+            columns = dict(found)
+            if next(iter(headings)) in columns and len(columns) > 1:
+                if twice := [name for name, column in found if columns[name] != column]:
+                    raise InputError(f"{path}, line {number}: two columns could be {twice[0]}. Keep one.")
+                return _rows(path, grid, number, columns)
+    raise InputError(f"{path} has no header row. {hint}")
+
+
+def _rows(path: Path, grid: Grid, header_line: int, columns: dict[str, int]) -> dict[int, dict[str, str]]:
+    header = grid[header_line - 1]
+    width = max(column for column, cell in enumerate(header) if cell) + 1
+    rows = {}
+    for number, cells in enumerate(grid[header_line:], header_line + 1):
+        if any(cells[width:]):
+            raise InputError(
+                f"{path}, line {number} has more cells than the header. "
+                "Give every column a heading, and quote a decimal comma where commas separate cells."
+            )
+        if any(cells) and cells != header:
+            padded = cells + [""] * width
+            rows[number] = {name: padded[column] for name, column in columns.items()}
+    return rows
+
+
+def _grids(path: Path) -> Iterator[Grid]:
+    """Each way to read the file: the sheets of a workbook, or text under each separator."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Give a table of labels.")
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    try:
+        for table in _sheets(data) if path.suffix.lower() in (".xlsx", ".xlsm") else _separated(data):
+            grid = [[_text(cell) for cell in row] for row in islice(table, 2 * MAX_ROWS)]
+            if any(map(any, grid[MAX_ROWS:])):
+                raise InputError(f"{path} has over {MAX_ROWS} rows. Train on a sample of them.")
+            yield grid
+    except (csv.Error, zipfile.BadZipFile, InvalidFileException, KeyError, SyntaxError, UnicodeError):
+        raise InputError(f"{path} is damaged, or not a table. Save it as XLSX or as CSV in UTF-8.") from None
+
+
+def _sheets(data: bytes) -> Iterator[Iterator[tuple[object, ...]]]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of styles and extensions, which do not matter here
+        workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+    for sheet in workbook.worksheets:
+        sheet.reset_dimensions()  # some programs write them wrongly, which would hide rows
+        yield sheet.iter_rows(max_col=MAX_COLUMNS, values_only=True)
+
+
+def _separated(data: bytes) -> Iterator[Iterator[list[str]]]:
+    text = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS).best()
+    if text is None:
+        raise UnicodeError
+    for separator in ",;\t|":
+        yield csv.reader(io.StringIO(str(text), newline=""), delimiter=separator, skipinitialspace=True)
+
+
+def _text(cell: object) -> str:
+    return "" if cell is None else unicodedata.normalize("NFC", str(cell)).strip()
