@@ -3,13 +3,11 @@
 from dataclasses import replace
 from functools import cache
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-import speckleqc.models
 from speckleqc.errors import InputError
 from speckleqc.images import MAX_PIXELS, Image, size_text
 from speckleqc.inference.overlap import OverlapModel
@@ -20,6 +18,7 @@ from speckleqc.measure.verified import ChooseOverlaps, measure_verified
 
 METHODS = ("verified", "paper")
 MIN_CELL_PX = 16
+MAX_REACH_PX = 1000
 MAX_OVERLAP = 10
 
 
@@ -117,8 +116,8 @@ def _check_settings(reference: Image, cell_px: Any, method: Any, reach_px: Any) 
         )
     if method not in METHODS:
         raise InputError(f"There is no method {method!r}. Use {' or '.join(METHODS)}.")
-    if not isinstance(reach_px, Real) or not 1 <= float(reach_px) < np.inf:
-        raise InputError(f"The reach is {reach_px!r}. Give a number of pixels, 1 or more.")
+    if not isinstance(reach_px, Real) or not 1 <= float(reach_px) <= MAX_REACH_PX:
+        raise InputError(f"The reach is {reach_px!r}. Give a number of pixels from 1 to {MAX_REACH_PX}.")
 
 
 def _checked_mask(mask: Any, reference: Image) -> NDArray[np.bool_] | None:
@@ -130,8 +129,6 @@ def _checked_mask(mask: Any, reference: Image) -> NDArray[np.bool_] | None:
 
 
 def _chooser(overlap: Any) -> ChooseOverlaps | None:
-    if overlap is None and not (Path(speckleqc.models.__file__).parent / "overlap").is_dir():
-        overlap = 5.5
     if overlap is None:
         return lambda *cells_of_pair: _shipped_model().choose(*cells_of_pair)
     if isinstance(overlap, OverlapModel):

@@ -32,7 +32,7 @@ def choose_filter(speckle: Speckle) -> Filter:
     smoothing_px = 0.0
     if noise * diameter_px**2 > 0.2:  # in proportion to the noise's share of the slopes
         smoothing_px = (0.2 + 1.5 * noise**0.5) * max(1, diameter_px / 5)
-    return Filter(max(41, round(4 * diameter_px)) | 1, smoothing_px, 0.85 if noise < 0.1 else 0.0)
+    return Filter(max(41, round(7 * diameter_px)) | 1, smoothing_px, 0.85 if noise < 0.1 else 0.0)
 
 
 def local_contrast(image: NDArray[Any], how: Filter, full_scale: int) -> Contrast:

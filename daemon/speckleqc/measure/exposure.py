@@ -7,14 +7,13 @@ from numpy.typing import NDArray
 
 from speckleqc.measure.field import Status
 from speckleqc.measure.jit import inner, kernel
+from speckleqc.measure.motion import Doubles
+from speckleqc.measure.resample import Floats
 
 FLAT = 0.007  # deviation, as a share of full scale, below which a patch shows only noise
 DARK, BRIGHT = 0.1, 0.95  # of full scale
 BLOCKS = 6  # along a cell's side; a patch is two blocks square
-MAX_BLANK = 1 / 3  # of a cell's blocks
-
-_VALID, _DARK, _SATURATED = int(Status.VALID), int(Status.DARK), int(Status.SATURATED)
-_NO_TEXTURE = int(Status.NO_TEXTURE)
+PARTLY_BLANK, MOSTLY_BLANK = 1 / 3, 0.6  # of a cell's pixels
 
 
 def full_scale(image: NDArray[Any]) -> int:
@@ -26,19 +25,21 @@ def full_scale(image: NDArray[Any]) -> int:
     return (1 << min(max(bits.bit_length(), 10 + unused_below), 16)) - 1
 
 
-def exposure_status(
+def blank_parts(
     image: NDArray[Any], mask: NDArray[np.bool_], corners: NDArray[np.int64], side: int, white: int
-) -> NDArray[np.uint8]:
-    """A Status for the square at each (top, left): VALID if enough of its unmasked part has texture."""
-    status = np.empty(len(corners), np.uint8)
-    pixels = np.require(image, np.uint16, "CW")
-    _survey(pixels, mask, corners, white, np.empty((4, BLOCKS, BLOCKS)), np.empty((3, side), "f"), status)
-    return status
+) -> tuple[Doubles, NDArray[np.uint8]]:
+    """For the square at each (top, left): the share of its unmasked pixels that is blank, and why, as a Status."""
+    found = np.empty((len(corners), 2))
+    scratch = np.empty((4, BLOCKS, BLOCKS)), np.empty((3, side), np.float32)
+    _survey(np.require(image, np.uint16, "CW"), mask, corners, FLAT * white, *scratch, found)
+    share, level = found[:, 0], found[:, 1] / white
+    cause = np.select([level < DARK, level > BRIGHT], [Status.DARK, Status.SATURATED], Status.NO_TEXTURE)
+    return share, cause.astype(np.uint8)
 
 
 @inner
 def _sum_blocks(
-    cell: NDArray[np.uint16], mask: NDArray[np.bool_], top: int, left: int, columns: Any, sums: Any
+    image: NDArray[np.uint16], mask: NDArray[np.bool_], top: int, left: int, columns: Floats, sums: Doubles
 ) -> None:
     """Each block's count of unmasked pixels, their sum and their sum of squares."""
     side = columns.shape[1]
@@ -47,7 +48,7 @@ def _sum_blocks(
         for i in range(side):
             counts[i] = levels[i] = squares[i] = 0
         for row in range(top + band * side // BLOCKS, top + (band + 1) * side // BLOCKS):
-            line, wanted = cell[row, left:], mask[row, left:]
+            line, wanted = image[row, left:], mask[row, left:]
             for i in range(side):
                 level = np.float32(line[i]) * np.float32(wanted[i])
                 counts[i] += np.float32(wanted[i])
@@ -61,14 +62,15 @@ def _sum_blocks(
 
 
 @inner
-def _patch_sum(sums: Any, row: int, column: int) -> float:
+def _patch_sum(sums: Doubles, row: int, column: int) -> float:
     return float(
         sums[row, column] + sums[row, column + 1] + sums[row + 1, column] + sums[row + 1, column + 1]
     )
 
 
 @inner
-def _judge(sums: Any, white: int) -> int:
+def _blank_part(sums: Doubles, flat: float) -> tuple[float, float]:
+    """The share of the pixels that lie in a flat patch, and their mean level."""
     blank = sums[3]
     for row in range(BLOCKS):
         for column in range(BLOCKS):
@@ -77,7 +79,7 @@ def _judge(sums: Any, white: int) -> int:
         for column in range(BLOCKS - 1):
             count = _patch_sum(sums[0], row, column)
             mean = _patch_sum(sums[1], row, column) / count
-            if _patch_sum(sums[2], row, column) / count - mean * mean < (FLAT * white) ** 2:
+            if _patch_sum(sums[2], row, column) / count - mean * mean < flat * flat:
                 blank[row, column] = blank[row, column + 1] = 1
                 blank[row + 1, column] = blank[row + 1, column + 1] = 1
     pixels = blank_pixels = blank_level = 0.0
@@ -86,10 +88,7 @@ def _judge(sums: Any, white: int) -> int:
             pixels += sums[0, row, column]
             blank_pixels += blank[row, column] * sums[0, row, column]
             blank_level += blank[row, column] * sums[1, row, column]
-    if blank_pixels <= MAX_BLANK * pixels:
-        return _VALID
-    level = blank_level / blank_pixels / white
-    return _DARK if level < DARK else _SATURATED if level > BRIGHT else _NO_TEXTURE
+    return blank_pixels / pixels, blank_level / blank_pixels
 
 
 @kernel
@@ -97,11 +96,11 @@ def _survey(
     image: NDArray[np.uint16],
     mask: NDArray[np.bool_],
     corners: NDArray[np.int64],
-    white: int,
-    sums: NDArray[np.float64],
-    columns: NDArray[np.float32],
-    status: NDArray[np.uint8],
+    flat: float,
+    sums: Doubles,
+    columns: Floats,
+    found: Doubles,
 ) -> None:
     for index in range(len(corners)):
         _sum_blocks(image, mask, corners[index, 0], corners[index, 1], columns, sums)
-        status[index] = _judge(sums, white)
+        found[index, 0], found[index, 1] = _blank_part(sums, flat)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.measure import grow
-from speckleqc.measure.exposure import exposure_status
+from speckleqc.measure.exposure import PARTLY_BLANK, blank_parts
 from speckleqc.measure.field import Field, Status
 from speckleqc.measure.grid import Grid
 from speckleqc.measure.matches import Flags, Matches
@@ -34,8 +34,8 @@ def failure_causes(
     motions = _expected_motions(grid, matches.cells, np.equal(status, Status.VALID) & ~lost, lost)
     corners = grid.corners[lost] + motions[:, 1::-1].round().astype(np.int64)
     corners = corners.clip(0, np.subtract(image.shape, grid.cell_px))
-    causes = exposure_status(image, np.ones(image.shape, bool), corners, grid.cell_px, white)
-    causes[causes == Status.VALID] = Status.DECORRELATED
+    blank, causes = blank_parts(image, np.ones(image.shape, bool), corners, grid.cell_px, white)
+    causes[blank < PARTLY_BLANK] = Status.DECORRELATED
     causes[_share_in_view(reference, lost, motions) < OWED_IN_VIEW] = Status.OUT_OF_VIEW
     status[lost] = causes
     return status

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from speckleqc.measure import grow
 from speckleqc.measure.contrast import choose_filter, local_contrast
-from speckleqc.measure.exposure import exposure_status, full_scale
+from speckleqc.measure.exposure import MOSTLY_BLANK, PARTLY_BLANK, blank_parts, full_scale
 from speckleqc.measure.field import Status
 from speckleqc.measure.grid import TILE_PX, Grid
-from speckleqc.measure.matches import Flags, Matches
+from speckleqc.measure.matches import Flags, Matches, widened
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.pool import parallel_map
 from speckleqc.measure.resample import Floats
@@ -34,12 +34,20 @@ class Reference:
         white = full_scale(pixels)
         self.contrast = local_contrast(pixels, self.filter, white)
         self.speckle_area = describe_speckle(self.contrast.full, mask).area_px
-        corners = self.grid.corners.reshape(-1, 2)
-        self.status = exposure_status(pixels, self.mask, corners, cell_px, white).reshape(self.grid.shape)
+        self.status = self._exposure(white)
         if mask is not None:
             self._apply(mask)
         self.lookalike = self._lookalikes()
         self.status[self.lookalike >= TWIN] = Status.AMBIGUOUS
+
+    def _exposure(self, white: int) -> NDArray[np.uint8]:
+        """A partly blank cell fails at the rim of a blank region, but not amid a sparse pattern."""
+        corners = self.grid.corners.reshape(-1, 2)
+        found = blank_parts(self.pixels, self.mask, corners, self.grid.cell_px, white)
+        share, cause = found[0].reshape(self.grid.shape), found[1].reshape(self.grid.shape)
+        return np.where(
+            widened(share > MOSTLY_BLANK) & (share >= PARTLY_BLANK), cause, np.uint8(Status.VALID)
+        )
 
     def _apply(self, mask: Flags) -> None:
         (rows, columns), side = self.grid.shape, self.grid.cell_px
@@ -73,4 +81,8 @@ class Reference:
         for tiles, reach_px in (near, far):
             parallel_map(partial(offer_repeats, reach_px=reach_px), tiles)
             matches.settle()
-        return matches.cells[..., grow.BEST_SEEN].copy()
+        best = matches.cells[..., grow.BEST_SEEN]
+        # In a corner both ways may lead out of view, so a cell is no better than all of its neighbours.
+        around = np.ones((3, 3), np.uint8)
+        around[1, 1] = best.size == 1
+        return np.maximum(best, cv2.erode(best, around))

@@ -57,16 +57,19 @@ def _fill_normal(work: Workspace, terms: int) -> None:
 @inner
 def _scatter(work: Workspace, change: Motion, terms: int) -> float:
     """The variance of what the blocks leave unexplained, for each unit of their weight."""
-    sums, squares, blocks = work.sums, 0.0, used_sum(work, USED)
+    sums, squares, weight_squares = work.sums, 0.0, 0.0
     for block in range(sums.shape[1]):
         dx = change.dx + change.xx * sums[X, block] + change.xy * sums[Y, block]
         dy = change.dy + change.yx * sums[X, block] + change.yy * sums[Y, block]
         left_x = sums[BX, block] + sums[HXX, block] * dx + sums[HXY, block] * dy
         left_y = sums[BY, block] + sums[HXY, block] * dx + sums[HYY, block] * dy
         squares += sums[USED, block] * (left_x * left_x + left_y * left_y)
+        weight_squares += sums[USED, block] * (sums[HXX, block] + sums[HYY, block]) ** 2
+    weight = used_sum(work, HXX) + used_sum(work, HYY)
+    blocks = weight * weight / weight_squares  # those that carry the fit
     if blocks <= terms:
         return math.inf
-    return squares / (used_sum(work, HXX) + used_sum(work, HYY)) * blocks / (blocks - terms) + 1e-12
+    return squares / weight * blocks / (blocks - terms) + 1e-12
 
 
 @inner

@@ -109,11 +109,12 @@ def _vertex(before: float, peak: float, after: float) -> float:
 
 @inner
 def _is_summit(plane: Floats, y: int, x: int, reach: int) -> bool:
-    """Points out of reach do not count, so a ridge has a summit where it leaves."""
-    higher = 0
-    for row in range(max(y - 1, -reach), min(y + 1, reach) + 1):
-        for column in range(max(x - 1, -reach), min(x + 1, reach) + 1):
-            higher += plane[row, column] > plane[y, x]
+    """The rim of the reach is judged on its own, so that a falling ridge has a summit where it leaves."""
+    higher, on_rim = 0, max(abs(y), abs(x)) == reach
+    for row in range(y - 1, y + 2):
+        for column in range(x - 1, x + 2):
+            if not on_rim or max(abs(row), abs(column)) == reach:
+                higher += plane[row, column] > plane[y, x]
     return higher == 0
 
 
