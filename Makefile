@@ -29,7 +29,7 @@ $(BIN)/pip:
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(AS_ROOT) sh -c 'apt-get update && apt-get install -y python3-venv'
 	$(PYTHON) -m venv .venv
 
-.PHONY: campaign soak plc-trial bench
+.PHONY: campaign soak plc-trial
 
 # As root, the campaign also mounts a small disk and fills it.
 campaign: .venv/with-test
@@ -45,7 +45,7 @@ plc-trial: .venv/with-test
 systemd-trial:
 	$(AS_ROOT) tools/systemd_trial/run.sh
 
-.PHONY: schemas bench
+.PHONY: schemas
 schemas: .venv/with-test
 	$(BIN)/python -m speckleqc.publish.contract
 
