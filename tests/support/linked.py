@@ -82,7 +82,7 @@ class Linked:
                 self.ledger.accept(lambda n: self._trigger(n, part_id), None)[0] for _ in range(count)
             ]
             self.ledger.commit(
-                *(Result(**dict(t), **(measured if side else bare) | changes) for t in triggers)
+                *(Result(**dict(t) | (measured if side else bare) | changes) for t in triggers)
             )
         return triggers[-1].id
 

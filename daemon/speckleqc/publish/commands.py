@@ -28,8 +28,10 @@ def parse_command(payload: bytes) -> Command | Reply:
     if len(payload) > MAX_COMMAND_BYTES:
         return _refusal({}, f"The command has {len(payload)} bytes. Send at most {MAX_COMMAND_BYTES}.")
     try:
-        # Objects become tuples of pairs, which shows repeated keys. A part id such as 17.10 keeps its text.
-        pairs = json.loads(payload, object_pairs_hook=tuple, parse_float=str)
+        text = payload.decode(json.detect_encoding(payload)).rstrip("\0")  # a PLC pads its strings
+        # Objects become tuples of pairs, which shows repeated keys. A part id such as 17.10 keeps its text,
+        # and NaN becomes a list, which no key takes.
+        pairs = json.loads(text, object_pairs_hook=tuple, parse_float=str, parse_constant=list)
     except (ValueError, RecursionError):
         pairs = None
     if not isinstance(pairs, tuple):

@@ -45,10 +45,12 @@ class Message(NamedTuple):
 
 
 class Connection:
-    def __init__(self, mqtt: MqttSettings, credentials: Credentials, client_id: str, will: Message) -> None:
+    def __init__(
+        self, mqtt: MqttSettings, credentials: Credentials, client_id: str, will: Message | None
+    ) -> None:
         """Returns once CONNECT is sent. Raises LinkDown, as do `subscribe` and `poll`."""
         self.unanswered: dict[int, Answered] = {}  # oldest first
-        self._answers: list[tuple[int, ReasonCode]] = []
+        self._answers: list[tuple[int, ReasonCode | None]] = []
         self._messages: list[Message] = []
         self._connack: tuple[ReasonCode, Any] | None = None
         self._suback: list[ReasonCode] | None = None
@@ -59,13 +61,15 @@ class Connection:
         client.connect_timeout = CONNECT_S
         client.max_inflight_messages = 0  # `room` is the window
         client.username_pw_set(mqtt.username, credentials.password)
-        client.will_set(will.topic, will.payload, qos=1, retain=will.retain)
+        if will:
+            client.will_set(will.topic, will.payload, qos=1, retain=will.retain)
         if credentials.tls:
             client.tls_set_context(credentials.tls)
         client.on_connect = lambda _c, _u, _f, reason, limits: setattr(self, "_connack", (reason, limits))
         client.on_subscribe = lambda _c, _u, _m, reasons, _p: setattr(self, "_suback", reasons)
         client.on_disconnect = lambda _c, _u, _f, reason, _p: setattr(self, "_ending", reason)
         client.on_publish = lambda _c, _u, mid, reason, _p: self._answers.append((mid, reason))
+        client.on_unsubscribe = lambda _c, _u, mid, _r, _p: self._answers.append((mid, None))
         client.on_message = lambda _c, _u, m: self._messages.append(
             Message(m.topic, bytes(m.payload), m.retain)
         )
@@ -113,6 +117,11 @@ class Connection:
         """At QoS 0, which has no answer."""
         self._client.publish(topic, payload)
 
+    def ping(self, answered: Answered) -> None:
+        """Ask for any answer, which shows that the broker has read all that went before."""
+        _, mid = self._client.unsubscribe("speckleqc/none")
+        self.unanswered[mid or 0] = answered
+
     def fits(self, topic: str, payload: bytes) -> bool:
         return len(topic.encode()) + len(payload) + HEADER_BYTES <= self._limit("MaximumPacketSize")
 
@@ -122,7 +131,7 @@ class Connection:
         answers, self._answers = self._answers, []
         for mid, reason in answers:
             if answered := self.unanswered.pop(mid, None):
-                answered(str(reason) if reason.is_failure else None)
+                answered(str(reason) if reason and reason.is_failure else None)
         messages, self._messages = self._messages, []
         if not messages and not self._client.socket():
             if self._ending == "Keep alive timeout":
@@ -130,10 +139,11 @@ class Connection:
             raise HungUp("closed the connection. See its log")
         return messages
 
+    def disconnect(self) -> None:
+        """With the reason that Sparkplug asks for. MQTT 3.1.1 has none, and drops the will."""
+        self._client.disconnect(ReasonCode(PacketTypes.DISCONNECT, "Disconnect with will message"))
+
     def close(self) -> None:
-        """The broker then publishes the will."""
-        if self._client.protocol == MQTTProtocolVersion.MQTTv5 and self._client.is_connected():
-            self._client.disconnect(ReasonCode(PacketTypes.DISCONNECT, "Disconnect with will message"))
         if sock := self._client.socket():
             sock.close()
 

@@ -44,9 +44,9 @@ def _password(mqtt: MqttSettings) -> str | None:
         with path.open("rb") as file:
             content = file.read(MAX_PASSWORD_BYTES + 1)
         password = content.decode("utf-8-sig").strip("\r\n")
-    except OSError as error:
+    except OSError as error:  # without the name, which may be the password itself, typed in the wrong place
         raise InputError(
-            f"Cannot read the MQTT password from {path}: {error.strerror}. Check the path and its owner."
+            f"Cannot read the password file in {path.parent}: {error.strerror}. Check its name and owner."
         ) from None
     except UnicodeDecodeError:
         raise InputError(f"The MQTT password in {path} is not UTF-8 text. Save it as UTF-8.") from None

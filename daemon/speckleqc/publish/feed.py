@@ -13,6 +13,7 @@ from speckleqc.publish.connection import TOO_LARGE, Connection
 from speckleqc.store.outbox import Outbox
 
 RETRY_S = 1.0
+TRIES_ALONE = 60  # then once with those behind it, which shows whether the broker refuses it alone
 HANG_UPS = 4  # in a row, on one result, before it counts as too large
 DISTRUST_S = 60.0  # for so long, results of that size are not tried
 ALARM = "result_refused"
@@ -27,7 +28,7 @@ class Feed:
         self._sent_id = 0
         self._in_flight: deque[tuple[int, int]] = deque()  # each one's id and size; brokers answer in order
         self._refused: list[int] = []
-        self._retry_s = 0.0
+        self._retry_s, self._retries = 0.0, 0
         self._alarm_until_s = 0.0
         self._hang_ups = 0
         self._too_large_bytes, self._distrust_until_s = math.inf, 0.0
@@ -45,7 +46,9 @@ class Feed:
             if self._in_flight or time.monotonic() < self._retry_s:
                 return False
             self.restart()
-            room = min(room, 2)  # the second shows whether the refusal is of the first alone
+            self._retries += 1
+            if self._retries % TRIES_ALONE:
+                room = min(room, 1)  # in company it would be lost if the rule changed just then
         elif self._hang_ups:
             room = 0 if connection.unanswered else 1  # alone, so that the blame is clear
         for result_id, payload in self._outbox.after(self._sent_id, room) if room > 0 else []:
@@ -77,6 +80,7 @@ class Feed:
             while self._refused:
                 self._give_up(self._refused.pop(0), "while it took a later one")
             self._outbox.acknowledge(result_id)
+            self._retries = 0
             if time.monotonic() > self._alarm_until_s:
                 self._health.clear(ALARM)
         elif refusal == TOO_LARGE and not self._refused:
@@ -97,5 +101,5 @@ class Feed:
         self._health.alarm(
             ALARM,
             f"The broker refused a result ({why}), so it was skipped: see gaps. It is still in the "
-            "station's database. Raise the broker's limit on message size.",
+            "station's database. Check the broker's limit on message size, and its log.",
         )

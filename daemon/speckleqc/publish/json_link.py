@@ -8,7 +8,7 @@ from functools import partial
 
 from pydantic import TypeAdapter, ValidationError
 
-from speckleqc.publish.commands import Desk, parse_command
+from speckleqc.publish.commands import parse_command
 from speckleqc.publish.connection import Connection, HungUp, Message
 from speckleqc.publish.feed import Feed
 from speckleqc.publish.link import Context, Link
@@ -33,16 +33,11 @@ class JsonLink(Link):
         super().__init__(context)
         self._prefix = f"speckleqc/{context.station.station}/"
         self._feed = Feed(self._outbox, context.health, self._prefix + "result")
-        self._desk = Desk(context.submit, self._wake)
         self._replies_in_flight: list[Reply] = []
         self._summarised: Result | None = None
         self._announced: Status | None = None
         self._heartbeat_s = 0.0
         self._twin_until_s = math.inf
-
-    def stop(self) -> None:
-        super().stop()
-        self._desk.close()
 
     def _will(self) -> Message:
         offline = Offline(station=self._context.station.station, instance=self._instance)

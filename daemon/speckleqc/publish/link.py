@@ -15,6 +15,7 @@ from typing import ClassVar
 
 from speckleqc.errors import StoreError
 from speckleqc.health import Health
+from speckleqc.publish.commands import Desk
 from speckleqc.publish.connection import Connection, LinkDown, Message
 from speckleqc.publish.credentials import Credentials
 from speckleqc.records.commands import Submit
@@ -53,6 +54,7 @@ class Link(ABC):
         self._context = context
         self._health = context.health
         self._outbox = Outbox(context.ledger, self.channel)
+        self._desk = Desk(context.submit, self._wake)
         self._newest = self._newest_stored()
         self._instance = secrets.token_hex(6)
         self._status_due_s = 0.0
@@ -80,6 +82,7 @@ class Link(ABC):
         self._wake()
         if self.alive:
             self._thread.join(FLUSH_S + GOODBYE_S)
+        self._desk.close()
 
     @abstractmethod
     def _will(self) -> Message: ...
@@ -136,6 +139,7 @@ class Link(ABC):
         connection.publish(will.topic, will.payload, lambda refusal: None, retain=will.retain)
         while connection.unanswered and (left_s := deadline_s - time.monotonic()) > 0:
             connection.poll(left_s)
+        connection.disconnect()
 
     def _fresh_status(self) -> Status | None:
         """The station's status if it is time for another look."""

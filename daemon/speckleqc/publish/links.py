@@ -6,6 +6,7 @@ from speckleqc.health import Health
 from speckleqc.publish.credentials import load_credentials
 from speckleqc.publish.json_link import JsonLink
 from speckleqc.publish.link import Context, Link
+from speckleqc.publish.sparkplug.node import EdgeNode
 from speckleqc.records.commands import Submit
 from speckleqc.records.status import Status
 from speckleqc.settings.station import Station
@@ -28,4 +29,4 @@ def open_links(
 
 
 def _kinds(station: Station) -> list[type[Link]]:
-    return [JsonLink]
+    return [JsonLink, EdgeNode] if station.sparkplug else [JsonLink]

@@ -1,0 +1,63 @@
+"""What a host tells an edge node: NCMD and STATE."""
+
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from speckleqc.publish.commands import MAX_COMMAND_BYTES, command_from
+from speckleqc.publish.sparkplug.tags import AT_REST, REBIRTH, TYPES
+from speckleqc.publish.sparkplug.wire import VALUE_FIELD, Payload
+from speckleqc.records.commands import Command, Reply
+
+# The JSON command that each metric stands for, and the key that takes the metric's text.
+_COMMANDS: dict[str, tuple[dict[str, Any], str | None]] = {
+    "Command/Inspect": ({"command": "inspect"}, None),
+    "Command/Inspect Part": ({"command": "inspect"}, "part_id"),
+    "Command/Reference": ({"command": "reference"}, None),
+    "Command/Reference Part": ({"command": "reference"}, "part_id"),
+    "Command/Replace Reference": ({"command": "reference", "replace": True}, None),
+    "Command/Recipe": ({"command": "recipe"}, "name"),
+}
+
+
+def parse_ncmd(payload: bytes) -> tuple[bool, list[Command | Reply]]:
+    """Whether it asks for a rebirth, and its commands. One that cannot be used is the reply that says why."""
+    if len(payload) > MAX_COMMAND_BYTES:
+        return False, [_refusal(f"The NCMD has {len(payload)} bytes. Send at most {MAX_COMMAND_BYTES}.")]
+    try:
+        metrics = Payload.FromString(payload).metrics
+    except DecodeError:
+        return False, [_refusal("The NCMD is not a Sparkplug B payload. Encode it with protobuf.")]
+    rebirth, commands = False, list[Command | Reply]()
+    for metric in metrics:
+        if (name := metric.name) not in AT_REST:
+            commands.append(_refusal(f"{name[:60]!a} cannot be written. Write one of {', '.join(AT_REST)}."))
+        elif metric.is_null or not metric.HasField(VALUE_FIELD[TYPES[name]]):
+            commands.append(_refusal(f"{name} has the wrong type. Write a {TYPES[name].name.title()}."))
+        elif not (value := getattr(metric, VALUE_FIELD[TYPES[name]])):
+            continue  # a button that is released
+        elif name == REBIRTH:
+            rebirth = True
+        else:
+            keys, text_key = _COMMANDS[name]
+            commands.append(command_from(keys | {text_key: value} if text_key else keys))
+    return rebirth, commands
+
+
+def _refusal(error: str) -> Reply:
+    return Reply(ok=False, error=error)
+
+
+class HostState(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    online: bool
+    timestamp: float
+
+
+def parse_state(payload: bytes) -> HostState | None:
+    try:
+        return HostState.model_validate_json(payload)
+    except ValidationError:
+        return None

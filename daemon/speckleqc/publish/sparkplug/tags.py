@@ -1,0 +1,148 @@
+"""The metrics of a station: their names, types and units, and their values for a result or a status."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from speckleqc.publish.sparkplug.wire import VALUE_FIELD, DataSet, DataType, Metric
+from speckleqc.records import unix_s
+from speckleqc.records.commands import Reply
+from speckleqc.records.result import Displacement, Result
+from speckleqc.records.status import Status
+from speckleqc.records.summary import summarise
+
+Values = dict[str, Any]  # by metric name; None is null
+
+REBIRTH = "Node Control/Rebirth"
+FIELD = "Displacement/Field"
+GOOD, BAD = 192, 0
+
+TYPES = {
+    "bdSeq": DataType.INT64,
+    REBIRTH: DataType.BOOLEAN,
+    "Command/Inspect": DataType.BOOLEAN,
+    "Command/Inspect Part": DataType.STRING,
+    "Command/Reference": DataType.BOOLEAN,
+    "Command/Reference Part": DataType.STRING,
+    "Command/Replace Reference": DataType.BOOLEAN,
+    "Command/Recipe": DataType.STRING,
+    "Reply/Count": DataType.INT64,
+    "Reply/Ok": DataType.BOOLEAN,
+    "Reply/Error": DataType.STRING,
+    "Reply/Result Id": DataType.INT64,
+    "Status/Ready": DataType.BOOLEAN,
+    "Status/Recipe": DataType.STRING,
+    "Status/Alarm Count": DataType.INT64,
+    "Status/Alarms": DataType.STRING,
+    "Status/Pass Count": DataType.INT64,
+    "Status/Fail Count": DataType.INT64,
+    "Status/Invalid Count": DataType.INT64,
+    "Properties/Version": DataType.STRING,
+    "Result/Id": DataType.INT64,
+    "Result/Time": DataType.DATETIME,
+    "Result/Part Id": DataType.STRING,
+    "Result/Source": DataType.STRING,
+    "Result/Recipe": DataType.STRING,
+    "Result/Verdict": DataType.STRING,
+    "Result/Passed": DataType.BOOLEAN,
+    "Result/Reasons": DataType.STRING,
+    "Displacement/Max": DataType.DOUBLE,
+    "Displacement/Max Strain": DataType.DOUBLE,
+    "Displacement/Valid Share": DataType.DOUBLE,
+    FIELD: DataType.DATASET,
+    "Roughness/Ra": DataType.DOUBLE,
+    "Roughness/Class": DataType.INT64,
+}
+UNITS = {
+    "Displacement/Max": "px",
+    "Displacement/Max Strain": "px/px",
+    "Displacement/Valid Share": "1",
+    FIELD: "px",
+    "Roughness/Ra": "µm",
+}
+AT_REST: Values = {
+    name: False if kind == DataType.BOOLEAN else ""
+    for name, kind in TYPES.items()
+    if name == REBIRTH or name.startswith("Command/")
+}
+
+_COLUMNS = ("x", "y", "dx", "dy", "sigma")
+NO_FIELD: bytes = DataSet(
+    num_of_columns=len(_COLUMNS), columns=_COLUMNS, types=[DataType.FLOAT] * len(_COLUMNS)
+).SerializeToString()
+_ROW = np.dtype([("head", "S2"), ("elements", [("head", "S3"), ("value", "<f4")], len(_COLUMNS))])
+
+
+def metric(name: str, value: Any, time_ms: int, *, birth: bool = False) -> Any:
+    """It states its type even in data, as Eclipse Tahu's JavaScript decoder reads no value without it."""
+    made = Metric(name=name, timestamp=time_ms, datatype=TYPES[name])
+    if isinstance(value, float) and not math.isfinite(value):
+        value = None
+    if value is None:
+        made.is_null = True
+    else:
+        setattr(made, VALUE_FIELD[TYPES[name]], value)
+    measured = name.startswith(("Displacement/", "Roughness/"))
+    if birth or measured:
+        made.properties.keys.append("Quality")
+        quality = BAD if measured and value in (None, NO_FIELD) else GOOD
+        made.properties.values.add(type=DataType.INT32, int_value=quality)
+    if birth and name in UNITS:
+        made.properties.keys.append("engUnit")
+        made.properties.values.add(type=DataType.STRING, string_value=UNITS[name])
+    return made
+
+
+def result_values(result: Result, *, with_field: bool) -> Values:
+    summary = summarise(result, {})
+    return {
+        "Result/Id": summary.id,
+        "Result/Time": round(unix_s(summary.time) * 1000),
+        "Result/Part Id": summary.part_id,
+        "Result/Source": summary.source,
+        "Result/Recipe": summary.recipe,
+        "Result/Verdict": summary.verdict,
+        "Result/Passed": summary.verdict == "PASS",
+        "Result/Reasons": summary.reasons,
+        "Displacement/Max": summary.max_px,
+        "Displacement/Max Strain": summary.max_strain,
+        "Displacement/Valid Share": summary.valid_share,
+        FIELD: _data_set(result.displacement) if result.displacement and with_field else NO_FIELD,
+        "Roughness/Ra": summary.ra_um,
+        "Roughness/Class": summary.roughness_class,
+    }
+
+
+def status_values(status: Status) -> Values:
+    return {
+        "Status/Ready": status.ready,
+        "Status/Recipe": status.recipe.name,
+        "Status/Alarm Count": len(status.alarms),
+        "Status/Alarms": "\n".join(f"{alarm.code}: {alarm.message}" for alarm in status.alarms),
+        "Status/Pass Count": status.counters.get("pass", 0),
+        "Status/Fail Count": status.counters.get("fail", 0),
+        "Status/Invalid Count": status.counters.get("invalid", 0),
+        "Properties/Version": status.versions.get("speckleqc"),
+    }
+
+
+def reply_values(reply: Reply, count: int) -> Values:
+    """With the command metrics at rest again, which tells a host that its write is over."""
+    answer = {"Reply/Count": count, "Reply/Ok": reply.ok, "Reply/Error": reply.error or ""}
+    return AT_REST | answer | {"Reply/Result Id": reply.id}
+
+
+def _data_set(field: Displacement) -> bytes:
+    """A row for each valid cell, as a DataSet has no null.
+
+    Every row has the same layout on the wire, so they are filled as one array, not as thousands of objects.
+    """
+    x, y = np.tile(field.x, field.rows), np.repeat(field.y, field.columns)
+    cells = np.array([x, y, field.dx, field.dy, field.sigma], np.float32).T
+    cells = cells[np.isfinite(cells).all(axis=1)]
+    rows = np.empty(len(cells), _ROW)
+    rows["head"] = bytes([0x22, _ROW.itemsize - 2])  # DataSet.rows, and its length
+    rows["elements"]["head"] = b"\x0a\x05\x1d"  # Row.elements, its length, DataSetValue.float_value
+    rows["elements"]["value"] = cells
+    return NO_FIELD + rows.tobytes()
