@@ -39,8 +39,7 @@ class Assessment:
         else:
             judged = field.without_rigid() if recipe.remove_rigid_motion else field
             self._length_px = np.hypot(judged.dx, judged.dy)
-        xx, yy, xy = field.strain.xx, field.strain.yy, field.strain.xy
-        self._strain = np.abs(xx + yy) / 2 + np.hypot((xx - yy) / 2, xy)  # the larger principal strain
+        self._strain = np.abs(field.strain.principal)
 
         self.max_px = _largest(self._length_px)
         self.max_strain = _largest(self._strain)

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 Settings = Mapping[str, Any] | None  # a recipe, as History.recipe gives it
 
 KINDS = {
-    "arrows": "Arrows",
+    "arrows": "Displacement vectors",
     "displacement": "Displacement",
-    "strain": "Strain",
+    "strain": "Principal strain",
     "failed": "Failed cells",
     "overlap": "Search overlap",
 }
@@ -26,11 +26,12 @@ def save_picture(
     path: Path, result: Result, reference: Image | None, kind: str = "arrows", recipe: Settings = None
 ) -> None:
     """Draw one of KINDS in the format of the path's suffix. The recipe adds its limits and zones."""
-    from speckleqc.pictures.canvas import saved_figure
+    from speckleqc.pictures.canvas import one_line, saved_figure
     from speckleqc.pictures.maps import draw_map
 
     with saved_figure(path, (8, 7)) as figure:
-        draw_map(figure, kind, result, reference, recipe)
+        figure.suptitle(f"{result.verdict}   {one_line(result.part_id or f'result {result.id}', 48)}")
+        draw_map(figure, kind, result.displacement, reference, recipe)
 
 
 def save_series(path: Path, entries: Sequence[Entry], recipes: Mapping[str, Settings]) -> None:

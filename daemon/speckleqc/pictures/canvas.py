@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import matplotlib.style
 from matplotlib.figure import Figure
@@ -13,11 +13,12 @@ from matplotlib.figure import Figure
 from speckleqc.errors import InputError
 
 FORMATS = ("png", "jpg", "jpeg", "tif", "tiff", "webp", "svg", "pdf")
+SHARP_JPEG = {"quality": 92, "subsampling": 0}
 
 # Okabe and Ito's colours, which stay apart under each kind of colour blindness.
 BLUE, SKY, GREEN, YELLOW = "#0072b2", "#56b4e9", "#009e73", "#f0e442"
 ORANGE, VERMILION, PURPLE = "#e69f00", "#d55e00", "#cc79a7"
-INK, GREY = "#1d2733", "#b8bec6"
+INK, GREY, PALE = "#1d2733", "#b8bec6", "#e4e7eb"
 
 STYLE = {
     "text.parse_math": False,  # a part id may hold dollar signs
@@ -32,6 +33,8 @@ STYLE = {
     "ytick.color": "#55616e",
     "legend.frameon": False,
     "legend.fontsize": 10,
+    "legend.columnspacing": 1.0,
+    "legend.handletextpad": 0.4,
     "figure.titleweight": "bold",
     "figure.dpi": 120,
 }
@@ -44,7 +47,8 @@ def figure_into(file: BinaryIO, file_format: str, size_inches: tuple[float, floa
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(size_inches, layout="compressed")
         yield figure
-        figure.savefig(file, format=file_format)
+        options: dict[str, Any] = {"pil_kwargs": SHARP_JPEG} if file_format.startswith("jp") else {}
+        figure.savefig(file, format=file_format, **options)
 
 
 @contextmanager

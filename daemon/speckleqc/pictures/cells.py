@@ -3,6 +3,7 @@
 import numpy as np
 
 from speckleqc.measure.field import Cells, Field
+from speckleqc.measure.strain import Strain
 from speckleqc.records.result import Displacement, PerCell
 
 
@@ -22,8 +23,7 @@ class ShownField:
         self.rigid_removed = section.rigid_removed and field.rigid is not None
         self.field = field.without_rigid() if self.rigid_removed else field
         self.length_px = np.hypot(self.field.dx, self.field.dy)
-        xx, yy, xy = (cells(part) for part in (section.strain.xx, section.strain.yy, section.strain.xy))
-        self.strain = np.copysign(np.abs(xx + yy) / 2 + np.hypot((xx - yy) / 2, xy), xx + yy)
+        self.strain = Strain(**{name: cells(values) for name, values in section.strain}).principal
         self.unit, self.per_px = ("mm", section.mm_per_px) if section.mm_per_px else ("px", 1.0)
 
     def extent(self, height_px: int, width_px: int) -> tuple[float, float, float, float]:

@@ -2,90 +2,87 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import ListedColormap, Normalize, to_rgba
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
+from matplotlib.markers import CARETRIGHT
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
 from speckleqc.images import Image
 from speckleqc.measure.field import Cells, Status
 from speckleqc.pictures import Settings, canvas
+from speckleqc.pictures.causes import mark_causes
 from speckleqc.pictures.cells import ShownField
 from speckleqc.pictures.marks import Marks
 from speckleqc.pictures.photo import shrunk_to_bytes
-from speckleqc.records.result import Result
+from speckleqc.records.result import Displacement
 
-MAX_ARROWS = 40  # along a side
-MAX_MARKED_CELLS = 60  # along a side; smaller cells show their cause by colour alone
-# A still part's noise must not fill the scale.
+MAX_ARROWS = 32  # along a side
+# Where no limit sets the scale, a still part's noise must not fill it.
 MIN_SCALE_PX = 0.5
 MIN_SCALE_STRAIN = 0.002
-
-CAUSES = {
-    Status.MASKED: ("masked", canvas.GREY, "_"),
-    Status.OUT_OF_VIEW: ("out of view", canvas.SKY, "4"),
-    Status.DARK: ("dark", canvas.BLUE, "."),
-    Status.SATURATED: ("saturated", canvas.YELLOW, "+"),
-    Status.NO_TEXTURE: ("no texture", canvas.PURPLE, "|"),
-    Status.AMBIGUOUS: ("ambiguous", canvas.ORANGE, "2"),
-    Status.DECORRELATED: ("decorrelated", canvas.VERMILION, "x"),
-}
-ARROW_COLOURS = ListedColormap(colormaps["plasma"](np.linspace(0, 0.55, 256)))  # none is pale
+ARROW_COLOURS = ListedColormap(colormaps["plasma"](np.linspace(0, 0.55, 256)))  # without its pale end
 
 
-def draw_map(figure: Figure, kind: str, result: Result, reference: Image | None, recipe: Settings) -> None:
-    part = canvas.one_line(result.part_id or f"Result {result.id}", 48)
-    figure.suptitle(f"{result.verdict}   {part}")
+def draw_map(
+    figure: Figure, kind: str, section: Displacement | None, reference: Image | None, recipe: Settings
+) -> None:
     axes = figure.add_subplot()
-    if not result.displacement:
+    if not section:
         axes.set_axis_off()
         axes.text(0.5, 0.5, "No displacement was measured.", ha="center")
         return
-    shown, marks = ShownField(result.displacement), Marks.of(recipe)
-    left, right, bottom, top = shown.grid_extent if reference is None else shown.extent(*reference.shape)
-    if reference is not None and kind in ("arrows", "failed"):
-        # Pale, so that what is drawn on it stands out.
-        backdrop = shrunk_to_bytes(reference, 900)
-        axes.imshow(backdrop, "gray", vmin=-650, vmax=190, extent=(left, right, bottom, top))
+    shown, marks = ShownField(section), Marks.of(recipe)
+    if kind in ("arrows", "failed"):
+        _backdrop(axes, shown, reference)
+        if keys := mark_causes(axes, shown):
+            figure.legend(keys.values(), keys.keys(), loc="outside lower center", ncols=3, handlelength=0.8)
     MAPS[kind](axes, shown, marks)
     _zones(axes, shown, marks)
-    axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
+    _fit(axes, shown)
     axes.set(xlabel=f"x ({shown.unit})", ylabel=f"y ({shown.unit})")
 
 
+def draw_thumbnail(figure: Figure, section: Displacement, recipe: Settings) -> None:
+    """The displacement and the failed cells, with no scales."""
+    figure.set_layout_engine("none")
+    axes, shown = figure.add_axes((0, 0, 1, 1)), ShownField(section)
+    axes.set_axis_off()
+    _length_heat(axes, shown, Marks.of(recipe))
+    mark_causes(axes, shown)
+    _fit(axes, shown)
+
+
 def _arrows(axes: Axes, shown: ShownField, marks: Marks) -> None:
-    field, per_px, norm = shown.field, shown.per_px, _length_norm(shown, marks)
+    axes.set_title(_displacement_title(shown))
+    field, per_px, top = shown.field, shown.per_px, _top_length(shown, marks)
     step = math.ceil(max(field.status.shape) / MAX_ARROWS)
     cells = _longest_of_each_block(shown.length_px, step)
-    x, y, dx, dy, length = (
-        a[cells] * per_px for a in (field.x, field.y, field.dx, field.dy, shown.length_px)
-    )
-    _causes(axes, shown)
-    axes.set_title(_displacement_title(shown))
-    if not length.size:
+    if not cells[0].size:
         return
     spacing = field.cell_px * step * per_px
     arrows = axes.quiver(
-        *(x, y, dx, dy, length),
-        **{"angles": "xy", "scale_units": "xy", "units": "xy", "pivot": "middle", "zorder": 3},
-        scale=(norm.vmax or 1) / (1.25 * spacing),
-        width=0.13 * spacing,
+        *(values[cells] * per_px for values in (field.x, field.y, field.dx, field.dy, shown.length_px)),
+        angles="xy",
+        units="xy",
+        scale_units="xy",
+        scale=top / (1.4 * spacing),
+        width=0.15 * spacing,
         headwidth=3.2,
         headlength=3.4,
         headaxislength=3.1,
+        pivot="middle",
         cmap=ARROW_COLOURS,
-        norm=norm,
+        norm=Normalize(0, top),
+        zorder=3,
     )
-    key = 10 ** math.floor(math.log10(norm.vmax or 1))
-    key *= max(factor for factor in (1, 2, 5) if factor * key <= (norm.vmax or 1) * 1.001)
-    axes.quiverkey(arrows, 0.94, 1.025, key, f"{key:g} {shown.unit}", labelpos="W", color=canvas.INK)
+    key = float(f"{top:.1g}")
+    axes.quiverkey(arrows, 0.98, 1.03, key, f"{key:g} {shown.unit}", labelpos="W", color=canvas.INK)
     _colour_bar(axes, arrows, f"Displacement ({shown.unit})", _limit(marks.max_px, per_px))
 
 
@@ -99,7 +96,7 @@ def _longest_of_each_block(length_px: Cells, step: int) -> tuple[NDArray[np.intp
 
 
 def _displacement(axes: Axes, shown: ShownField, marks: Marks) -> None:
-    heat = _heat(axes, shown, shown.length_px * shown.per_px, "viridis", _length_norm(shown, marks))
+    heat = _length_heat(axes, shown, marks)
     _colour_bar(axes, heat, f"Displacement ({shown.unit})", _limit(marks.max_px, shown.per_px))
     axes.set_title(_displacement_title(shown))
 
@@ -108,21 +105,20 @@ def _strain(axes: Axes, shown: ShownField, marks: Marks) -> None:
     top = 100 * _scale_top(np.abs(shown.strain), marks.max_strain, MIN_SCALE_STRAIN)
     heat = _heat(axes, shown, 100 * shown.strain, "RdBu_r", Normalize(-top, top))
     limits = _limit(marks.max_strain, 100) + _limit(marks.max_strain, -100)
-    _colour_bar(axes, heat, "squeezed     Strain (%)     stretched", limits)
-    axes.set_title(f"Principal strain: {_largest_text(100 * np.abs(shown.strain), '%')}")
+    _colour_bar(axes, heat, "Strain (%, + is stretched)", limits)
+    axes.set_title(_largest_text(100 * np.abs(shown.strain), "%"))
 
 
 def _overlap(axes: Axes, shown: ShownField, marks: Marks) -> None:
     overlap = shown.field.overlap
     heat = _heat(axes, shown, overlap, "cividis", Normalize(0, _scale_top(overlap, None, 1)))
     _colour_bar(axes, heat, "Overlap (cell sides)", [])
-    axes.set_title(f"{np.isfinite(overlap).sum():,} of {overlap.size:,} cells had a search of their own")
+    axes.set_title(f"{np.isfinite(overlap).sum():,} of {overlap.size:,} cells had their own search")
 
 
 def _failed(axes: Axes, shown: ShownField, marks: Marks) -> None:
-    _causes(axes, shown)
-    measured = (shown.field.status != Status.MASKED).sum()
-    axes.set_title(f"{measured - shown.field.valid.sum():,} of {measured:,} cells have no vector")
+    unmasked = (shown.field.status != Status.MASKED).sum()
+    axes.set_title(f"{unmasked - shown.field.valid.sum():,} of {unmasked:,} cells have no vector")
 
 
 MAPS: dict[str, Callable[[Axes, ShownField, Marks], None]] = {
@@ -134,37 +130,22 @@ MAPS: dict[str, Callable[[Axes, ShownField, Marks], None]] = {
 }
 
 
+def _backdrop(axes: Axes, shown: ShownField, reference: Image | None) -> None:
+    """The reference, so pale that what is drawn on it stands out."""
+    if reference is not None:
+        pixels = shrunk_to_bytes(reference, round(axes.bbox.width))
+        axes.imshow(pixels, "gray", vmin=-650, vmax=190, extent=shown.extent(*reference.shape))
+
+
 def _heat(axes: Axes, shown: ShownField, values: Cells, colours: str, norm: Normalize) -> ScalarMappable:
     """Cells with no value are hatched, so that they never read as zero."""
-    axes.patch.set(facecolor="#e4e7eb", edgecolor=canvas.GREY, hatch="////")
+    axes.patch.set(facecolor=canvas.PALE, edgecolor=canvas.GREY, hatch="////")
     return axes.imshow(values, colours, norm, extent=shown.grid_extent, interpolation="nearest")
 
 
-def _causes(axes: Axes, shown: ShownField) -> None:
-    field, keys = shown.field, []
-    tint = np.zeros((*field.status.shape, 4))
-    side = max(field.status.shape)
-    for status, (name, colour, marker) in CAUSES.items():
-        if not (cells := field.status == status).any():
-            continue
-        tint[cells] = to_rgba(colour, 0.8)
-        look: dict[str, Any] = {
-            "linestyle": "",
-            "marker": marker,
-            "color": canvas.INK,
-            "markeredgewidth": 0.8,
-        }
-        if side <= MAX_MARKED_CELLS:
-            x, y = field.x[cells] * shown.per_px, field.y[cells] * shown.per_px
-            axes.plot(x, y, markersize=min(170 / side, 9), **look)
-        key = Rectangle((0, 0), 1, 1, color=colour, alpha=0.8), Line2D([], [], markersize=5, **look)
-        keys.append((key, f"{name} ({cells.sum():,})"))
-    if keys:
-        axes.imshow(tint, extent=shown.grid_extent, interpolation="nearest")
-        handles, labels = zip(*keys, strict=True)
-        axes.figure.legend(
-            handles, labels, loc="outside lower center", ncols=3, handlelength=1, handleheight=1
-        )
+def _length_heat(axes: Axes, shown: ShownField, marks: Marks) -> ScalarMappable:
+    norm = Normalize(0, _top_length(shown, marks))
+    return _heat(axes, shown, shown.length_px * shown.per_px, "viridis", norm)
 
 
 def _zones(axes: Axes, shown: ShownField, marks: Marks) -> None:
@@ -178,21 +159,25 @@ def _zones(axes: Axes, shown: ShownField, marks: Marks) -> None:
         axes.text(left, top, canvas.one_line(name, 24), va="top", size=9, bbox=label, clip_on=True, zorder=5)
 
 
+def _fit(axes: Axes, shown: ShownField) -> None:
+    left, right, bottom, top = shown.grid_extent
+    axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
+
+
 def _colour_bar(axes: Axes, colours: ScalarMappable, label: str, limits: list[float]) -> None:
-    bar = axes.figure.colorbar(colours, ax=axes, label=label, aspect=30, pad=0.07 if limits else 0.03)
+    label += f", limit {limits[0]:.3g}" if limits else ""
+    bar = axes.figure.colorbar(colours, ax=axes, label=label, aspect=24, pad=0.03).ax
     for limit in limits:
-        bar.ax.axhline(limit, color="white", linewidth=4)
-        bar.ax.axhline(limit, color=canvas.INK, linewidth=2)
-        place = bar.ax.get_yaxis_transform()
-        bar.ax.text(-0.2, limit, "limit", transform=place, ha="right", va="center", rotation=90, size=10)
+        bar.axhline(limit, color="white", linewidth=2)
+        bar.plot(0, limit, marker=CARETRIGHT, color=canvas.INK, markersize=7, clip_on=False, in_layout=False)
 
 
 def _limit(limit: float | None, factor: float) -> list[float]:
     return [] if limit is None else [limit * factor]
 
 
-def _length_norm(shown: ShownField, marks: Marks) -> Normalize:
-    return Normalize(0, _scale_top(shown.length_px, marks.max_px, MIN_SCALE_PX) * shown.per_px)
+def _top_length(shown: ShownField, marks: Marks) -> float:
+    return _scale_top(shown.length_px, marks.max_px, MIN_SCALE_PX) * shown.per_px
 
 
 def _scale_top(values: Cells, limit: float | None, least: float) -> float:
@@ -200,9 +185,9 @@ def _scale_top(values: Cells, limit: float | None, least: float) -> float:
 
 
 def _displacement_title(shown: ShownField) -> str:
-    what = "Less rigid motion" if shown.rigid_removed else "Displacement"
-    return f"{what}: {_largest_text(shown.length_px * shown.per_px, shown.unit)}"
+    largest = _largest_text(shown.length_px * shown.per_px, shown.unit)
+    return f"{largest},\nless rigid motion" if shown.rigid_removed else largest
 
 
 def _largest_text(values: Cells, unit: str) -> str:
-    return f"up to {np.nanmax(values):.3g} {unit}" if np.isfinite(values).any() else "none measured"
+    return f"Up to {np.nanmax(values):.3g} {unit}" if np.isfinite(values).any() else "No cell was measured"

@@ -45,7 +45,7 @@ def draw_series(figure: Figure, entries: Sequence[Entry], recipes: Mapping[str, 
         _draw_panel(axes, panel, times, verdicts)
     _time_axis(column[-1], times)
     keys = {line.get_label(): line for axes in column for line in axes.lines}
-    figure.legend(keys.values(), keys.keys(), loc="outside upper right", ncols=len(keys), columnspacing=1.2)
+    figure.legend(keys.values(), keys.keys(), loc="outside upper right", ncols=len(keys))
 
 
 def _panels(entries: Sequence[Entry], recipes: Mapping[str, Settings]) -> list[Panel]:
@@ -82,7 +82,7 @@ def _draw_panel(axes: Axes, panel: Panel, times: NDArray[Any], verdicts: NDArray
     axes.set_title(panel.title, pad=4)
     axes.set_ylim(0, 1.1 * np.nanmax([panel.values, *panel.limits]) or 1)
     axes.yaxis.set_major_locator(MaxNLocator(3))
-    axes.grid(axis="y", color="#e4e7eb")
+    axes.grid(axis="y", color=canvas.PALE)
     axes.spines[["top", "right"]].set_visible(False)
 
 

@@ -120,6 +120,12 @@ class Running:
         links = open_links(station, self._ledger, health, self._line.intake.submit, self.status)
 
         self._start(Housekeeping(station, self._ledger, references, self._book))
+        if station.web:
+            from speckleqc.web.server import Page
+
+            page = Page(station, self._line, self.status)
+            self._ledger.on_result.append(page.on_result)
+            self._start(page)
         # The links start after the line, yet stop after it too, so that they carry its last results.
         link_exits = self._exits.enter_context(ExitStack())
         self._start(self._line)

@@ -1,0 +1,52 @@
+"""The Flask application, and what guards it."""
+
+from urllib.parse import urlsplit
+
+from flask import Flask, Response, abort, render_template, request
+from jinja2 import StrictUndefined
+from werkzeug.exceptions import HTTPException, ServiceUnavailable
+
+from speckleqc.errors import SpeckleError
+from speckleqc.records import unix_s
+from speckleqc.settings.station import Station
+from speckleqc.web import wording
+from speckleqc.web.views import Views
+
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",  # Back must not bring up an old verdict
+}
+
+
+def make_app(station: Station, views: Views, only_names: set[str] | None) -> Flask:
+    """With `only_names`, a request that calls the page by any other name is refused."""
+    app = Flask(__name__)
+    app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
+    app.jinja_env.globals.update(station=station, wording=wording, unix_s=unix_s)
+    views.add_to(app)
+
+    @app.before_request
+    def refuse_other_names() -> None:
+        """Or a web site could point its own name at 127.0.0.1 and read the page through a browser here."""
+        if only_names and urlsplit(f"//{request.host}").hostname not in only_names:
+            cure = "Open it as localhost, or set web.host to this PC's network address."
+            abort(Response(f"The page does not answer to this name. {cure}\n", 400, mimetype="text/plain"))
+
+    @app.after_request
+    def add_headers(response: Response) -> Response:
+        response.headers.update(HEADERS)
+        return response
+
+    @app.errorhandler(HTTPException)
+    def explain(error: HTTPException) -> tuple[str, int, list[tuple[str, str]]]:
+        return render_template("error.html", error=error), error.code or 500, error.get_headers()
+
+    @app.errorhandler(SpeckleError)
+    def explain_ours(error: SpeckleError) -> tuple[str, int, list[tuple[str, str]]]:
+        return explain(ServiceUnavailable(str(error)))
+
+    return app

@@ -1,0 +1,56 @@
+"""Results with their images, from memory while they are the newest and from the history after that."""
+
+import time
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from speckleqc.errors import SpeckleError
+from speckleqc.images import Image
+from speckleqc.pictures import Settings
+from speckleqc.records.result import Result
+from speckleqc.store.history import History, Query
+from speckleqc.web.watch import Inspected, Line
+
+FEATURE_EVERY_S = 2
+
+
+@dataclass(frozen=True)
+class Part:
+    result: Result
+    images: Mapping[str, Image | Path]  # by role
+    recipe: Settings
+
+
+class Parts:
+    def __init__(self, line: Line, history: History) -> None:
+        self._line = line
+        self._history = history
+        # Most passes keep no images, so these are held until every browser has had its pictures.
+        self._featured: deque[Inspected] = deque(maxlen=2)
+        self._feature_due_s = 0.0
+
+    def featured(self) -> Part | None:
+        """The newest part, but the same for every browser for a while, so that it is drawn once."""
+        latest, now_s = self._line.latest, time.monotonic()
+        if not latest:
+            newest = self._history.find(Query(), 1)
+            return self.get(newest[0].id) if newest else None
+        if not self._featured or (now_s >= self._feature_due_s and latest is not self._featured[-1]):
+            self._feature_due_s = now_s + FEATURE_EVERY_S
+            self._featured.append(latest)
+        return self.get(self._featured[-1].result.id)
+
+    def get(self, result_id: int) -> Part | None:
+        for held in (*self._featured.copy(), self._line.latest):
+            if held and held.result.id == result_id:
+                return Part(held.result, dict(held.images), self._recipe(held.result))
+        result = self._history.result(result_id)
+        return Part(result, self._history.images(result), self._recipe(result)) if result else None
+
+    def _recipe(self, result: Result) -> Settings:
+        with suppress(SpeckleError):  # a part in memory is still worth showing without its limits
+            return self._history.recipe(result.recipe.digest)
+        return None
