@@ -45,7 +45,14 @@ plc-trial: .venv/with-test
 systemd-trial:
 	$(AS_ROOT) tools/systemd_trial/run.sh
 
-.PHONY: schemas
+.PHONY: schemas plant-trial dashboard-trial
+
+plant-trial: .venv/with-test
+	$(BIN)/pytest -s tests/publish/plant_trial.py
+
+dashboard-trial: .venv/with-test $(addprefix .venv/npm/node_modules/,node-red @flowfuse/node-red-dashboard)
+	$(BIN)/pytest -s tests/publish/dashboard_trial.py
+
 schemas: .venv/with-test
 	$(BIN)/python -m speckleqc.publish.contract
 
