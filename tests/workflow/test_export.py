@@ -23,6 +23,7 @@ def test_the_csv_has_every_part_with_missing_numbers_empty(cli, station, tmp_pat
     assert [row["verdict"] for row in rows] == list(PARTS.values())
     assert [row["part_id"] for row in rows[1:6]] == ["<b>", "'=1+2", "../x", "'007", "\x1b[2Jµ"]
     assert float(rows[2]["max_mm"]) == pytest.approx(3 * 0.05, abs=0.002)
+    assert 0.9 < float(rows[2]["correlation"]) <= 1 and rows[5]["correlation"] == ""
     assert (rows[5]["reasons"], rows[5]["max_px"], rows[5]["max_mm"]) == ("camera_fault", "", "")
 
 

@@ -83,7 +83,9 @@ def test_a_paused_stream_holds_no_transaction_and_ends_at_its_first_newest(tmp_p
         stream = History(tmp_path).stream(Query())
         assert next(stream).id == 1
         with database.transaction() as connection:
-            connection.execute(f"INSERT INTO results VALUES ({', '.join('?' * 14)})", entry(2500))
+            connection.execute(
+                f"INSERT INTO results VALUES ({', '.join('?' * len(Entry._fields))})", entry(2500)
+            )
         with database.transaction() as connection:
             assert connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone() == (0, 0, 0)
         assert list(stream)[-1].id == 2499

@@ -88,7 +88,9 @@ def _print_part(history: History, entry: Entry, result: Result) -> None:
         "Models": ", ".join(result.models.values()),
     }
     images = {f"{role.capitalize()} image": str(path) for role, path in history.images(result).items()}
-    for name, fact in (facts | (images or {"Images": "not kept"})).items():
+    if not images.keys() - {"Reference image"}:  # a standing reference may be kept for other parts
+        images["Its own images"] = "not kept"
+    for name, fact in (facts | images).items():
         if fact:
             print(f"{name:17} {printable(fact)}")
 

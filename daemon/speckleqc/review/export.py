@@ -16,7 +16,7 @@ from speckleqc.store.history import Entry, History
 
 COLUMNS = (
     *("id", "time", "local_time", "part_id", "verdict", "reasons"),
-    *("max_px", "max_mm", "max_strain", "valid_share", "ra_um", "roughness_class"),
+    *("max_px", "max_mm", "max_strain", "valid_share", "correlation", "ra_um", "roughness_class"),
     *("recipe", "recipe_digest", "reference_id", "source"),
 )
 FIELD_FORMAT = 1
@@ -26,7 +26,8 @@ _FORMULA = re.compile(r"""(?:^|(?<=[;,\t\r\n]))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 # What a spreadsheet would turn into another number or a date: 007, 12e3, 3-4, MAR-1, a long serial number.
 _CONVERTED = re.compile(
-    rf"(?![1-9]\d{{0,10}}\Z)(?:true|false|(?=.*\d)(?:[-\d\s.,:/%$()]|\de\+?\d|{_MONTH})+)\Z", re.IGNORECASE
+    rf"(?![1-9]\d{{0,10}}\Z)(?:true|false|(?=.*\d)(?:[-\d\s.,:/%$()]|(?<=\d)e(?=[-+]?\d)\+?|[ap]m\Z|{_MONTH})+)\Z",
+    re.IGNORECASE,
 )
 
 
@@ -53,6 +54,7 @@ def write_csv(file: BinaryIO, history: History, entries: Iterator[Entry], *, dec
             max_mm,
             entry.max_strain,
             entry.valid_share,
+            entry.correlation,
             entry.ra_um,
             entry.roughness_class,
         )

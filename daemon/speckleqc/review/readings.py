@@ -56,8 +56,8 @@ def read_displacement(inspector: Inspector, pairs: Iterable[tuple[Path, Path]], 
             )
         measured = tracker.measure(image)
         assessment = Assessment(measured, recipe, inspector.layout(image))
-        if doubt := next((each for each in assessment.reasons() if not each.code.endswith("_limit")), None):
-            readings.left_out.append(f"{path}: {doubt.message}")
+        if doubts := [each.message for each in assessment.reasons() if not each.code.endswith("_limit")]:
+            readings.left_out.append(f"{path}: {' '.join(doubts[:2])}")
             continue
         for zone, key, value, _ in assessment.figures():
             readings.values[Limit("displacement", zone, key)].append(value)

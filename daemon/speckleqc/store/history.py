@@ -55,6 +55,7 @@ class Entry(NamedTuple):
     valid_share: float | None
     ra_um: float | None
     roughness_class: int | None
+    correlation: float | None = None  # the valid cells' mean; it falls as the surface changes
 
     @property
     def time(self) -> str:

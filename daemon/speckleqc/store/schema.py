@@ -21,7 +21,7 @@ CREATE TABLE triggers (id INTEGER PRIMARY KEY AUTOINCREMENT, json TEXT NOT NULL)
 CREATE TABLE results (
     id INTEGER PRIMARY KEY, time_s REAL NOT NULL, part_id TEXT, verdict TEXT NOT NULL, source TEXT NOT NULL,
     recipe TEXT NOT NULL, recipe_digest TEXT NOT NULL, reference_id TEXT, reason_codes TEXT NOT NULL,
-    max_px REAL, max_strain REAL, valid_share REAL, ra_um REAL, roughness_class INTEGER
+    max_px REAL, max_strain REAL, valid_share REAL, ra_um REAL, roughness_class INTEGER, correlation REAL
 );
 CREATE INDEX results_by_part ON results (part_id);
 CREATE TABLE tallies (
@@ -80,12 +80,14 @@ class Rows:
     @classmethod
     def of(cls, result: Result) -> "Rows":
         field, grade = result.displacement, result.roughness
+        matches = [each for each in field.quality if each is not None] if field else []
         summary = (
             *(result.id, unix_s(result.time), result.part_id, result.verdict, result.source),
             *(result.recipe.name, result.recipe.digest, result.reference and result.reference.id),
             " ".join(dict.fromkeys(reason.code for reason in result.reasons)),
             *((field.max_px, field.max_strain, field.valid_share) if field else (None, None, None)),
             *((grade.ra_um, grade.roughness_class) if grade else (None, None)),
+            round(sum(matches) / len(matches), 4) if matches else None,
         )
         return cls(result.id, summary, zlib.compress(result.to_json().encode(), 1))
 
