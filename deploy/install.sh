@@ -78,7 +78,7 @@ make_wheels() {
     choose_python
     copy_source
     "$python" -m venv "$scratch/venv"
-    "$scratch/venv/bin/pip" wheel --quiet --wheel-dir "$wheels" "$scratch/source[systemd]" "$numpy" pip
+    "$scratch/venv/bin/pip" wheel --quiet --use-pep517 --wheel-dir "$wheels" "$scratch/source[systemd]" "$numpy" pip
     echo "Take $wheels and $DEPLOY to a PC with the same system, and run install.sh --wheels there."
 }
 
@@ -103,7 +103,8 @@ build_release() {
         sources+=("$pyspin")
     fi
     "$python" -m venv ${pips[0]:+--without-pip} "$release"
-    PYTHONPATH=${pips[0]-} "$release/bin/python" -m pip install --quiet --no-cache-dir "$numpy" "${sources[@]}"
+    PYTHONPATH=${pips[0]-} "$release/bin/python" -m pip install --quiet --no-cache-dir --use-pep517 \
+        "$numpy" "${sources[@]}"
 }
 
 add_user() {

@@ -39,6 +39,7 @@ def check_broker(station: Station, *, running: bool) -> Iterator[Finding]:
             )
             if running:
                 yield from _alarms(connection, f"{topic}/status")
+            connection.disconnect()
     except LinkDown as error:
         yield Finding("FAIL", "broker", f"{broker} {error}.")
 

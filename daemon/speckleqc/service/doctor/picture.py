@@ -17,7 +17,6 @@ GLARING, BLINDED = 0.02, 0.2  # share of clipped pixels
 MIN_SPECKLE_PX = 2  # finer speckle aliases, and pulls vectors towards whole pixels
 MIN_SPECKLES_IN_CELL = 3
 MIN_CONTRAST = 0.1  # deviation over mean; fully developed speckle has 1
-MAX_DETAIL_PX = 10
 
 
 def judge_exposure(role: str, image: Image) -> Finding:
@@ -55,15 +54,14 @@ def judge_speckle(image: Image, cell_px: int) -> Iterator[Finding]:
 
 
 def judge_surface(image: Image, model: Path | None) -> Iterator[Finding]:
-    """A smooth surface can look soft, so only the model, which knows the material, can fail the focus."""
-    detail_px = speckle_px(image)
-    seen = f"The surface's detail is {detail_px:.1f} px wide"
+    """A smooth surface looks soft at the best focus, so only the model of its material can tell."""
+    seen = f"The surface's detail is {speckle_px(image):.1f} px wide; the best focus makes this smallest."
     refusal = RoughnessModel.load(model).grade(image).refusal
-    if detail_px > MAX_DETAIL_PX or (refusal and refusal.code == "blurred"):
-        yield Finding("WARN", "microscope focus", f"{seen}, and looks soft. Focus until this is smallest.")
-    else:
-        yield Finding("ok", "microscope focus", f"{seen}; the best focus makes this smallest.")
-    if refusal:
-        yield Finding("FAIL", "roughness model", refusal.message)
-    else:
+    if refusal is None:
+        yield Finding("ok", "microscope focus", seen)
         yield Finding("ok", "roughness model", "It accepts this frame.")
+    elif refusal.code == "blurred":
+        yield Finding("FAIL", "microscope focus", f"{refusal.message} {seen}")
+    else:
+        yield Finding("WARN", "microscope focus", f"Not judged, as the model refuses the frame. {seen}")
+        yield Finding("FAIL", "roughness model", refusal.message)
