@@ -74,13 +74,17 @@ class Daemon:
     def log(self):
         return self._log.read_text()
 
-    def start(self):
-        """Returns once the daemon is running."""
+    def launch(self):
         with self._log.open("a") as log:
-            starts = self.log.count(" is running")
             self.process = subprocess.Popen(
                 [*SPECKLEQC, "run", self.config], stderr=log, env=self._environment
             )
+
+    def start(self):
+        """Returns once the daemon is running."""
+        self._log.touch()
+        starts = self.log.count(" is running")
+        self.launch()
         wait_until(lambda: self.log.count(" is running") > starts or self.process.poll() is not None, 200)
         assert self.process.poll() is None, self.log
 

@@ -1,5 +1,6 @@
 """`speckleqc measure`."""
 
+import json
 import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from speckleqc.cli.files import add_file_arguments, judge_files, recipe_with
 from speckleqc.errors import InputError
 from speckleqc.images import Image, read_image, size_text
+from speckleqc.pictures import save_picture
 from speckleqc.pipeline.inspector import Findings, Inspector
 from speckleqc.pipeline.referencing import coarse_speckle
 from speckleqc.records.result import ReferenceName
@@ -61,8 +63,6 @@ def run(arguments: Namespace) -> int:
     for result in judge_files(arguments.images, inspector, examine, as_json=arguments.json):
         passed &= result.verdict == "PASS"
         if plot := arguments.plot:
-            from speckleqc.pictures import save_picture
-
-            last = result.id == len(arguments.images)
-            save_picture(plot if last else plot.with_stem(f"{plot.stem}-{result.id}"), result, reference)
+            path = plot if result.id == len(arguments.images) else plot.with_stem(f"{plot.stem}-{result.id}")
+            save_picture(path, result, reference, recipe=json.loads(recipe.content))
     return 0 if passed else 1

@@ -1,5 +1,6 @@
 """A roughness grade against a recipe's limits."""
 
+import math
 from collections.abc import Iterator
 
 from speckleqc.inference.grade import Grade
@@ -33,7 +34,7 @@ def roughness_reasons(grade: Grade, recipe: RoughnessRecipe) -> Iterator[Reason]
 def _ra_reasons(grade: Grade, limit: float, side: int, guard_band: bool) -> Iterator[Reason]:
     """`side` is 1 for an upper limit and -1 for a lower one."""
     ra_um, interval_um = grade.ra_um, grade.interval_um
-    if ra_um is None or interval_um is None:
+    if ra_um is None or interval_um is None or not math.isfinite(ra_um):
         yield Reason(code="roughness_range", message="The model gives no Ra. Limit the class instead.")
     elif side * (ra_um - limit) > 0:
         message = f"Ra of {ra_um:.3g} µm is {_BEYOND[side]} the limit of {limit:g} µm."

@@ -75,6 +75,8 @@ class References:
     def save(self, recipe: str, part_id: str | None, reference: Reference) -> None:
         about = {"version": VERSION, "recipe": recipe, "part_id": part_id, "geometry": reference.geometry}
         with self._lock:
+            with suppress(DamagedReference):
+                self.load(recipe, part_id)  # sets a damaged one aside, and refuses a newer one
             old, new = self._find(recipe, part_id), self._places(recipe, part_id)[0]
             try:
                 if part_id is not None and not old:

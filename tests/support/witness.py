@@ -1,0 +1,68 @@
+"""What a subscriber saw of a station, and the promises that it can check from that alone."""
+
+import hashlib
+import json
+
+from support.broker import Listener, strict_json
+
+
+class Witness(Listener):
+    """Keeps little of each message, so that it can watch 100,000 parts."""
+
+    def __init__(self, port):
+        self.arrivals = []  # (id, part id, verdict, checksum) in the order heard
+        self.verdicts = {}
+        self.replies = {}  # by request id
+        self.acknowledged = []  # (id, part id)
+        self.gaps = set()
+        self.latest = {"online": False}
+        super().__init__(port, topics=[f"speckleqc/line-1/{name}" for name in ("result", "reply", "status")])
+
+    def trigger(self, part_id):
+        self.send("inspect", part_id=part_id, request_id=part_id)
+
+    def heard(self, condition, timeout_s):
+        with self._arrived:
+            return self._arrived.wait_for(condition, timeout_s)
+
+    def _record(self, client, userdata, message):
+        name, body = message.topic.rpartition("/")[2], strict_json(message.payload)
+        with self._arrived:
+            if name == "result":
+                checksum = hashlib.sha256(json.dumps(body, sort_keys=True).encode()).digest()[:8]
+                self.arrivals.append((body["id"], body["part_id"], body["verdict"], checksum))
+                self.verdicts[body["id"]] = body["verdict"]
+            elif name == "reply":
+                self.replies[body["request_id"]] = body
+                if body["ok"] and body["id"]:
+                    self.acknowledged.append((body["id"], body["request_id"]))
+            else:
+                self.latest = body
+                self.gaps |= {(gap["first_id"], gap["last_id"], gap["cause"]) for gap in body.get("gaps", [])}
+            self._arrived.notify_all()
+
+
+def broken_promises(witness, defective, allowed_causes=()):
+    """`defective` holds the part ids that must not pass; no other part may fail."""
+    problems, results, ids_by_part, newest_id = [], {}, {}, 0
+    for result_id, part_id, verdict, checksum in witness.arrivals:
+        if result_id not in results and result_id < newest_id:
+            problems.append(f"result {result_id} came after {newest_id}")
+        newest_id = max(newest_id, result_id)
+        if results.setdefault(result_id, (part_id, checksum)) != (part_id, checksum):
+            problems.append(f"id {result_id} was used twice")
+        if verdict == ("PASS" if part_id in defective else "FAIL"):
+            problems.append(f"part {part_id} was given {verdict}")
+    for result_id, part_id in witness.acknowledged:
+        if ids_by_part.setdefault(part_id, result_id) != result_id:
+            problems.append(f"part {part_id} has two ids")
+        if result_id in results and results[result_id][0] != part_id:
+            problems.append(f"id {result_id} was promised to {part_id} and given to another")
+    excused = {
+        n for first, last, cause in witness.gaps if cause in allowed_causes for n in range(first, last + 1)
+    }
+    last_id = max([newest_id, *ids_by_part.values()])
+    problems += [
+        f"result {n} is missing" for n in range(1, last_id + 1) if n not in results and n not in excused
+    ]
+    return problems
