@@ -19,7 +19,8 @@ SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".tif", ".tiff", ".webp")
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 500_000_000
 
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # read_image words its own errors
+# read_image words its own errors. OpenCV 4, which numpy 1.26 needs, has this call at its top level.
+getattr(cv2.utils, "logging", cv2).setLogLevel(0)
 
 
 def read_image(path: Path) -> Image:
