@@ -1,6 +1,7 @@
 """The roughness model as a task for the training path, judged by nested cross-validation."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import joblib
 import numpy as np
 import optuna
+from threadpoolctl import threadpool_limits
 
 from speckleqc.inference.bundle import Bundle
 from speckleqc.inference.grade import RoughnessManifest
@@ -33,6 +35,9 @@ HEADROOM = 0.5  # of the output's range past the smoothest and the roughest labe
 
 
 def task(options: argparse.Namespace) -> "RoughnessTask":
+    # The network is so small that a second thread costs more than it gives.
+    os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1", TF_ENABLE_ONEDNN_OPTS="0")
+    threadpool_limits(1)
     samples = load(options)
     if not samples.named_specimens:
         print(REPEAT_SHOTS, file=sys.stderr)
@@ -45,7 +50,7 @@ class RoughnessTask:
     def __init__(self, samples: Samples, options: argparse.Namespace) -> None:
         self._samples, self._options = samples, options
         self._energies = np.array([texture.energies for texture in samples.textures])
-        self._inputs = network_inputs(samples.textures, whitening(self._energies, 1))
+        self._inputs = network_inputs(samples.textures, whitening(self._energies))
         self._pull = np.sqrt(samples.weights)  # a repeat shot tells something new, but less than a specimen
         self._branch_answers: dict[str, Array] = {}
         self.groups, self.strata = samples.specimens, samples.classes
@@ -85,7 +90,7 @@ class RoughnessTask:
             share: np.abs(answers @ (share, 1 - share) - samples.levels[tested]) for share in IMAGE_SHARES
         }
         share = min(errors, key=lambda share: errors[share] @ self._pull[tested])
-        screen = fit_screen(samples.textures, samples.faults, samples.weights, rows, folds)
+        screen = fit_screen(samples.textures, samples.spoiled, samples.weights, rows, folds)
 
         levels = samples.levels[rows]
         student = distil(self._train_branches(params, rows), self._energies[rows], screen.whitening, seed)

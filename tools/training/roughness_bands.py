@@ -20,17 +20,28 @@ Student = Any  # a fitted MLPRegressor with one tanh layer
 
 STUDENT_UNITS = 48
 LESSONS = 3000
+DECIMALS = 4  # of the numbers in a manifest
 
 
-def whitening(values: Array, power: float) -> Affine:
-    """Decorrelate the columns, from not at all (0) to fully (1), and scale them to unit variance on average."""
+def whitening(values: Array, power: float = 0.5) -> Affine:
+    """Decorrelate the columns, from not at all (0) to fully (1), to a mean variance of one."""
     deviations = values.std(axis=0) + 1e-3
     standard = (values - values.mean(axis=0)) / deviations
     variances, directions = np.linalg.eigh(standard.T @ standard / len(values))
     matrix = directions / (np.sqrt(variances.clip(0)) + 0.1) ** power  # the floor holds noise down
     matrix /= np.sqrt((standard @ matrix).var(axis=0).mean() + 1e-9) * deviations[:, None]
-    matrix = matrix.round(4)
-    return Affine(matrix=matrix.tolist(), bias=(-values.mean(axis=0) @ matrix).round(4).tolist())
+    return affine(matrix, -values.mean(axis=0) @ matrix.round(DECIMALS))
+
+
+def affine(matrix: Array, bias: Array) -> Affine:
+    return Affine(matrix=matrix.round(DECIMALS).tolist(), bias=bias.round(DECIMALS).tolist())
+
+
+def fit_layer(model: Any, *examples: Array) -> Any:
+    """Fit one of scikit-learn's networks as a single tanh layer."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # it is close enough long before it converges
+        return model.set_params(activation="tanh", solver="lbfgs").fit(*examples)
 
 
 class Teacher:
@@ -53,9 +64,5 @@ def distil(teacher: Teacher, energies: Array, scaling: Affine, seed: int) -> Stu
     rng = np.random.default_rng(seed)
     near, one, other = energies[rng.integers(len(energies), size=(3, LESSONS))]
     lessons = near + rng.normal(0, 0.3, (LESSONS, 1)) * (one - other) + rng.normal(0, 0.01, near.shape)
-    student = MLPRegressor(
-        hidden_layer_sizes=[STUDENT_UNITS], activation="tanh", solver="lbfgs", alpha=0.05, random_state=seed
-    )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # it is close enough long before it converges
-        return student.fit(apply(scaling, lessons), teacher.predict(lessons))
+    student = MLPRegressor(hidden_layer_sizes=[STUDENT_UNITS], alpha=0.02, max_iter=500, random_state=seed)
+    return fit_layer(student, apply(scaling, lessons), teacher.predict(lessons))

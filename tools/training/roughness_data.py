@@ -14,7 +14,7 @@ from speckleqc.images import Image, read_image, size_text
 from speckleqc.measure.texture import MIN_SIDE_PX, Texture, describe, working_image
 from speckleqc.synth.rough import rough_surface
 from training.labels import Label, class_of, read_labels, refuse
-from training.roughness_screen import blurred, fault_statistics, rounded, zoomed
+from training.roughness_screen import blurred, spoiled_energies, rounded, zoomed
 from training.task import Array
 
 DEFAULT_BOUNDARIES_UM = (1.6, 6.3)
@@ -32,7 +32,7 @@ class Samples:
 
     shape: tuple[int, ...]  # of every image
     textures: list[Texture]
-    faults: Array  # band statistics of spoiled copies, for the screen
+    spoiled: Array  # band energies of spoiled copies, for the screen
     mishaps: dict[str, list[Texture]]
     specimens: Array  # numbered from 0
     named_specimens: bool  # False if each image had to be taken for a specimen of its own
@@ -88,8 +88,11 @@ def load(options: argparse.Namespace) -> Samples:
     return Samples(
         shape=shape,
         textures=textures,
-        faults=np.array(
-            [fault_statistics(grey, sensor_noise, rng) for grey in tqdm(greys, desc="preparing")]
+        spoiled=np.array(
+            [
+                spoiled_energies(grey, sensor_noise, rng)
+                for grey in tqdm(greys, desc="preparing", disable=None)
+            ]
         ),
         mishaps={name: [describe(rounded(spoil(grey))) for grey in greys] for name, spoil in MISHAPS.items()},
         specimens=np.array([numbers[name] for name in names]),

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
 
 from speckleqc.inference.grade import Affine, Screen
-from speckleqc.inference.screen import FAULTS, apply, band_statistics
+from speckleqc.inference.screen import FAULTS, apply, fault_odds
 from speckleqc.measure.texture import Texture, describe
-from training.roughness_bands import whitening
+from training.roughness_bands import affine, fit_layer, whitening
 from training.task import Array, Rows, Split
 
-KEPT_SHARE = 0.985  # of good specimens, by each of the two tests
+KEPT_SHARE = 0.97  # of good specimens by each test, at least: the final screen knows more than a fold's
+MIN_FAULT_ODDS = 2.0  # in the logarithm: about seven to one
+VISIBLE_CHANGE = 0.2  # in the mean band energy: blur hardly changes a mirror, and then it does no harm
 
 
 def blurred(grey: Array, sigma_px: float) -> Array:
@@ -31,8 +33,8 @@ def rounded(grey: Array) -> Array:
     return np.asarray(np.rint(grey).clip(0, 255), np.float32)
 
 
-def fault_statistics(grey: Array, sensor_noise: Array, rng: np.random.Generator) -> Array:
-    """The band statistics of one spoiled copy for each of FAULTS."""
+def spoiled_energies(grey: Array, sensor_noise: Array, rng: np.random.Generator) -> Array:
+    """The band energies of a sound copy at another exposure, and then of one with each of FAULTS."""
 
     def between(low: float, high: float) -> float:
         return float(np.exp(rng.uniform(np.log(low), np.log(high))))
@@ -41,34 +43,34 @@ def fault_statistics(grey: Array, sensor_noise: Array, rng: np.random.Generator)
     grain = blurred(white, between(0.3, 6))
     grain = (grain / grain.std()) ** rng.choice([1, 2])  # a spray pattern, or laser speckle
     copies = {
+        "sound": grey * between(0.75, 1.2),
         "blurred": blurred(grey, between(1, 8)) + white * rng.choice([0, 0.5]),
         "defocused": blurred(grey, between(2, 8)) + sensor_noise,
         "zoomed_in": zoomed(grey, between(1.7, 2.5)),
         "zoomed_out": zoomed(grey, between(0.4, 0.6)),
         "foreign": grey.mean() + between(1, 60) * (grain - grain.mean()),
     }
-    return np.array([band_statistics(describe(rounded(copies[fault]))) for fault in FAULTS])
+    return np.array([describe(rounded(copies[kind])).energies for kind in ("sound", *FAULTS)])
 
 
 def fit_screen(
-    textures: Sequence[Texture], faults: Array, weights: Array, rows: Rows, folds: Sequence[Split]
+    textures: Sequence[Texture], spoiled: Array, weights: Array, rows: Rows, folds: Sequence[Split]
 ) -> Screen:
     """A screen for `rows`. Its thresholds come from how held-out specimens look in `folds` of those rows."""
     energies = np.array([texture.energies for texture in textures])
-    statistics = np.array([band_statistics(texture) for texture in textures])
     distances, odds = np.zeros((2, len(textures)))
     for train, test in folds:
-        distances[test] = np.linalg.norm(apply(whitening(energies[train], 1), energies[test]), axis=1)
-        odds[test] = apply(_fault_odds(statistics[train], faults[train]), statistics[test]).max(axis=1)
+        distances[test] = np.linalg.norm(apply(whitening(energies[train]), energies[test]), axis=1)
+        odds[test] = fault_odds(_fault_layers(energies[train], spoiled[train]), energies[test]).max(axis=1)
     means = [textures[row].mean for row in rows]
     return Screen(
         min_mean=0.7 * min(means),
         max_mean=1.3 * max(means),
-        max_clipped=0.02 + 1.5 * max(textures[row].clipped for row in rows),
-        whitening=whitening(energies[rows], 1),
+        max_clipped=0.02 + 1.2 * max(textures[row].clipped for row in rows),
+        whitening=whitening(energies[rows]),
         max_distance=weighted_quantile(distances[rows], weights[rows], KEPT_SHARE),
-        faults=_fault_odds(statistics[rows], faults[rows]),
-        max_fault_odds=max(0.0, weighted_quantile(odds[rows], weights[rows], KEPT_SHARE)),
+        fault_layers=_fault_layers(energies[rows], spoiled[rows]),
+        max_fault_odds=max(MIN_FAULT_ODDS, weighted_quantile(odds[rows], weights[rows], KEPT_SHARE)),
     )
 
 
@@ -79,14 +81,16 @@ def weighted_quantile(values: Array, weights: Array, share: float) -> float:
     return float(values[order[min(rank, len(values) - 1)]])
 
 
-def _fault_odds(sound: Array, spoiled: Array) -> Affine:
-    scaling = whitening(sound, 1)
-    examples = apply(scaling, np.concatenate([sound[:, None], spoiled], axis=1))
-    kinds = np.tile(np.arange(1 + len(FAULTS)), len(sound))
-    model = LogisticRegression(solver="newton-cholesky", class_weight={0: 3})
-    model.fit(examples.reshape(len(kinds), -1), kinds)
-    against_sound = (model.coef_[1:] - model.coef_[0]).T
-    return Affine(
-        matrix=(scaling.matrix @ against_sound).round(4).tolist(),
-        bias=(scaling.bias @ against_sound + model.intercept_[1:] - model.intercept_[0]).round(4).tolist(),
+def _fault_layers(energies: Array, spoiled: Array) -> tuple[Affine, Affine]:
+    examples = np.concatenate([energies[:, None], spoiled], axis=1)
+    kinds = np.tile([0, *range(1 + len(FAULTS))], (len(energies), 1))
+    change = np.abs(examples - energies[:, None]).mean(axis=2)
+    telling = (kinds == 0) | (change >= np.minimum(VISIBLE_CHANGE, np.median(change, axis=0)))
+    scaling, kinds = whitening(energies, 1), kinds[telling]
+    model = MLPClassifier(hidden_layer_sizes=[24], alpha=1, max_iter=150, random_state=0)
+    fit_layer(model, apply(scaling, examples[telling]), kinds, np.where(kinds == 0, 2.0, 1.0))
+    (first, second), (first_bias, second_bias) = model.coefs_, model.intercepts_
+    return (
+        affine(scaling.matrix @ first, scaling.bias @ first + first_bias),
+        affine(second[:, 1:] - second[:, :1], second_bias[1:] - second_bias[0]),
     )

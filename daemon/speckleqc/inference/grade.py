@@ -42,9 +42,9 @@ class Screen(Section):
     min_mean: float  # grey levels
     max_mean: float
     max_clipped: float  # share of pixels
-    whitening: Affine  # band energies to uncorrelated ones, whose length is the distance from the usual
+    whitening: Affine  # band energies to less correlated ones, whose length is the distance from the usual
     max_distance: float
-    faults: Affine  # band statistics to the log odds of each fault against none
+    fault_layers: tuple[Affine, Affine]  # band energies, through tanh, to the log odds of each fault
     max_fault_odds: float
 
 

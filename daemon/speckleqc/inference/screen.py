@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from speckleqc.inference.grade import Affine, Refusal, Screen
 from speckleqc.measure.texture import Texture
 
-FAULTS = ("blurred", "defocused", "zoomed_in", "zoomed_out", "foreign")  # the columns of Screen.faults
+FAULTS = ("blurred", "defocused", "zoomed_in", "zoomed_out", "foreign")
 LACKS_DETAIL = ("blurred", "defocused", "zoomed_in")
 
 
@@ -17,8 +17,9 @@ def apply(affine: Affine, values: NDArray[Any]) -> NDArray[Any]:
     return mapped
 
 
-def band_statistics(texture: Texture) -> NDArray[Any]:
-    return np.concatenate([texture.energies, texture.shapes])
+def fault_odds(layers: tuple[Affine, Affine], energies: NDArray[Any]) -> NDArray[Any]:
+    """The log odds of each of FAULTS against a sound image."""
+    return apply(layers[1], np.tanh(apply(layers[0], energies)))
 
 
 def refusal(screen: Screen, texture: Texture) -> Refusal | None:
@@ -35,7 +36,7 @@ def refusal(screen: Screen, texture: Texture) -> Refusal | None:
             f"{texture.clipped:.0%} of it white, and the model allows {screen.max_mean:.0f} and "
             f"{screen.max_clipped:.0%}. Lower the exposure, or remove the glare.",
         )
-    odds = apply(screen.faults, band_statistics(texture))
+    odds = fault_odds(screen.fault_layers, texture.energies)
     faulty = odds.max() > screen.max_fault_odds
     if faulty and FAULTS[odds.argmax()] in LACKS_DETAIL:
         return Refusal(

@@ -25,7 +25,6 @@ class Texture:
     mean: float  # grey levels, 0 to 255
     deviation: float
     energies: Floats  # (OCTAVES * 5,) log mean absolute curvature in five directions, finest first
-    shapes: Floats  # (OCTAVES * 2,) peakedness and asymmetry of the curvature
 
     @property
     def clipped(self) -> float:
@@ -47,7 +46,6 @@ def describe(grey: Floats) -> Texture:
     octaves = [cv2.log(grey + 8)]  # the offset keeps the noise of shadows from dominating
     while len(octaves) < OCTAVES:
         octaves.append(cv2.pyrDown(octaves[-1]))
-    energies, shapes = zip(*map(_curvature, octaves), strict=True)
     coarse = octaves[RELIEF_OCTAVE]
     lighting = cv2.blur(cv2.blur(coarse, (17, 17)), (17, 17))
     mean, deviation = cv2.meanStdDev(grey)
@@ -56,18 +54,11 @@ def describe(grey: Floats) -> Texture:
         histogram=cv2.calcHist([cv2.convertScaleAbs(grey)], [0], None, [256], [0, 256]).ravel() / grey.size,
         mean=mean.item(),
         deviation=deviation.item(),
-        energies=np.concatenate(energies, dtype=np.float32),
-        shapes=np.concatenate(shapes, dtype=np.float32),
+        energies=np.log([_curvatures(octave) for octave in octaves], dtype=np.float32).ravel(),
     )
 
 
-def _curvature(octave: Floats) -> tuple[Floats, list[float]]:
+def _curvatures(octave: Floats) -> list[float]:
     # Second derivatives ignore the slope of uneven lighting, which first derivatives take for texture.
     xx, yy, xy = (cv2.Sobel(octave, -1, *order)[1:-1, 1:-1] for order in ((2, 0), (0, 2), (1, 1)))
-    laplacian = xx + yy
-    bands = (laplacian, xx, yy, xy, xx - yy)
-    absolute = np.array([cv2.norm(band, cv2.NORM_L1) / band.size for band in bands]) + 1e-4
-    power = cv2.norm(laplacian, cv2.NORM_L2SQR) / laplacian.size + 1e-8
-    peakedness = np.log(power**0.5 / absolute[0])
-    asymmetry = float(np.mean(laplacian * np.abs(laplacian))) / power
-    return np.log(absolute), [peakedness, asymmetry]
+    return [cv2.norm(band, cv2.NORM_L1) / band.size + 1e-4 for band in (xx + yy, xx, yy, xy, xx - yy)]
