@@ -4,5 +4,5 @@ import sys
 
 from speckleqc.cli import main
 
-if __name__ == "__main__":  # camera processes import this module too
+if __name__ == "__main__":
     sys.exit(main())

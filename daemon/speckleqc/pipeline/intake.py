@@ -40,8 +40,8 @@ class Intake:
         self._armed: Job | None = None  # a reference that the next hardware pulse takes
         self.open = True
 
-    def submit(self, command: Command) -> Future[Reply]:
-        received_s, key = time.monotonic(), requests.key_of(command)
+    def submit(self, command: Command, received_s: float | None = None) -> Future[Reply]:
+        received_s, key = received_s or time.monotonic(), requests.key_of(command)
         with self._lock:
             try:
                 if key and (earlier := self._earlier(command, key)):

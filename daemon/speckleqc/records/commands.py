@@ -1,8 +1,7 @@
 """What a station can be told, and its answer."""
 
-from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Protocol
 
 from pydantic import ConfigDict, Field
 
@@ -46,4 +45,6 @@ class Reply(Record):
     """The id of the result that will follow."""
 
 
-Submit = Callable[[Command], Future[Reply]]  # from any thread; never raises, and the future always resolves
+class Submit(Protocol):
+    def __call__(self, command: Command, received_s: float | None = None, /) -> Future[Reply]:
+        """From any thread; never raises. `received_s` is on the monotonic clock, and by default now."""

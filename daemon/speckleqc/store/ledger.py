@@ -32,13 +32,9 @@ class Ledger:
         self._health = health
         self._unsaved: deque[Rows] = deque()
         self._times_made = 0
-        self._finished_id = 0
+        self.last_id = self._finished_id = 0
         self._open: dict[int, Trigger] = {}
         self._resume()
-
-    @property
-    def last_id(self) -> int:
-        return self._ids.marks.issued
 
     def accept(self, trigger_for: Callable[[int], Trigger], request: str | None) -> tuple[Trigger, bool]:
         """Give a trigger its id, and say whether it is on disk. Raises StoreError if no id is safe."""
@@ -53,10 +49,11 @@ class Ledger:
                 self._health.alarm("disk", str(error))
                 saved = False
             if saved:
-                self._ids.update(issued=trigger.id)
+                with suppress(StoreError):  # the database knows
+                    self._ids.update(issued=trigger.id)
             else:
                 self._ids.update(issued=trigger.id, unsaved_trigger=trigger.id, durable=True)
-            self._open[trigger.id] = trigger
+            self._open[trigger.id], self.last_id = trigger, trigger.id
         return trigger, saved
 
     def unfinished(self) -> list[Trigger]:
@@ -94,6 +91,7 @@ class Ledger:
 
     def _write(self) -> None:
         with self.database.transaction(durable=bool(self._unsaved)) as connection:
+            changes_before = connection.total_changes
             if self._times_made != self.database.times_made:
                 self._refill(connection)
             for rows in self._unsaved:
@@ -104,8 +102,8 @@ class Ledger:
             connection.execute("DELETE FROM triggers WHERE id <= ?", (self._finished_id,))
             connection.executemany("DELETE FROM outbox WHERE channel = ? AND id <= ?", self.delivered.items())
         self._times_made = self.database.times_made
-        if self._unsaved:
-            self._unsaved.clear()
+        self._unsaved.clear()
+        if connection.total_changes > changes_before:
             self._health.clear("disk")
         self.gaps.save()
 
@@ -159,4 +157,5 @@ class Ledger:
         cause: GapCause = "unwritable_disk" if issued == marks.unsaved_trigger else "damaged_database"
         self.gaps.add(unaccounted_id, issued, cause)
         self._ids.update(issued=issued, durable=True)
+        self.last_id = issued
         self.flush()
