@@ -4,7 +4,7 @@ import argparse
 import importlib
 
 # Modules of benchmarks/. Each has `report(seed: int) -> Iterator[str]`, which yields blocks of Markdown.
-SECTIONS = ("displacement", "paper", "overlap", "verdicts", "history")
+SECTIONS = ("displacement", "paper", "overlap", "verdicts", "history", "mqtt")
 
 
 def main() -> None:

@@ -82,9 +82,9 @@ def test_any_json_gives_something_that_can_be_stored_or_sent(name, keys):
 def test_past_the_limit_a_command_is_refused_at_once(monkeypatch):
     monkeypatch.setattr(commands, "MAX_WAITING", 3)
     held = Future()
-    desk = Desk(lambda command: held, lambda: None)
+    desk = Desk(lambda command, received_s: held, lambda: None)
     for number in range(4):
-        desk.take(Inspect(command="inspect", request_id=number))
+        desk.take(Inspect(command="inspect", request_id=number), 1.0)
     assert [(reply.request_id, reply.ok) for reply in desk.replies] == [(3, False)]
     held.set_result(Reply(ok=True))
     wait_until(lambda: len(desk.replies) == 4)

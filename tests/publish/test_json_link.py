@@ -1,4 +1,6 @@
 import signal
+import threading
+import time
 
 import pytest
 from support.broker import Broker, free_port, wait_until
@@ -120,6 +122,22 @@ def test_a_flood_of_good_and_bad_commands_gets_one_reply_each_in_order(broker, t
         scada.results(100)
     scada.status(online=False)
     assert [(r["request_id"], r["ok"]) for r in scada.seen("reply")] == [(n, n % 2 == 1) for n in range(200)]
+
+
+def test_a_trigger_that_waited_for_a_slow_disk_does_not_look_fresh(broker, tmp_path):
+    scada, stuck, freed = broker.listen(), threading.Event(), threading.Event()
+    with Linked(tmp_path, broker.port) as line:
+        scada.status()
+        status = line.status
+        line.status = lambda: stuck.set() or (freed.wait() and status())
+        wait_until(stuck.is_set)
+        scada.send("inspect")
+        scada.first("command", bool)
+        time.sleep(0.1)  # for the station's copy to arrive too
+        freed_s = time.monotonic()
+        freed.set()
+        scada.result(1)
+        assert 0 < line.received_s < freed_s
 
 
 def test_status_follows_alarms_and_the_recipe_at_once(broker, tmp_path, monkeypatch):

@@ -21,6 +21,7 @@ def test_under_the_shipped_rules_a_dashboard_reads_but_cannot_command(secure_bro
         Host(dashboard).nth("NBIRTH")
         Host(dashboard).write({"Command/Replace Reference": True})
         dashboard.publish(dashboard.prefix + "result", '{"id": 1, "verdict": "forged"}')
+        dashboard.publish("speckleqc/dashboard/status", '{"online": true}')
         dashboard.publish(dashboard.prefix + "command", '{"command": "reference"}').wait_for_publish()
         assert scada.inspect()["verdict"] == "PASS"
         Host(scada).write({"Command/Inspect": True})
@@ -28,7 +29,7 @@ def test_under_the_shipped_rules_a_dashboard_reads_but_cannot_command(secure_bro
         Host(dashboard).data("Result/Id", 2)
         wait_until(lambda: line.backlog() == line.backlog("sparkplug") == 0)
         assert [command.command for command in line.commands] == ["inspect", "inspect"]
-        assert line.health.alarms() == {}
+        assert line.health.alarms() == {} and scada.raw("speckleqc/dashboard/#") == []
     assert "secret-of" not in caplog.text + str([message.payload for message in scada.messages])
 
 

@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from jsonschema import Draft202012Validator
-from support.broker import wait_until
+from support.broker import Listener, wait_until
 from support.linked import Linked
 from support.sparkplug import Host, values
 from support.station import Daemon, part, write_station
 
 from speckleqc.publish import contract
 from speckleqc.records import unix_s
+from speckleqc.service import demo_line
 from speckleqc.store.schema import FILE_NAME, open_read_only
 
 ROOT = Path(__file__).parents[2]
@@ -150,3 +151,15 @@ def test_the_subscriber_example_prints_verdicts(broker, tmp_path):
         finally:
             example.kill()
     assert printed[1:] == ["line-1 1 A-17 PASS", "line-1 2 - INVALID No frame."]
+
+
+def test_mqtt_3_1_1_works_with_the_embedded_broker_of_the_demo(tmp_path):
+    pytest.importorskip("amqtt")
+    with demo_line._broker() as port, closing(Listener(port, topics=["speckleqc/#"])) as scada:
+        with Linked(tmp_path, port, protocol="3.1.1") as line:
+            scada.status()
+            line.produce(50)
+            assert scada.inspect()["id"] == 51
+            assert [result["id"] for result in scada.results(51)] == list(range(1, 52))
+            assert line.health.alarms() == {}
+        scada.status(online=False)

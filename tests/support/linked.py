@@ -51,6 +51,7 @@ class Linked:
         )
         self.health = Health()
         self.commands = []
+        self.received_s = None  # of the last command
         self.recipe = RecipeName(name="carton", digest="0")
         self._ids = IdFile(folder)
         self.ledger = Ledger(Database(folder, self.health), self._ids, channels(self.station), self.health)
@@ -116,7 +117,8 @@ class Linked:
             id=result_id, time=now, station=name, part_id=part_id, source="replay", recipe=self.recipe
         )
 
-    def _submit(self, command):
+    def _submit(self, command, received_s=None):
+        self.received_s = received_s
         self.commands.append(command)
         result_id = None
         if command.command == "inspect":

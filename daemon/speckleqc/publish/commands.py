@@ -78,7 +78,7 @@ class Desk:
     def idle(self) -> bool:
         return not self._unanswered and not self.replies
 
-    def take(self, command: Command | Reply) -> None:
+    def take(self, command: Command | Reply, received_s: float) -> None:
         """A command that could not be read is its own reply, and keeps its place in the line."""
         if len(self._unanswered) >= MAX_WAITING:
             error = f"{MAX_WAITING} commands are waiting already. Send them more slowly."
@@ -87,16 +87,16 @@ class Desk:
         reply = Future[Reply]()
         self._unanswered.add(reply)
         reply.add_done_callback(self._answer)
-        self._worker.submit(self._hand_over, command, reply)
+        self._worker.submit(self._hand_over, command, received_s, reply)
 
     def close(self) -> None:
         self._worker.shutdown(wait=False, cancel_futures=True)
 
-    def _hand_over(self, command: Command | Reply, reply: Future[Reply]) -> None:
+    def _hand_over(self, command: Command | Reply, received_s: float, reply: Future[Reply]) -> None:
         if isinstance(command, Reply):
             reply.set_result(command)
         else:
-            self._submit(command).add_done_callback(lambda done: reply.set_result(done.result()))
+            self._submit(command, received_s).add_done_callback(lambda done: reply.set_result(done.result()))
 
     def _answer(self, reply: Future[Reply]) -> None:
         self.replies.append(reply.result())

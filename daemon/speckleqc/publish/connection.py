@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from paho.mqtt.client import Client
+from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.reasoncodes import ReasonCode
@@ -42,6 +42,7 @@ class Message(NamedTuple):
     topic: str
     payload: bytes
     retain: bool
+    earliest_s: float = 0  # monotonic; it reached this machine no sooner, however late it was read
 
 
 class Connection:
@@ -55,6 +56,7 @@ class Connection:
         self._connack: tuple[ReasonCode, Any] | None = None
         self._suback: list[ReasonCode] | None = None
         self._ending: ReasonCode | None = None
+        self._empty_s = time.monotonic()  # when nothing was last waiting to be read
         version = MQTTProtocolVersion.MQTTv5 if mqtt.protocol == "5" else MQTTProtocolVersion.MQTTv311
         client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=version, reconnect_on_failure=False)
         self._client = client
@@ -70,9 +72,7 @@ class Connection:
         client.on_disconnect = lambda _c, _u, _f, reason, _p: setattr(self, "_ending", reason)
         client.on_publish = lambda _c, _u, mid, reason, _p: self._answers.append((mid, reason))
         client.on_unsubscribe = lambda _c, _u, mid, _r, _p: self._answers.append((mid, None))
-        client.on_message = lambda _c, _u, m: self._messages.append(
-            Message(m.topic, bytes(m.payload), m.retain)
-        )
+        client.on_message = self._note_message
         try:
             client.connect(mqtt.host, mqtt.broker_port, KEEPALIVE_S)  # a client's first session is clean
         except ssl.SSLCertVerificationError as error:
@@ -161,8 +161,10 @@ class Connection:
         if not self._readable():
             writers = [sock] if self._client.want_write() else []
             select.select([sock, wake] if wake else [sock], writers, [], timeout_s)
+            self._empty_s = time.monotonic()
         for _ in range(READS_PER_POLL):
             if not self._readable():
+                self._empty_s = time.monotonic()
                 break
             self._client.loop_read()
         # A broker with Nagle's algorithm on holds the next command for 40 ms unless we acknowledge now.
@@ -170,6 +172,9 @@ class Connection:
             self._set_option(socket.TCP_QUICKACK)
         self._client.loop_write()
         self._client.loop_misc()
+
+    def _note_message(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
+        self._messages.append(Message(message.topic, bytes(message.payload), message.retain, self._empty_s))
 
     def _readable(self) -> bool:
         if not (sock := self._client.socket()):

@@ -64,6 +64,10 @@ class JsonLink(Link):
         self._say_goodbye(connection)
 
     def _send(self, connection: Connection) -> None:
+        # The summary goes first, so that a dashboard never pairs a new 'online' with an old verdict.
+        if connection.room > 0 and (newest := self._newest) and newest is not self._summarised:
+            self._summarised = newest
+            self._publish(connection, "summary", summarise(newest, self._health.counters()))
         if connection.room > 0 and (status := self._fresh_status()):
             self._announce(connection, status)
         while connection.room > 0 and self._desk.replies:
@@ -71,9 +75,6 @@ class JsonLink(Link):
             self._publish(connection, "reply", reply := self._replies_in_flight[-1])
             if reply.ok and reply.id is None:  # no result follows, so the station itself has changed
                 self._status_changed()
-        if connection.room > 0 and (newest := self._newest) and newest is not self._summarised:
-            self._summarised = newest
-            self._publish(connection, "summary", summarise(newest, self._health.counters()))
         if self._feed.send(connection):
             self._wake()
 
@@ -107,7 +108,7 @@ class JsonLink(Link):
         elif message.retain:
             log.warning("Ignored a retained command. Clear it with an empty retained message.")
         else:
-            self._desk.take(parse_command(message.payload))
+            self._desk.take(parse_command(message.payload), message.earliest_s)
 
     def _hear_status(self, payload: bytes) -> None:
         """Notice another station of this name, and correct a will that arrives after its successor."""

@@ -154,7 +154,7 @@ class EdgeNode(Link):
             rebirth, commands = parse_ncmd(message.payload)
             self._birth_due |= rebirth
             for command in commands:
-                self._desk.take(command)
+                self._desk.take(command, message.earliest_s)
 
     def _hear_state(self, payload: bytes) -> None:
         state = parse_state(payload)

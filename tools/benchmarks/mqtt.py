@@ -1,0 +1,87 @@
+"""The whole path from an MQTT trigger to a subscriber, against the two measurements alone."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+import psutil
+
+from benchmarks.mqtt_station import MOSQUITTO, Subscriber, leave_backlog, running
+from benchmarks.report import table
+from benchmarks.scenes import SHAPE, SMALL_SHIFT
+from speckleqc import Tracker
+from speckleqc.inference.grade import SIMULATED_BUNDLE
+from speckleqc.inference.roughness import RoughnessModel
+from speckleqc.records.result import Result
+from speckleqc.synth.rough import rough_surface
+from speckleqc.synth.scenes import make_scene
+
+PARTS = 300
+BACKLOG = 10_000
+PART_S = 0.1  # while the backlog drains
+IDLE_S = 10
+FORMATS = {"JSON": "result", "Sparkplug": "NDATA"}
+
+
+def report(seed: int) -> Iterator[str]:
+    if not MOSQUITTO:
+        yield "The MQTT figures need Mosquitto: `apt-get install mosquitto`."
+        return
+    scene, surface = make_scene(seed, SHAPE, SMALL_SHIFT), rough_surface(seed, 2.5)
+    tracker, model = Tracker(scene.reference), RoughnessModel.load(SIMULATED_BUNDLE)
+    with TemporaryDirectory(dir=".") as name:  # /tmp may be in memory, where a commit costs nothing
+        folder = Path(name).absolute()
+        for role, image in (("speckle", scene.reference), ("microscope", surface)):
+            (folder / role).mkdir()
+            cv2.imwrite(str(folder / role / "1.png"), image)
+        with running(folder, {"type": "mqtt"}) as (subscriber, pid):
+            subscriber.send("reference")
+            subscriber.take("reply")
+            cv2.imwrite(str(folder / "speckle/1.png"), scene.image)
+            _latencies_ms(subscriber, 10)
+            alone_ms = []
+            for _ in range(PARTS):
+                start_s = time.perf_counter()
+                tracker.measure(scene.image)
+                model.grade(surface)
+                alone_ms.append(1000 * (time.perf_counter() - start_s))
+            rows = list(_pace(subscriber, float(np.median(alone_ms))))
+            rows.append(("Idle", f"{psutil.Process(pid).cpu_percent(IDLE_S):.1f}% of a core", ""))
+            sizes = [(kind, f"{len(payload):,}") for kind, payload in subscriber.last.items()]
+            result = Result.model_validate_json(subscriber.last["result"])
+        leave_backlog(folder, result, BACKLOG)
+        with running(folder, {"type": "interval", "seconds": PART_S}) as (subscriber, _):
+            for label, kind in FORMATS.items():
+                rate = _per_second(subscriber.take(kind, BACKLOG))
+                rows.append((f"Backlog of {BACKLOG:,}, {label}", f"{rate:.0f} results/s", ""))
+    yield table(["Figure", "Measured", "Against the measurements alone"], rows)
+    yield table(["Message", "Bytes"], sorted(sizes))
+
+
+def _pace(subscriber: Subscriber, alone_ms: float) -> Iterator[tuple[str, str, str]]:
+    yield "The two measurements alone, median", f"{alone_ms:.1f} ms", ""
+    for label, latencies_ms in zip(FORMATS, np.transpose(_latencies_ms(subscriber, PARTS)), strict=True):
+        for name, percent in (("median", 50), ("99th percentile", 99)):
+            ms = np.percentile(latencies_ms, percent)
+            yield f"Trigger to {label} subscriber, {name}", f"{ms:.1f} ms", f"{ms / alone_ms:.2f} ×"
+    for _ in range(PARTS):
+        subscriber.send("inspect")
+    rate = min(_per_second(subscriber.take(kind, PARTS)) for kind in FORMATS.values())
+    yield "Triggers queued", f"{rate:.1f} parts/s", f"{rate * alone_ms / 1000:.0%}"
+
+
+def _latencies_ms(subscriber: Subscriber, count: int) -> list[list[float]]:
+    """For each part, in each format."""
+    latencies_ms = []
+    for _ in range(count):
+        start_s = time.perf_counter()
+        subscriber.send("inspect")
+        latencies_ms.append([1000 * (subscriber.take(kind)[0] - start_s) for kind in FORMATS.values()])
+    return latencies_ms
+
+
+def _per_second(arrivals_s: list[float]) -> float:
+    return (len(arrivals_s) - 1) / (arrivals_s[-1] - arrivals_s[0])
