@@ -25,7 +25,7 @@ from speckleqc.records.result import Displacement
 MAX_ARROWS = 32  # along a side
 # Where no limit sets the scale, a still part's noise must not fill it.
 MIN_SCALE_PX = 0.5
-MIN_SCALE_STRAIN = 0.002
+MIN_SCALE_STRAIN = 0.01
 ARROW_COLOURS = ListedColormap(colormaps["plasma"](np.linspace(0, 0.55, 256)))  # without its pale end
 
 

@@ -64,6 +64,7 @@ def _panels(entries: Sequence[Entry], recipes: Mapping[str, Settings]) -> list[P
         Panel(f"Largest displacement ({unit})", length_px * per_px, [setting("max_px") * per_px]),
         Panel("Largest strain (%)", 100 * measured("max_strain"), [100 * setting("max_strain")]),
         Panel("Cells with no vector (%)", 100 - 100 * measured("valid_share")),
+        Panel("Correlation with the reference", measured("correlation")),
         Panel("Roughness Ra (µm)", measured("ra_um"), [setting("min_ra_um"), setting("max_ra_um")]),
     ]
 

@@ -16,7 +16,7 @@ from speckleqc.pictures.series import draw_series
 from speckleqc.store.history import History, Query
 from speckleqc.web.parts import Part
 
-MAP_INCHES = (5, 4.6)
+MAP_INCHES = (4.6, 4.2)
 THUMBNAIL_INCHES = (3, 3)
 PHOTO_PX = 1200
 

@@ -14,7 +14,7 @@ from speckleqc.errors import Refused, SpeckleError
 
 MAX_WAITING = 32
 MAX_CACHE_BYTES = 8_000_000
-NICENESS = 15
+NICENESS = 10
 DRAW_S = 120  # at that priority, beside an inspection that takes every core
 
 
@@ -80,6 +80,7 @@ class Studio:
             )
         self._painter = process, ours
         os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + NICENESS)
+        threading.Thread(target=process.wait, name="painter", daemon=True).start()  # reaps it once idle
         return ours
 
     def _dismiss(self) -> None:

@@ -1,0 +1,127 @@
+"""The page: its answers over a million results, and what five open browsers cost inspection."""
+
+import re
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from urllib.request import urlopen
+
+import cv2
+import yaml
+from playwright.sync_api import Browser, sync_playwright
+
+from benchmarks.history import RESULTS, fill
+from benchmarks.report import table
+from speckleqc.synth.line import make_part
+
+PATHS = ("/", "/rejects", "/rejects?verdict=INVALID", "/rejects?last_id=500", "/search?part_id=LOT-500")
+PATHS += (f"/results/{RESULTS}", "/trends", "/healthz", "/metrics")
+BROWSERS = 5
+ROUNDS, ROUND_S = 3, 10
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+def report(seed: int) -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as name, sync_playwright() as driver:
+        folder = Path(name)
+        _prepare(folder, seed)
+        with _station(folder, 0.1) as url:
+            rows = [(f"`{path}`", *_answer_ms(url + path)) for path in PATHS]
+        yield table((f"Address, with {RESULTS:,} results", "Median, ms", "Slowest, ms"), rows)
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+        with _station(folder, 0.1) as url:
+            steady = _compare(browser, url)[1]
+        with _station(folder, 0.005) as url:
+            flat_out = _compare(browser, url)[0]
+        yield table(
+            ("1000 px parts", "No browser", f"{BROWSERS} browsers", "Change"),
+            [("Trigger to result at 10 a second, ms", *steady), ("Parts a second, flat out", *flat_out)],
+        )
+
+
+def _prepare(folder: Path, seed: int) -> None:
+    fill(folder, seed)
+    part = make_part(seed)
+    (folder / "frames").mkdir()
+    for number, image in enumerate((part.before, part.after)):
+        cv2.imwrite(str(folder / "frames" / f"{number}.bmp"), image)
+    recipe = {"name": "carton", "displacement": {"first_frame_is_reference": True, "limits": {"max_px": 2}}}
+    (folder / "recipe.yaml").write_text(yaml.safe_dump(recipe))
+
+
+@contextmanager
+def _station(folder: Path, interval_s: float) -> Iterator[str]:
+    """A daemon with no broker, once it has judged some parts. Yields the page's address."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with socket.socket() as no_broker:
+        no_broker.bind(("127.0.0.1", 0))
+        station = {
+            "station": "bench",
+            "recipe": "recipe.yaml",
+            "cameras": {"speckle": {"type": "replay", "path": "frames"}},
+            "trigger": {"type": "interval", "seconds": interval_s},
+            "mqtt": {"port": no_broker.getsockname()[1]},
+            "web": {"port": port},
+        }
+        (folder / "station.yaml").write_text(yaml.safe_dump(station))
+        command, url = [sys.executable, "-m", "speckleqc", "run", "station.yaml"], f"http://127.0.0.1:{port}"
+        with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as daemon:
+            try:
+                while daemon.poll() is None:
+                    time.sleep(0.5)
+                    with suppress(OSError):
+                        if _totals(url)[0] > 10:
+                            break
+                yield url
+            finally:
+                daemon.terminate()
+
+
+def _answer_ms(url: str) -> tuple[int, int]:
+    """Asked slowly enough that nothing comes from a cache; the first, cold answer counts."""
+    times_ms = []
+    for _ in range(5):
+        start = time.perf_counter()
+        urlopen(url).read()
+        times_ms.append(1000 * (time.perf_counter() - start))
+        time.sleep(1.1)
+    return round(statistics.median(times_ms)), round(max(times_ms))
+
+
+def _totals(url: str) -> tuple[float, float]:
+    """How many parts have been judged, and in how many seconds all told."""
+    text = urlopen(f"{url}/metrics").read().decode()
+    count, seconds = re.findall(r"^speckleqc_inspection_seconds_(?:count|sum) (.+)", text, re.MULTILINE)
+    return float(count), float(seconds)
+
+
+def _compare(browser: Browser, url: str) -> list[tuple[str, str, str]]:
+    """Parts a second, and mean milliseconds a part: medians of rounds without and with browsers in turn."""
+    rounds: dict[bool, list[tuple[float, float]]] = {False: [], True: []}
+    for watched in (False, True) * ROUNDS:
+        with _watching(browser, url) if watched else nullcontext():
+            time.sleep(2)
+            start, before = time.perf_counter(), _totals(url)
+            time.sleep(ROUND_S)
+            parts, seconds = (now - then for now, then in zip(_totals(url), before, strict=True))
+            rounds[watched].append((parts / (time.perf_counter() - start), 1000 * seconds / parts))
+    alone, seen = (map(statistics.median, zip(*each, strict=True)) for each in rounds.values())
+    return [(f"{a:.1f}", f"{b:.1f}", f"{b / a - 1:+.1%}") for a, b in zip(alone, seen, strict=True)]
+
+
+@contextmanager
+def _watching(browser: Browser, url: str) -> Iterator[None]:
+    tabs = [browser.new_page() for _ in range(BROWSERS)]
+    for tab in tabs:
+        tab.goto(url, timeout=120_000)
+    yield
+    for tab in tabs:
+        tab.close()
