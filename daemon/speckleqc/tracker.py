@@ -45,6 +45,7 @@ class Tracker:
         _check_settings(pixels, cell_px, method, reach_px)
         self.cell_px, self.method = int(cell_px), method
         self._choose = _chooser(overlap)
+        self._guessed = overlap is None or isinstance(overlap, OverlapModel)
         self._reference = Reference(pixels, self.cell_px, _checked_mask(mask, pixels), float(reach_px))
 
     @property
@@ -62,7 +63,7 @@ class Tracker:
         pixels = self._checked(image)
         if self.method == "paper":
             return self._measure_paper(pixels)
-        return measure_verified(self._reference, pixels, self._choose)
+        return measure_verified(self._reference, pixels, self._choose, self._guessed)
 
     def _measure_paper(self, image: Image) -> Field:
         reference, status = self._reference.pixels, self.reference_status
@@ -74,16 +75,17 @@ class Tracker:
 
     def _checked(self, image: Image) -> Image:
         pixels = _checked_image(image, "image")
-        if pixels.shape != self._reference.pixels.shape:
+        reference = self._reference.pixels
+        if pixels.shape != reference.shape:
             raise InputError(
-                f"The image is {size_text(pixels)}, but its reference is {size_text(self._reference.pixels)}. "
+                f"The image is {size_text(pixels)}, but its reference is {size_text(reference)}. "
                 "Use the same camera region for both, or take a new reference."
             )
         return pixels
 
 
 def warm_up() -> None:
-    """Compile or load every kernel now, so that the first part does not wait for them."""
+    """Compile or load every kernel and the shipped model now, so that the first part does not wait."""
     reference = np.random.default_rng(0).integers(0, 256, (200, 200), np.uint8)
     image = reference.copy()
     image[:100] = reference[100:, ::-1]  # lost cells take the search through all its stages
@@ -101,7 +103,7 @@ def _checked_image(image: Any, name: str) -> Image:
         raise InputError(f"The {name} holds {image.dtype} pixels. Give uint8 or uint16.")
     if image.size > MAX_PIXELS:
         raise InputError(f"The {name} has over {MAX_PIXELS // 10**6} megapixels. Crop it or scale it down.")
-    return np.require(image, image.dtype.newbyteorder("="), "CWE")
+    return np.ascontiguousarray(image, image.dtype.newbyteorder("="))
 
 
 def _check_settings(reference: Image, cell_px: Any, method: Any, reach_px: Any) -> None:

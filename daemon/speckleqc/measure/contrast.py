@@ -27,7 +27,7 @@ class Contrast(NamedTuple):
 
 
 def choose_filter(speckle: Speckle) -> Filter:
-    """Smooth only where the finest detail is mostly noise, or aliased."""
+    """Smooth only where the finest detail is noisy or aliased, as smoothing costs precision elsewhere."""
     diameter_px, noise = speckle.diameter_px, speckle.noise_share
     smoothing_px = 0.0
     if noise * diameter_px**2 > 0.2:  # in proportion to the noise's share of the slopes
@@ -43,7 +43,7 @@ def local_contrast(image: NDArray[Any], how: Filter, full_scale: int) -> Contras
     def fill_strip(top: int) -> None:
         first, bottom = max(top - margin, 0), min(top + STRIP_ROWS, height)
         source, own = image[first : bottom + margin], slice(top - first, bottom - first)
-        lighting = cv2.boxFilter(source, cv2.CV_32F, (how.lighting_px, how.lighting_px))[own]
+        lighting: NDArray[Any] = cv2.boxFilter(source, cv2.CV_32F, (how.lighting_px, how.lighting_px))[own]
         pixels = source
         if how.smoothing_px:
             taps = cv2.getGaussianKernel(2 * round(3 * how.smoothing_px) + 1, how.smoothing_px)

@@ -28,10 +28,10 @@ def full_scale(image: NDArray[Any]) -> int:
 def blank_parts(
     image: NDArray[Any], mask: NDArray[np.bool_], corners: NDArray[np.int64], side: int, white: int
 ) -> tuple[Doubles, NDArray[np.uint8]]:
-    """For the square at each (top, left): the share of its unmasked pixels that is blank, and why, as a Status."""
+    """For the square at each (top, left): the blank share of its unmasked pixels, and a Status for why."""
     found = np.empty((len(corners), 2))
     scratch = np.empty((4, BLOCKS, BLOCKS)), np.empty((3, side), np.float32)
-    _survey(np.require(image, np.uint16, "CW"), mask, corners, FLAT * white, *scratch, found)
+    _survey(np.require(image, np.uint16, ["C", "W"]), mask, corners, FLAT * white, *scratch, found)
     share, level = found[:, 0], found[:, 1] / white
     cause = np.select([level < DARK, level > BRIGHT], [Status.DARK, Status.SATURATED], Status.NO_TEXTURE)
     return share, cause.astype(np.uint8)

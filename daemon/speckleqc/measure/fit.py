@@ -132,6 +132,13 @@ def _evidence(work: Workspace, whole: Likeness, speckle_area: float) -> float:
 
 
 @inner
+def _shared_noise(work: Workspace, like: Likeness, speckle_area: float) -> float:
+    """A changed speckle that lies across two blocks moves both, so their scatter understates the error."""
+    changed = min((1 - like.correlation) / 0.03, 1.0)  # near a correlation of 1 the noise is the sensor's
+    return 1 + 0.4 * changed * math.sqrt(speckle_area) / float(work.edges[1])
+
+
+@inner
 def _gradient_score(motion: Motion, spread: Motion) -> float:
     along_x = motion.xx**2 / spread.xx + motion.yx**2 / spread.yx
     return along_x + motion.xy**2 / spread.xy + motion.yy**2 / spread.yy
@@ -164,7 +171,6 @@ def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, s
     If the steps do not converge near the start, the match has no evidence.
     """
     leash_px = max(1.5, 0.6 * math.sqrt(speckle_area))
-    shared_noise = 1 + 0.4 * math.sqrt(speckle_area) / work.edges[1]  # a speckle across two blocks moves both
     motion, best = start, 0.0
     for count in range(MAX_STEPS):
         motion = _on_phase(motion)
@@ -185,7 +191,7 @@ def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, s
         bend = max(bend, abs(following.yx - motion.yx), abs(following.yy - motion.yy))
         if max(apart_px(following, motion), bend * work.side / 8) < max(CLOSE_PX, sigma):
             fine_share = fine_gain / (like.correlation * like.contrast)
-            sigma *= slope_gain / max(fine_gain, 1e-9) * shared_noise
+            sigma *= slope_gain / max(fine_gain, 1e-9) * _shared_noise(work, like, speckle_area)
             support = min(like.pixels / whole.pixels, 1.1 * whole.correlation / top_correlation)
             return Match(
                 following,

@@ -16,7 +16,7 @@ class Grid:
         self.cell_px = cell_px
         self.image_shape = image_shape
         self.shape = image_shape[0] // cell_px, image_shape[1] // cell_px
-        self.corners = np.stack(np.indices(self.shape, np.int64), axis=-1) * cell_px  # (top, left)
+        self.corners = np.stack([*np.indices(self.shape, np.int64)], axis=-1) * cell_px  # (top, left)
         self.y, self.x = np.indices(self.shape) * cell_px + (cell_px - 1) / 2
         self.tiles = self.tiled(TILE_PX)
         self._tops = sorted({tile.top for tile in self.tiles})

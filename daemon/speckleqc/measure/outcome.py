@@ -16,6 +16,7 @@ from speckleqc.measure.reference import Reference
 from speckleqc.measure.template import shares_in_view, workspace
 
 OWED_IN_VIEW = 0.6  # a cell with this much in view is not excused
+MAX_BEND = 0.025  # a gradient that changes more from cell to cell marks a tear
 # Errors that are alike in all of a cell's blocks, so that their scatter does not show them.
 INTERPOLATION_PX = 0.0002
 ALIASING_PX = 0.003  # for speckle that is all finer than the pixels
@@ -47,7 +48,7 @@ def _expected_motions(grid: Grid, cells: Doubles, trusted: Flags, lost: Flags) -
     _, labels = cv2.distanceTransformWithLabels(
         (~trusted).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
-    nearest = np.flatnonzero(trusted)[labels[lost] - 1]
+    nearest = np.flatnonzero(trusted)[labels[lost].astype(int) - 1]
     motions = cells.reshape(-1, grow.RECORD)[nearest, :6]
     across, down = grid.x[lost] - grid.x.flat[nearest], grid.y[lost] - grid.y.flat[nearest]
     motions[:, :2] += motions[:, 2::2] * across[:, None] + motions[:, 3::2] * down[:, None]
@@ -67,7 +68,7 @@ def make_field(reference: Reference, matches: Matches, status: NDArray[np.uint8]
     bulge = _bulge(cells, grid.cell_px)
     dx, dy = cells[..., 0] - bulge[..., 0], cells[..., 1] - bulge[..., 1]
     floor_px = INTERPOLATION_PX + ALIASING_PX * reference.speckle.noise_share
-    variance = cells[..., grow.SIGMA] ** 2 + floor_px**2 + np.square(bulge / 8).sum(axis=-1)
+    variance = cells[..., grow.SIGMA] ** 2 + floor_px**2
     quality = np.where(status == Status.VALID, cells[..., grow.QUALITY], np.nan)
     return Field(
         grid.cell_px, grid.x.copy(), grid.y.copy(), dx, dy, np.sqrt(variance), quality, status, overlap
@@ -75,13 +76,11 @@ def make_field(reference: Reference, matches: Matches, status: NDArray[np.uint8]
 
 
 def _bulge(cells: Doubles, cell_px: int) -> Doubles:
-    """How far a curved motion's mean over the cell, which the fit finds, lies from its value at the centre."""
+    """How far a curved motion's mean over a cell, which the fit finds, lies from its central value."""
     bulge = np.zeros((*cells.shape[:2], 2))
     for axis, gradient in ((1, cells[..., 2:6:2]), (0, cells[..., 3:6:2])):
         change = np.diff(gradient.swapaxes(0, axis), axis=0)
         before, after = change[:-1], change[1:]
-        # The harmonic mean follows the smaller side, so a tear on the other adds nothing.
-        agree = before * after > 0
-        bend = np.divide(2 * before * after, before + after, out=np.zeros_like(before), where=agree)
+        bend = np.where(np.maximum(abs(before), abs(after)) < MAX_BEND, (before + after) / 2, 0)
         bulge.swapaxes(0, axis)[1:-1] += bend * cell_px / 24
     return bulge

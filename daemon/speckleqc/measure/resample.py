@@ -4,6 +4,7 @@ A cell's pixels lie in flat arrays, `stride` apart from row to row, so that a fi
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,7 @@ def _design_taps() -> tuple[Floats, Floats]:
     weight = 1 / frequency - 1 / BAND  # at a low frequency, a small error of phase is a large one of position
     turn = 2j * np.pi * frequency
 
-    def fitted(taps: int, response: NDArray[np.complex128]) -> NDArray[np.float64]:
+    def fitted(taps: int, response: NDArray[Any]) -> NDArray[Any]:
         waves = weight * np.exp(turn * (np.arange(taps) - BEFORE))
         return np.linalg.solve((waves.conj().T @ waves).real, (waves.conj().T @ (weight * response)).real).T
 

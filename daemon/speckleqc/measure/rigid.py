@@ -55,7 +55,7 @@ def _largest_agreement(places: Points, moved: Points, tolerance: NDArray[np.floa
     judges = _spread(JUDGES, count) if count > JUDGES else slice(None)
     misses = np.abs(moved[judges] - turns[:, None] * places[judges] - shifts[:, None])
     best = np.square(np.minimum(misses / tolerance[judges], 1)).sum(axis=1).argmin()
-    return np.abs(moved - turns[best] * places - shifts[best]) < tolerance
+    return np.asarray(np.abs(moved - turns[best] * places - shifts[best]) < tolerance)
 
 
 def _spread(wanted: int, count: int) -> NDArray[np.int64]:

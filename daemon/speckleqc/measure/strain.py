@@ -41,7 +41,7 @@ def _slope(vectors: Points, sigma: Cells) -> Points:
     steps = np.full((len(vectors) + 3, vectors.shape[1]), np.nan, complex)
     steps[2:-2] = np.diff(vectors, axis=0)
     noise = TEAR_PX + 6 * np.fmax(sigma[1:], sigma[:-1])
-    # A smooth field's step lies between those on either side, or beyond them by as much as they change in turn.
+    # A smooth field's step lies between those on either side, or beyond them as far as they change in turn.
     changes = np.full((len(steps) + 1, steps.shape[1]), np.nan)
     changes[1:-1] = np.abs(np.diff(steps, axis=0))
     before, after = changes[2:-3], changes[3:-2]

@@ -14,6 +14,7 @@ from speckleqc.measure.grid import one_cell
 from speckleqc.measure.matches import Flags
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.outcome import failure_causes, make_field
+from speckleqc.measure.overlap import OVERLAPS
 from speckleqc.measure.pool import parallel_map
 from speckleqc.measure.reference import Reference
 from speckleqc.measure.windows import Box, propose, propose_turned
@@ -23,17 +24,23 @@ ChooseOverlaps = Callable[[NDArray[Any], NDArray[Any], int, Flags], Doubles]
 
 OWN_WINDOWS = 0.2  # of the cells at most, so that a hopeless image still ends soon
 MIN_OWN_WINDOWS = 100
+FEW_LOST = 0.05  # of the cells
 TURNED_SHARE = 0.25  # of the cells must be lost for a rotation to be suspected
 TURNED_TRIES = 4
 
 
-def measure_verified(reference: Reference, image: NDArray[Any], choose: ChooseOverlaps | None) -> Field:
+def measure_verified(
+    reference: Reference, image: NDArray[Any], choose: ChooseOverlaps | None, guessed: bool
+) -> Field:
+    """`guessed` says that the overlaps are a network's guesses, which a wider window may overrule."""
     search = _Search(reference, image)
     search.try_one_window()
     search.try_shared_windows()
     search.try_turning()
     if choose is not None:
         search.try_own_windows(choose)
+    if guessed:
+        search.try_whole_reach()
     return make_field(reference, search.matches, search.causes(), search.overlap)
 
 
@@ -72,21 +79,21 @@ class _Search:
 
     def try_turning(self) -> None:
         """One cell found under a rotation is enough: its neighbours follow."""
-        tried = np.zeros(self.grid.shape, np.uint8)
+        enough_lost = TURNED_SHARE * self.matches.pair.trackable.sum()
+        if self.matches.unmatched.sum() <= enough_lost:
+            return
+        lost = self.lost()
         for _ in range(TURNED_TRIES):
-            enough_lost = TURNED_SHARE * self.matches.pair.trackable.sum()
-            if self.matches.unmatched.sum() <= enough_lost or (lost := self.lost()).sum() <= enough_lost:
+            if lost.sum() <= enough_lost:
                 return
-            depth = cv2.distanceTransform(np.pad(lost & (tried == 0), 1).view(np.uint8), cv2.DIST_L2, 3)[
-                1:-1, 1:-1
-            ]
-            row, column = divmod(int(depth.argmax()), self.grid.shape[1])
-            tried[row, column] = 1
+            row, column = _innermost(lost)
             cell = one_cell(row, column)
             halves = self.reference.contrast.half, self.contrast.half
             found = propose_turned(*halves, self.grid.pixels(cell), self.reference.reach_px)
             self.matches.offer(cell, found, found[:, 2])
             self.matches.settle()
+            lost &= self.matches.unmatched
+            lost[row, column] = False
 
     def try_own_windows(self, choose: ChooseOverlaps) -> None:
         if not self.matches.unmatched.any():
@@ -95,7 +102,17 @@ class _Search:
         if not wanted.any():
             return
         self.overlap[wanted] = choose(self.reference.pixels, self.image, self.grid.cell_px, wanted)
+        self._search_own_windows(wanted)
 
+    def try_whole_reach(self) -> None:
+        """A verdict may excuse a few lost cells, so none of a few is left lost by too small a window."""
+        needed = self.reference.reach_px / self.grid.cell_px
+        wanted = self.matches.unmatched & (self.overlap < needed)
+        if 0 < wanted.sum() <= max(FEW_LOST * wanted.size, 4):
+            self.overlap[wanted] = max(needed, OVERLAPS[-1])
+            self._search_own_windows(wanted)
+
+    def _search_own_windows(self, wanted: Flags) -> None:
         def search(place: list[int]) -> None:
             cell = one_cell(*place)
             reach_px = max(self.overlap[cell.top, cell.left], 0.25) * self.grid.cell_px
@@ -103,6 +120,11 @@ class _Search:
 
         parallel_map(search, np.argwhere(wanted).tolist())
         self.matches.settle()
+
+
+def _innermost(cells: Flags) -> tuple[int, int]:
+    depth = cv2.distanceTransform(np.pad(cells, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    return divmod(int(depth.argmax()), int(cells.shape[1]))
 
 
 def _thinned(cells: Flags, most: float) -> Flags:

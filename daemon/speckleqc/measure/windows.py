@@ -49,11 +49,10 @@ def propose_turned(reference: Floats, image: Floats, box: Box, reach_px: float) 
     """Rows of (dx, dy, angle in radians) for the box's centre, the likeliest first."""
     window = _Window(image, box, reach_px)
     height, width = window.box_shape
-    x, y = box.left // 2 + (width - 1) / 2, box.top // 2 + (height - 1) / 2
     found = []
     for angle in TURNS:
         to_source = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), math.degrees(angle), 1)
-        to_source[:, 2] += x - (width - 1) / 2, y - (height - 1) / 2
+        to_source[:, 2] += box.left // 2, box.top // 2
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         turned = np.asarray(cv2.warpAffine(reference, to_source, (width, height), flags=flags), np.float32)
         found += [(peak, dx, dy, angle) for dx, dy, peak in window.peaks(turned, DAMPING)[:1]]
@@ -100,7 +99,7 @@ def _paste(source: Floats, top: int, left: int, target: Floats) -> None:
 
 @inner
 def _vertex(before: float, peak: float, after: float) -> float:
-    """How far the true peak lies from the highest sample: by a parabola if it is broad, by a sinc if sharp."""
+    """The true peak's offset from the highest sample: by a parabola if it is broad, by a sinc if sharp."""
     if min(before, after) > 0 and peak > max(before, after):
         return (after - before) / (2 * (2 * peak - before - after))
     side = max(before, after, 0.0)

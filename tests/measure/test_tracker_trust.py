@@ -1,0 +1,158 @@
+"""A cell that cannot be trusted has no vector, and says why."""
+
+import cv2
+import numpy as np
+import pytest
+from support.fields import as_uint8, track
+
+from speckleqc import Tracker
+from speckleqc.measure.field import Status
+from speckleqc.synth.motions import Shift
+from speckleqc.synth.scenes import Patch, make_scene
+from speckleqc.synth.speckle import Box
+
+SHAPE = (400, 400)
+STILL = make_scene(1, SHAPE)
+MOVED = make_scene(2, SHAPE, Shift(6.3, -9.6))
+OTHER = make_scene(3, SHAPE).image
+SPOT = np.s_[100:200, 150:300]
+SPOT_CELLS = np.s_[2:4, 3:6]
+BLANKS = [(0, Status.DARK), (128, Status.NO_TEXTURE), (255, Status.SATURATED)]
+Y, X = np.indices(SHAPE)
+
+
+def with_spot(image, fill):
+    changed = image.copy()
+    changed[SPOT] = fill
+    return changed
+
+
+def noisy(levels, seed):
+    return as_uint8(levels + np.random.default_rng(seed).normal(0, 2, SHAPE))
+
+
+def assert_only_the_spot_is(field, status):
+    assert (field.status[SPOT_CELLS] == status).all()
+    assert (~field.valid).sum() == 6
+    for values in (field.dx, field.dy, field.sigma, field.quality):
+        assert np.array_equal(np.isfinite(values), field.valid)
+
+
+@pytest.mark.parametrize(("fill", "status"), [*BLANKS, (OTHER[SPOT], Status.DECORRELATED)])
+def test_a_spot_in_the_image_fails_with_its_cause(fill, status):
+    assert_only_the_spot_is(Tracker(STILL.reference).measure(with_spot(STILL.image, fill)), status)
+
+
+@pytest.mark.parametrize(("fill", "status"), BLANKS)
+def test_a_blank_spot_in_the_reference_is_known_beforehand(fill, status):
+    tracker = Tracker(with_spot(STILL.reference, fill))
+    field = tracker.measure(with_spot(STILL.image, fill))
+    assert_only_the_spot_is(field, status)
+    assert np.array_equal(tracker.reference_status, field.status)
+
+
+@pytest.mark.parametrize("method", ["verified", "paper"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("fixed_noise", [0, 3])
+def test_with_the_laser_off_every_cell_is_dark(method, dtype, fixed_noise):
+    black = np.random.default_rng(0).integers(0, fixed_noise + 1, SHAPE, dtype)
+    field = Tracker(black, method=method).measure(black)
+    assert field.status.shape == (8, 8)
+    assert (field.status == Status.DARK).all()
+    assert np.isnan(field.dx).all()
+
+
+def test_masked_cells_are_told_from_failed_ones():
+    mask = with_spot(np.ones(SHAPE, bool), False)
+    assert_only_the_spot_is(
+        Tracker(STILL.reference, mask=mask).measure(with_spot(STILL.image, 0)), Status.MASKED
+    )
+    assert (Tracker(STILL.reference, mask=mask & False).measure(STILL.image).status == Status.MASKED).all()
+
+
+def test_masked_pixels_take_no_part_in_a_cell():
+    fixture = X % 50 < 22
+    image = np.where(fixture, STILL.image, np.roll(STILL.image, 1, axis=0))
+    field = Tracker(STILL.reference, mask=~fixture).measure(image)
+    assert np.allclose(field.dy, 1, atol=0.05)
+
+
+def test_quality_is_high_for_a_shifted_copy_and_falls_with_decorrelation():
+    assert track(MOVED).field.quality.min() > 0.9
+    assert np.median(track(make_scene(4, SHAPE, correlation=0.6)).field.quality) == pytest.approx(
+        0.6, abs=0.05
+    )
+
+
+@pytest.mark.parametrize("cell_px", [16, 50])
+@pytest.mark.parametrize("grain_px", [1.2, 3, 8])
+def test_unrelated_surfaces_give_no_vector(grain_px, cell_px):
+    field = track(make_scene(5, SHAPE, grain_px=grain_px, correlation=0), cell_px).field
+    assert not np.isin(field.status, (Status.VALID, Status.OUT_OF_VIEW)).any()
+
+
+def grid(period_px):
+    return lambda x, y: 120 + 40 * np.cos(2 * np.pi * x / period_px) + 40 * np.cos(2 * np.pi * y / period_px)
+
+
+def stripes(angle):
+    profile = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 90, (1, 2000)), (0, 0), 2)[0]
+    return lambda x, y: 120 + np.interp(x * np.cos(angle) + y * np.sin(angle) + 600, range(2000), profile)
+
+
+def tiles(period_px):
+    return lambda x, y: OTHER[np.int64(y) % period_px, np.int64(x) % period_px]
+
+
+@pytest.mark.parametrize(
+    "pattern", [*map(grid, (4, 8, 13.7, 33)), *map(stripes, (0, 0.2, 0.78, 2)), *map(tiles, (37, 101, 180))]
+)
+def test_a_periodic_or_one_directional_pattern_is_ambiguous(pattern):
+    field = Tracker(noisy(pattern(X, Y), 1)).measure(noisy(pattern(X - 3, Y + 7), 2))
+    assert (field.status == Status.AMBIGUOUS).all()
+
+
+def test_speckle_on_a_weave_is_tracked_but_the_weave_alone_is_not():
+    before, after = grid(9.3)(X, Y), grid(9.3)(X - 6.3, Y + 9.6)
+    tracker = Tracker(as_uint8(0.6 * before + 0.4 * MOVED.reference))
+    assert np.allclose(tracker.measure(as_uint8(0.6 * after + 0.4 * MOVED.image)).dy, -9.6, atol=0.05)
+    assert not tracker.measure(as_uint8(0.6 * after + 0.4 * OTHER)).valid.any()
+
+
+@pytest.mark.parametrize("scale_px", [3, 8, 20])
+def test_still_lighting_is_not_taken_for_the_surface(scale_px):
+    ripple = cv2.GaussianBlur(np.random.default_rng(0).normal(size=SHAPE), (0, 0), scale_px)
+    lighting = 0.6 * np.exp(0.5 * ripple / ripple.std())
+    tracker = Tracker(as_uint8(MOVED.reference * lighting))
+    field = tracker.measure(as_uint8(MOVED.image * lighting))
+    assert field.valid.mean() > 0.9
+    assert np.allclose(field.dx[field.valid], 6.3, atol=0.3)
+    assert not tracker.measure(as_uint8(OTHER * lighting)).valid.any()
+
+
+@pytest.mark.parametrize("still_share", [0.3, 0.45, 0.55])
+def test_a_still_layer_of_speckle_does_not_hide_a_moving_one(still_share):
+    still, moving = np.sqrt([still_share, 1 - still_share]) / 1.5
+    reference, image = (as_uint8(still * OTHER + moving * frame) for frame in (MOVED.reference, MOVED.image))
+    field = Tracker(reference).measure(image)
+    assert np.mean(field.valid & (np.abs(field.dx) < 3)) < 0.1
+
+
+def test_a_still_corner_does_not_speak_for_a_cell_that_is_lost():
+    image = STILL.image.copy()
+    image[100:200, 115:185] = OTHER[100:200, 115:185]
+    assert not Tracker(STILL.reference).measure(image).valid[2:4, 2:4].any()
+
+
+def test_material_that_leaves_on_its_own_is_not_excused_as_out_of_view():
+    field = track(make_scene(6, SHAPE, patches=[Patch(Box(300, 100, 100, 150), Shift(99, 0))])).field
+    assert (field.status[2:5, 6:] == Status.DECORRELATED).all()
+
+
+def test_a_defect_beside_cells_out_of_view_is_not_excused():
+    scene = make_scene(7, SHAPE, Shift(60, 0))
+    image = scene.image.copy()
+    image[100:250, 310:] = OTHER[100:250, 310:]
+    status = Tracker(scene.reference).measure(image).status
+    assert (status[2:5, 5:7] == Status.DECORRELATED).all()
+    assert (status[:, 7] == Status.OUT_OF_VIEW).all()
