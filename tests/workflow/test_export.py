@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support.stored_station import PARTS
 
 from speckleqc.errors import InputError, StoreError
-from speckleqc.review.export import as_text
+from speckleqc.review.csv_file import as_text
 from speckleqc.review.output import writing
 
 

@@ -71,7 +71,7 @@ def test_pairs_give_a_recipe_that_passes_good_parts_and_fails_a_slip(cli, images
     assert "--before" in cli("gauge", "--recipe", recipe, "--good", images / "after", status=2)
     text = cli("gauge", "--recipe", recipe, "--good", images / "after", "--before", images / "before")
     assert re.search(r"zone 'seal'.*\n.*\n.*NOT CAPABLE.* 6 beyond", text)
-    assert "7.png" in caplog.text and "dark" in caplog.text and "Only 6 displacement" in caplog.text
+    assert re.search(r"Left out .*7.png.*dark", text) and "Only 6 displacement" in caplog.text
     recipe.write_text(text)
     cli("measure", images / "before/1.png", images / "after/1.png", "--recipe", recipe)
     slip = part(Defect.SLIP, defect_px=1)

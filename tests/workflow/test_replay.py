@@ -107,6 +107,13 @@ def test_another_model_needs_the_microscope_s_images(replay):
     assert lines["first"]["basis"] == "images"
 
 
+def test_an_overlap_model_is_checked_before_any_part(cli, station, replay, tmp_path):
+    model = shutil.copytree(SHIPPED / "overlap", tmp_path / "overlap")
+    assert not changes(replay("--model", model))
+    (model / "model.tflite").write_bytes(b"cut short")
+    assert "checksum" in cli("replay", station, "--model", model, status=2)
+
+
 def test_a_damaged_image_falls_back_to_the_stored_field(station, replay, without_images, tmp_path):
     shutil.copytree(station.parent / "data/images", tmp_path / "data/images")
     (tmp_path / "data/images/0/3-speckle.tif").write_bytes(b"II*")

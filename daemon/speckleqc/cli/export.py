@@ -6,7 +6,7 @@ from pathlib import Path
 
 from speckleqc.cli.search import add_search_arguments, query_of, with_progress
 from speckleqc.errors import InputError
-from speckleqc.review.export import write_csv, write_npz
+from speckleqc.review.csv_file import write_csv
 from speckleqc.review.output import writing
 from speckleqc.settings.station import load_station
 from speckleqc.store.history import History, Query
@@ -45,6 +45,8 @@ def run(arguments: Namespace) -> int:
 
 def _export_fields(history: History, query: Query, path: Path) -> int:
     """Files are named by result id, never by users' text."""
+    from speckleqc.review.npz_file import write_npz
+
     single, found = path.suffix.lower() == ".npz", sum(history.counts(query).values())
     if single and found != 1:
         raise InputError(f"{path} holds one field, but {found:,} results match. Add --id, or name a folder.")

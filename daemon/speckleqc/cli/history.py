@@ -96,15 +96,13 @@ def _print_part(history: History, entry: Entry, result: Result) -> None:
 
 
 def _plot(history: History, entry: Entry, path: Path, kind: str) -> None:
-    from speckleqc.images import read_image
+    from speckleqc.review.stored import kept_image
 
     result = history.result(entry.id)
     if not result or not result.displacement:
         raise InputError(f"Result {entry.id} has no displacement field to draw. Choose another with --id.")
-    reference = history.images(result).get("reference")
-    save_picture(
-        path, result, read_image(reference) if reference else None, kind, history.recipe(entry.recipe_digest)
-    )
+    reference = kept_image(history.images(result).get("reference"))
+    save_picture(path, result, reference, kind, history.recipe(entry.recipe_digest))
 
 
 def _local(entry: Entry) -> str:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from speckleqc.cli.search import add_search_arguments, query_of, with_progress
 from speckleqc.cli.wording import printable
 from speckleqc.errors import InputError, StoreError
-from speckleqc.inference.bundle import read_fields
+from speckleqc.inference.bundle import read_bundle, read_fields
 from speckleqc.recipe import Recipe
 from speckleqc.settings.station import Station, load_station
 from speckleqc.settings.yaml_file import YamlFile
@@ -73,6 +73,7 @@ def _recipe(station: Station, arguments: Namespace) -> Recipe:
 
 
 def _with_model(recipe: Recipe, path: Path, model: Path) -> Recipe:
+    from speckleqc.inference.overlap import OverlapManifest
     from speckleqc.service.setup import check_roughness
 
     name = "displacement" if read_fields(model).get("kind") == "overlap" else "roughness"
@@ -81,6 +82,8 @@ def _with_model(recipe: Recipe, path: Path, model: Path) -> Recipe:
     section = section.model_copy(update={"model": model})
     if name == "roughness":
         check_roughness(section, YamlFile(path))
+    else:
+        read_bundle(model, OverlapManifest)
     return recipe.model_copy(update={name: section})
 
 

@@ -1,12 +1,81 @@
-"""A gauge study in words."""
+"""A gauge study, from folders of images to a report in words."""
 
+import logging
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from statistics import fmean, stdev
+from typing import NamedTuple
 
+import yaml
+
+from speckleqc.errors import InputError
+from speckleqc.inference.grade import read_roughness_bundle
+from speckleqc.pipeline.inspector import Inspector
+from speckleqc.recipe import Recipe
+from speckleqc.review import gauge
 from speckleqc.review.gauge import CAPABLE_PPK, ENOUGH_GOOD, ENOUGH_STILL, GOOD_SHARE, USABLE_SHARE, Study
+from speckleqc.review.readings import Limit, Readings, read_displacement, read_roughness
+
+CAUTION = (
+    "",
+    "The recipe with the proposed limits. They tell unusual parts from usual ones; only you know",
+    "what the product can bear. Never loosen a limit that comes from its drawing.",
+)
 
 
-def study_lines(study: Study) -> Iterator[str]:
+class Folders(NamedTuple):
+    still: Path | None
+    good: Path | None
+    before: Path | None
+    still_surface: Path | None
+    good_surfaces: Path | None
+
+
+def report(recipe: Recipe, folders: Folders) -> tuple[list[str], str]:
+    """The report's lines, and the recipe with the proposed limits as YAML, if there are any."""
+    gives_ra = bool(recipe.roughness and read_roughness_bundle(recipe.roughness.model).manifest.ra_range_um)
+    inspector = Inspector(gauge.with_some_limit(recipe, model_gives_ra=gives_ra))
+    still: dict[Limit, list[float]] = {}
+    good: dict[Limit, list[float]] = {}
+    lines: list[str] = []
+
+    def add(values: dict[Limit, list[float]], folder: Path, readings: Readings) -> None:
+        lines.extend(_set_lines(readings, folder, inspector.displacement.mm_per_px))
+        values.update(readings.values)
+
+    if folder := folders.still:
+        add(still, folder, read_displacement(inspector, folder, None, still=True))
+    if folder := folders.good:
+        add(good, folder, read_displacement(inspector, folder, folders.before, still=False))
+    if folder := folders.still_surface:
+        add(still, folder, read_roughness(inspector, folder, still=True))
+    if folder := folders.good_surfaces:
+        add(good, folder, read_roughness(inspector, folder, still=False))
+    found = gauge.studies(inspector.recipe, still, good)
+    lines += [line for study in found for line in _study_lines(study)]
+    for shortage in _shortages(found):
+        logging.warning(shortage)
+    if all(study.proposal is None for study in found):
+        return lines, ""
+    settings = gauge.proposed_settings(recipe, found)
+    return [*lines, *CAUTION], yaml.safe_dump(settings, sort_keys=False, default_flow_style=None)
+
+
+def _set_lines(readings: Readings, folder: Path, mm_per_px: float | None) -> Iterator[str]:
+    if (used := max(map(len, readings.values.values()), default=0)) < 2:
+        first = f" {readings.left_out[0]}" if readings.left_out else ""
+        raise InputError(f"A study needs two readings or more, but {folder} gave {used}.{first}")
+    if readings.left_out:
+        logging.warning(
+            "Left out %d of the images in %s; the report says why.", len(readings.left_out), folder
+        )
+    yield from (f"Left out {why}" for why in readings.left_out)
+    if (noise_px := readings.vector_noise_px) is not None:
+        in_um = f" ({1000 * noise_px * mm_per_px:.2g} µm)" if mm_per_px else ""
+        yield f"Each cell's dx and dy repeat to {noise_px:.2g} px{in_um}, 1 sd."
+
+
+def _study_lines(study: Study) -> Iterator[str]:
     place = "" if study.limit.zone is None else f" in zone '{study.limit.zone}'"
     yield f"{study.limit.key}{place}: " + (
         "no limit yet" if study.value is None else f"limit {study.value:g}"
@@ -33,7 +102,7 @@ def study_lines(study: Study) -> Iterator[str]:
         yield f"  Proposed     {study.proposal:g}"
 
 
-def shortages(found: Sequence[Study]) -> Iterator[str]:
+def _shortages(found: Sequence[Study]) -> Iterator[str]:
     for section in dict.fromkeys(study.limit.section for study in found):
         own = [study for study in found if study.limit.section == section]
         for what, count, enough in (

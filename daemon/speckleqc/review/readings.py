@@ -1,19 +1,22 @@
 """What a recipe's limits bound, read from a set of images."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from tqdm import tqdm
 
 from speckleqc.errors import InputError
-from speckleqc.images import Image, read_image, size_text
+from speckleqc.images import Image, image_files, read_image, size_text
 from speckleqc.judge.displacement import Assessment
 from speckleqc.measure.field import Cells
 from speckleqc.pipeline.inspector import Inspector
 from speckleqc.store.references import image_id
+
+Item = TypeVar("Item")
 
 
 class Limit(NamedTuple):
@@ -38,11 +41,11 @@ class Readings:
         return float(np.sqrt(known.mean())) if known.size else None
 
 
-def read_displacement(inspector: Inspector, pairs: Iterable[tuple[Path, Path]], *, still: bool) -> Readings:
-    """`pairs` are of a reference and an image. A part that could not pass for its lost cells is left out."""
+def read_displacement(inspector: Inspector, folder: Path, before: Path | None, *, still: bool) -> Readings:
+    """Without `before`, the first image is the reference. What cannot be trusted is left out."""
     readings, seen, recipe = Readings(), dict[str, Path](), inspector.displacement
     prepared = None
-    for reference_path, path in pairs:
+    for reference_path, path in _shown(_pairs(folder, before)):
         if reference_path != prepared:
             prepared, reference = reference_path, read_image(reference_path)
             tracker = inspector.tracker(reference)
@@ -67,10 +70,10 @@ def read_displacement(inspector: Inspector, pairs: Iterable[tuple[Path, Path]], 
     return readings
 
 
-def read_roughness(inspector: Inspector, paths: Iterable[Path], *, still: bool) -> Readings:
+def read_roughness(inspector: Inspector, folder: Path, *, still: bool) -> Readings:
     """A good part is read at the end of its interval that the guard band holds against the limit."""
     readings, seen, recipe = Readings(), dict[str, Path](), inspector.roughness
-    for path in paths:
+    for path in _shown(image_files(folder)):
         if (image := _unseen(path, seen, readings)) is None:
             continue
         grade = inspector.roughness_model.grade(image)
@@ -86,6 +89,25 @@ def read_roughness(inspector: Inspector, paths: Iterable[Path], *, still: bool) 
             if getattr(recipe.limits, key) is not None and value is not None:
                 readings.values[Limit("roughness", None, key)].append(value)
     return readings
+
+
+def _pairs(folder: Path, before: Path | None) -> list[tuple[Path, Path]]:
+    """Each image after its reference."""
+    paths = image_files(folder)
+    if before is None:
+        if len(paths) < 3:
+            raise InputError(
+                f"{folder} needs a reference and at least two more images, but holds {len(paths)}."
+            )
+        return [(paths[0], path) for path in paths[1:]]
+    references = {path.stem.casefold(): path for path in image_files(before)}
+    if lone := next((path for path in paths if path.stem.casefold() not in references), None):
+        raise InputError(f"{before} has no image named like {lone}. Give a part's two images one name.")
+    return [(references[path.stem.casefold()], path) for path in paths]
+
+
+def _shown(items: Sequence[Item]) -> Iterable[Item]:
+    return tqdm(items, unit="image", delay=2, leave=False, disable=None)
 
 
 def _unseen(path: Path, seen: dict[str, Path], readings: Readings) -> Image | None:

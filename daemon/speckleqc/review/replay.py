@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from speckleqc.errors import InputError, SpeckleError
-from speckleqc.images import Image, read_image
+from speckleqc.images import read_image
 from speckleqc.inference.bundle import Bundle, read_bundle
 from speckleqc.inference.grade import RoughnessManifest, read_roughness_bundle
 from speckleqc.inference.overlap import OverlapManifest
@@ -97,7 +97,7 @@ class Replay:
             findings.reasons.append(Reason(code="reference_expired", message=message))
             return "stored figures"
         try:
-            if (image := _kept(images.get("speckle"))) is not None and (
+            if (image := stored.kept_image(images.get("speckle"))) is not None and (
                 tracker := self._tracker(images.get("reference"))
             ):
                 self._inspector.add_displacement(findings, tracker, image)
@@ -109,7 +109,7 @@ class Replay:
 
     def _tracker(self, path: Path | None) -> "Tracker | None":
         if not self._latest or self._latest[0] != path:
-            if not path or (reference := _kept(path)) is None:
+            if not path or (reference := stored.kept_image(path)) is None:
                 return None
             self._latest = path, self._inspector.tracker(reference)
         return self._latest[1]
@@ -149,7 +149,7 @@ class Replay:
 
     def _roughness(self, result: Result, images: Mapping[str, Path], findings: Findings) -> Basis:
         assert result.roughness
-        if (image := _kept(images.get("microscope"))) is not None:
+        if (image := stored.kept_image(images.get("microscope"))) is not None:
             self._inspector.add_roughness(findings, image)
             return "images"
         recipe, bundle = self._inspector.roughness, self._roughness_bundle
@@ -179,11 +179,3 @@ def _measuring(content: Mapping[str, Any]) -> dict[str, object]:
     ignored = section.get("ignore", [])
     scale = section.get("mm_per_px") if any("box_mm" in area for area in ignored) else None
     return {name: section.get(name) for name in ("cell_px", "reach_px")} | {"ignore": (ignored, scale)}
-
-
-def _kept(path: Path | None) -> Image | None:
-    """None also for a file that is damaged, half written, or pruned just now."""
-    try:
-        return read_image(path) if path else None
-    except InputError:
-        return None

@@ -1,7 +1,11 @@
-"""A result's sections as the measurements that they were made from."""
+"""A stored result as the measurements that it was made from."""
+
+from pathlib import Path
 
 import numpy as np
 
+from speckleqc.errors import InputError
+from speckleqc.images import Image, read_image
 from speckleqc.inference.grade import Grade, RoughnessManifest
 from speckleqc.measure.field import Cells, Field
 from speckleqc.measure.rigid import Rigid
@@ -45,3 +49,11 @@ def stored_grade(section: Roughness, manifest: RoughnessManifest) -> Grade:
         low_um, high_um = manifest.ra_range_um
         saturated = not low_um + ROUNDING_UM < section.ra_um < high_um - ROUNDING_UM
     return Grade(**dict(section), saturated=saturated)
+
+
+def kept_image(path: Path | None) -> Image | None:
+    """None also for a file that is damaged, half written, or pruned just now."""
+    try:
+        return read_image(path) if path else None
+    except InputError:
+        return None

@@ -1,4 +1,4 @@
-"""Results as a table for spreadsheets, and fields as NumPy files."""
+"""Results as a table that opens safely in a spreadsheet."""
 
 import csv
 import io
@@ -7,11 +7,8 @@ import time
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-import numpy as np
-
-from speckleqc.records.result import Displacement, Result
 from speckleqc.store.history import Entry, History
 
 COLUMNS = (
@@ -19,7 +16,6 @@ COLUMNS = (
     *("max_px", "max_mm", "max_strain", "valid_share", "correlation", "ra_um", "roughness_class"),
     *("recipe", "recipe_digest", "reference_id", "source"),
 )
-FIELD_FORMAT = 1
 
 # Where a formula could start: also after a separator, as a spreadsheet of another country would split there.
 _FORMULA = re.compile(r"""(?:^|(?<=[;,\t\r\n]))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])|^(?=['\t\r])""")
@@ -88,16 +84,3 @@ def write_csv(file: BinaryIO, history: History, entries: Iterator[Entry], *, dec
         write(rows)
         count += len(rows)
     return count
-
-
-def write_npz(file: BinaryIO, result: Result, section: Displacement) -> None:
-    """Arrays of (rows, columns) that load without pickle; `result` holds the rest as JSON."""
-    from speckleqc.review.stored import stored_field
-
-    field = stored_field(section)
-    names = ("x", "y", "dx", "dy", "sigma", "quality", "status", "valid", "overlap")
-    arrays: dict[str, Any] = {name: getattr(field, name) for name in names}
-    arrays |= {f"strain_{name}": cells for name, cells in vars(field.strain).items()}
-    about = result.model_dump_json(by_alias=True, exclude={"displacement": {*names, "strain"}})
-    arrays |= {"format": FIELD_FORMAT, "cell_px": field.cell_px, "mm_per_px": section.mm_per_px or np.nan}
-    np.savez_compressed(file, **arrays, result=about)
