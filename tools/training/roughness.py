@@ -81,7 +81,7 @@ class RoughnessTask:
         return -float(np.average(np.abs(errors), weights=self._pull[fold.test]))
 
     def fit(self, params: Params, rows: Rows) -> Fitted:
-        """The blend, the interval and the screen all come from held-out folds of `rows`."""
+        """The blend, the interval and the screen come from held-out folds of `rows`."""
         samples, seed = self._samples, self._options.seed
         folds = grouped_folds(rows, self.groups, self.strata, self.search_folds, seed)
         tested = np.concatenate([fold.test for fold in folds])
@@ -120,7 +120,7 @@ class RoughnessTask:
             for row in split.test
         ]
         edges = class_edges(manifest.classes, manifest.boundaries_um)
-        others = baselines(samples, split, self._options) if len(split.test) else {}
+        others = baselines(samples, split) if len(split.test) else {}
         float_ra_um = None if samples.ra_um is None else np.exp(float_levels)
         others["This model before int8"] = (1 + np.searchsorted(edges, float_levels), float_ra_um)
         return Evaluation(manifest, readings.pop(""), readings, others)
@@ -132,9 +132,7 @@ class RoughnessTask:
 
     @cached_property
     def _learner(self) -> "Learner":
-        from training.roughness_network import (
-            Learner,
-        )  # TensorFlow is slow to load, so bad labels do not wait
+        from training.roughness_network import Learner  # here, so that bad labels are reported at once
 
         return Learner(self._inputs, self._options.seed)
 
@@ -144,7 +142,7 @@ class RoughnessTask:
         return Teacher(self._energies[rows], levels, pull)
 
     def _answers(self, params: Params, fold: Split) -> Array:
-        """(test rows, 2): what the image branch and the band branch answer. Kept from the search for `fit`."""
+        """(test rows, 2): the answers of the image and band branches. `fit` reuses the search's."""
         key = joblib.hash((params, fold))
         if key not in self._branch_answers:
             bands = self._train_branches(params, fold.train).predict(self._energies[fold.test])

@@ -1,7 +1,5 @@
 """Simpler methods, tried on the same folds, that the network has to beat."""
 
-import argparse
-
 import cv2
 import numpy as np
 from sklearn.dummy import DummyClassifier
@@ -16,7 +14,7 @@ from training.task import Array, Split
 Answers = tuple[Array, Array | None]  # the test rows' classes, and their Ra in µm from a method that gives it
 
 
-def baselines(samples: Samples, split: Split, options: argparse.Namespace) -> dict[str, Answers]:
+def baselines(samples: Samples, split: Split) -> dict[str, Answers]:
     train, test = split
     energies = np.array([texture.energies for texture in samples.textures])
     moments = np.array([(texture.mean, texture.deviation) for texture in samples.textures])
@@ -42,8 +40,8 @@ def baselines(samples: Samples, split: Split, options: argparse.Namespace) -> di
             None if ra_um is None else np.exp(answers(Ridge(), energies, samples.levels)),
         ),
     }
-    if options.paper_recipe:
+    if samples.squares:
         from training.roughness_paper import paper_recipe
 
-        results["The paper's CNN + BiLSTM"] = (paper_recipe(samples, split, options), None)
+        results["The paper's CNN + BiLSTM"] = (paper_recipe(samples, split), None)
     return results

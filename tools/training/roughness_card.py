@@ -35,17 +35,18 @@ def card(manifest: RoughnessManifest, held_out: HeldOut, options: argparse.Names
         ]
     sections = [
         f"# Roughness model: {_text(manifest.name)}",
-        "An int8 CNN + BiLSTM. It holds only for the material, the optics and the lighting it was trained with.",
+        "An int8 CNN + BiLSTM. It holds only for the material, optics and lighting of its training images.",
         "" if held_out.samples.named_specimens else f"**{REPEAT_SHOTS}**",
         _table(("Fact", "Value"), facts),
         "## Scores",
-        f"From {options.repeats} x {options.folds} folds, split by specimen. Each fold ran its own search and "
-        "calibration, and its int8 file graded specimens that it never saw. Refused images are scored too.",
+        f"From {options.repeats} x {options.folds} folds, split by specimen. Each fold made its own search "
+        "and calibration, and its int8 file graded specimens that it never saw. Refused images count too.",
         _methods(held_out),
-        f"With this many specimens the class accuracy has a standard error of "
-        f"{100 * held_out.accuracy_uncertainty():.1f} points. The model gave its chosen class a mean probability "
-        f"of {scores['mean_class_probability']:.1%}, and refused {scores['specimens_refused']:.1%} of specimens.",
+        "With this many specimens the class accuracy has a standard error of "
+        f"{100 * held_out.accuracy_uncertainty():.1f} points. "
+        f"The model refused {scores['specimens_refused']:.1%} of them.",
         _confusion(held_out),
+        _reliability(held_out),
         "![Predicted against measured](card.png)",
     ]
     if held_out.ra_um is not None and manifest.boundaries_um:
@@ -107,6 +108,15 @@ def _confusion(held_out: HeldOut) -> str:
     return _table(("Confusion matrix", *(f"Predicted {number}" for number in numbers)), rows)
 
 
+def _reliability(held_out: HeldOut) -> str:
+    stated, right = held_out.confidences(), held_out.answers(held_out.readings)[0] == held_out.classes
+    rows = []
+    for low, high in ((0, 0.7), (0.7, 0.9), (0.9, 1)):
+        chosen = (low < stated) & (stated <= high)
+        rows.append((f"{low:.0%} to {high:.0%}", chosen.sum(), _share(stated[chosen]), _share(right[chosen])))
+    return _table(("Stated probability of the class", "Gradings", "Its mean", "Right class"), rows)
+
+
 def _guard_band(held_out: HeldOut, ra_um: Array, limits_um: Sequence[float]) -> str:
     rows = []
     for limit_um in limits_um:
@@ -131,7 +141,7 @@ def _mishaps(held_out: HeldOut, limits_um: Sequence[float]) -> str:
 
 
 def _share(flags: Array) -> str:
-    return f"{flags.mean():.1%}" if len(flags) else "no such parts"
+    return f"{flags.mean():.1%}" if len(flags) else "none tried"
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

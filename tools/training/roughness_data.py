@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 from tqdm import tqdm
 
@@ -14,11 +15,12 @@ from speckleqc.images import Image, read_image, size_text
 from speckleqc.measure.texture import MIN_SIDE_PX, Texture, describe, working_image
 from speckleqc.synth.rough import rough_surface
 from training.labels import Label, class_of, read_labels, refuse
-from training.roughness_screen import blurred, spoiled_energies, rounded, zoomed
+from training.roughness_screen import blurred, rounded, spoiled_energies, zoomed
 from training.task import Array
 
 DEFAULT_BOUNDARIES_UM = (1.6, 6.3)
 SIMULATED_RA_UM = (0.4, 20.0)
+PAPER_SIDE_PX = 480
 MISHAPS = {  # what the card reports on, done to held-out images
     "Blurred by 2 px": lambda grey: blurred(grey, 2),
     "Rescaled by 0.5": lambda grey: zoomed(grey, 0.5),
@@ -34,6 +36,7 @@ class Samples:
     textures: list[Texture]
     spoiled: Array  # band energies of spoiled copies, for the screen
     mishaps: dict[str, list[Texture]]
+    squares: list[Image]  # the paper's own input; empty unless its recipe is asked for
     specimens: Array  # numbered from 0
     named_specimens: bool  # False if each image had to be taken for a specimen of its own
     ra_um: Array | None
@@ -60,19 +63,14 @@ def load(options: argparse.Namespace) -> Samples:
     if sorted(set(boundaries_um)) != list(boundaries_um):
         raise InputError("--boundaries must rise, as in --boundaries 1.6 6.3.")
     if options.simulate:
-        labels = [
-            Label(index, Path(), str(index), ra_um, class_of(ra_um, boundaries_um))
-            for index, ra_um in enumerate(np.geomspace(*SIMULATED_RA_UM, options.simulate).tolist())
-        ]
-        seeds = np.random.default_rng(options.seed).integers(2**62, size=len(labels))
-        images = [rough_surface(seed, label.ra_um or 0) for seed, label in zip(seeds, labels, strict=True)]
-        shape, greys = images[0].shape, [working_image(image) for image in images]
+        labels, greys = _simulate(options.simulate, options.seed, boundaries_um)
+        shape = greys[0].shape
     else:
         labels, problems = read_labels(options.labels, boundaries_um)
-        shapes_and_greys = [(image.shape, working_image(image)) for image in _read(labels, problems)]
+        greys = list(_read(labels, problems))
         if problems:
             raise refuse(options.labels, problems)
-        shape, greys = shapes_and_greys[0][0], [grey for _, grey in shapes_and_greys]
+        shape = read_image(labels[0].path).shape
     has_ra = labels[0].ra_um is not None
     if options.boundaries and not has_ra:
         raise InputError(
@@ -95,6 +93,7 @@ def load(options: argparse.Namespace) -> Samples:
             ]
         ),
         mishaps={name: [describe(rounded(spoil(grey))) for grey in greys] for name, spoil in MISHAPS.items()},
+        squares=[_square(grey) for grey in greys if options.paper_recipe],
         specimens=np.array([numbers[name] for name in names]),
         named_specimens=labels[0].specimen is not None,
         ra_um=np.array([label.ra_um for label in labels]) if has_ra else None,
@@ -103,8 +102,22 @@ def load(options: argparse.Namespace) -> Samples:
     )
 
 
-def _read(labels: list[Label], problems: list[str]) -> Iterator[Image]:
-    """The labels' images. What is wrong with one is added to `problems`."""
+def _square(grey: Array) -> Image:
+    return cv2.convertScaleAbs(cv2.resize(grey, (PAPER_SIDE_PX, PAPER_SIDE_PX)))
+
+
+def _simulate(count: int, seed: int, boundaries_um: tuple[float, ...]) -> tuple[list[Label], list[Array]]:
+    readings_um = np.geomspace(*SIMULATED_RA_UM, count).tolist()
+    seeds = np.random.default_rng(seed).integers(2**62, size=count)
+    labels = [
+        Label(index, Path(), str(index), ra_um, class_of(ra_um, boundaries_um))
+        for index, ra_um in enumerate(readings_um)
+    ]
+    return labels, [working_image(image) for image in map(rough_surface, seeds, readings_um)]
+
+
+def _read(labels: list[Label], problems: list[str]) -> Iterator[Array]:
+    """The labels' working images. What is wrong with one is added to `problems`."""
     first: tuple[Label, Image] | None = None
     by_content: dict[bytes, Label] = {}
     for label in labels:
@@ -116,7 +129,8 @@ def _read(labels: list[Label], problems: list[str]) -> Iterator[Image]:
                     f"{label.path.name} is {size_text(image)}, but {first[0].path.name} is "
                     f"{size_text(first[1])}. Take every image with the same camera settings."
                 )
-            if min(working_image(image).shape) < MIN_SIDE_PX:
+            grey = working_image(image)
+            if min(grey.shape) < MIN_SIDE_PX:
                 raise InputError(
                     f"{label.path.name} is {size_text(image)}, too small or narrow. Give at least "
                     f"{MIN_SIDE_PX} px each way."
@@ -129,4 +143,4 @@ def _read(labels: list[Label], problems: list[str]) -> Iterator[Image]:
         except InputError as error:
             problems.append(f"line {label.line}: {error}")
         else:
-            yield image
+            yield grey

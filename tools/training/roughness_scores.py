@@ -6,6 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from speckleqc.inference.grade import Grade, Refusal, RoughnessManifest
+from speckleqc.judge.roughness import roughness_reasons
+from speckleqc.recipe import RoughnessRecipe
+from speckleqc.records.reasons import verdict_of
 from training.roughness_baselines import Answers
 from training.roughness_data import Samples
 from training.task import Array, Outcome
@@ -50,6 +53,11 @@ class HeldOut:
             pooled[name] = np.concatenate(classes), None if ra_um[0] is None else np.concatenate(ra_um)
         return pooled
 
+    def confidences(self) -> Array:
+        """The probability that the model gave to the class it chose."""
+        probabilities = np.array([grade.probabilities for grade, _ in self.readings])
+        return np.take_along_axis(probabilities, self.answers(self.readings)[0][:, None] - 1, axis=1)[:, 0]
+
     def by_specimen(self, values: Array) -> float:
         """The mean in which every specimen counts once, however often it was shot."""
         return float(np.average(values, weights=self.samples.weights[self._rows]))
@@ -63,15 +71,9 @@ class HeldOut:
 
     def scores(self) -> dict[str, float]:
         classes, ra_um = self.answers(self.readings)
-        stated = [
-            grade.probabilities[number - 1]
-            for (grade, _), number in zip(self.readings, classes, strict=True)
-            if grade.probabilities
-        ]
         scores = {
             "class_accuracy": np.mean(classes == self.classes),
             "class_accuracy_by_specimen": self.by_specimen(classes == self.classes),
-            "mean_class_probability": np.mean(stated),
             "specimens_refused": self.by_specimen(refused(self.readings)),
         }
         if ra_um is not None and self.ra_um is not None:
@@ -88,13 +90,7 @@ def refused(readings: list[Reading]) -> Array:
 
 
 def verdicts(readings: list[Reading], limit_um: float) -> Array:
-    """Each reading's verdict under the guard band."""
-
-    def verdict(grade: Grade, refusal: Refusal | None) -> str:
-        if refusal or grade.ra_um is None or grade.interval_um is None:
-            return "INVALID"
-        if grade.ra_um > limit_um:
-            return "FAIL"
-        return "PASS" if grade.interval_um[1] <= limit_um and not grade.saturated else "INVALID"
-
-    return np.array([verdict(*reading) for reading in readings])
+    """What the daemon would say of each reading, under the guard band."""
+    recipe = RoughnessRecipe.model_validate({"limits": {"max_ra_um": limit_um}})
+    grades = (Grade(refusal=refusal) if refusal else grade for grade, refusal in readings)
+    return np.array([str(verdict_of(list(roughness_reasons(grade, recipe)))) for grade in grades])

@@ -2,6 +2,7 @@
 
 import warnings
 
+import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
 from training.task import Array, Rows, Split
@@ -9,7 +10,10 @@ from training.task import Array, Rows, Split
 
 def grouped_folds(rows: Rows, groups: Array, strata: Array, folds: int, seed: int) -> list[Split]:
     """Cut `rows` into at most `folds` folds. `groups` and `strata` cover all of a task's samples."""
-    splitter = StratifiedGroupKFold(min(folds, len(set(groups[rows]))), shuffle=True, random_state=seed)
+    folds = min(folds, len(set(groups[rows])))
+    if np.unique(strata[rows], return_counts=True)[1].max() < folds:
+        strata = np.zeros_like(strata)  # no class is large enough to spread over the folds
+    splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")  # a rare class misses some folds
         cuts = list(splitter.split(rows, strata[rows], groups[rows]))

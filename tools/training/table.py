@@ -17,7 +17,7 @@ from openpyxl.utils.exceptions import InvalidFileException
 from speckleqc.errors import InputError
 
 MAX_BYTES = 20_000_000
-MAX_ROWS = 5000
+MAX_ROWS = 2000
 MAX_COLUMNS = 200
 ENCODINGS = ["utf_8", "utf_16", "cp949", "cp1252"]
 

@@ -1,6 +1,10 @@
 """Runs a .tflite file on real values, whatever types and scales it was quantised to."""
 
-from collections.abc import Mapping
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,13 +15,18 @@ from speckleqc.errors import InputError
 
 Tensor = dict[str, Any]  # LiteRT's description of one input or output
 
+_STDERR = 2
+_stderr_lock = threading.Lock()
+
 
 class Runner:
     """One model with named inputs and one output. Not thread-safe: give each thread its own."""
 
     def __init__(self, model: bytes, threads: int = 1) -> None:
         try:
-            interpreter = Interpreter(model_content=model, num_threads=threads)
+            with _no_stderr():
+                interpreter = Interpreter(model_content=model, num_threads=threads)
+                interpreter.allocate_tensors()
             self._signature = interpreter.get_signature_runner()
             self.inputs: dict[str, Tensor] = self._signature.get_input_details()
             (self.output,) = self._signature.get_output_details().values()
@@ -52,6 +61,19 @@ def quantised(values: NDArray[Any], tensor: Tensor) -> NDArray[Any]:
     steps = np.rint(values * np.float32(1 / scale)) + zero_point
     clipped: NDArray[Any] = steps.clip(limits.min, limits.max, out=steps).astype(dtype)
     return clipped
+
+
+@contextmanager
+def _no_stderr() -> Iterator[None]:
+    """LiteRT announces XNNPACK from C++, and has no setting that stops it."""
+    with _stderr_lock, Path(os.devnull).open("wb") as nowhere:
+        stderr = os.dup(_STDERR)
+        os.dup2(nowhere.fileno(), _STDERR)
+        try:
+            yield
+        finally:
+            os.dup2(stderr, _STDERR)
+            os.close(stderr)
 
 
 def _real(values: NDArray[Any], tensor: Tensor) -> NDArray[np.float32]:
