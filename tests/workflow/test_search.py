@@ -1,7 +1,11 @@
 """The reader against a plain filter over the same rows, and on databases that it cannot use."""
 
 import sqlite3
+import subprocess
+import sys
+import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -112,3 +116,23 @@ def test_missing_newer_and_damaged_databases_are_told_apart(tmp_path):
         with pytest.raises(StoreError, match="damaged"):
             history.find(Query(), 1)
         assert path.read_bytes() == content
+
+
+READER = """
+import os, pathlib, sys
+from speckleqc.store.history import History, Query
+if os.getuid() == 0:
+    os.setuid(65534)
+print(History(pathlib.Path(sys.argv[1])).counts(Query())["PASS"])
+"""
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_a_user_who_cannot_write_the_folder_can_read(running):
+    with tempfile.TemporaryDirectory() as name, closing(fill(Path(name), [entry(1), entry(2)])) as database:
+        if not running:
+            database.close()
+        for path in Path(name).iterdir():
+            path.chmod(0o444)
+        Path(name).chmod(0o555)
+        assert subprocess.check_output([sys.executable, "-c", READER, name], text=True) == "2\n"
