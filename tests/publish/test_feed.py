@@ -43,7 +43,7 @@ class Script:
         results = feed.Feed(self, Health(), "result")
         for _ in range(20_000):
             results._retry_s = 0
-            results.send(self)
+            results.send(self, COUNT)
             if not self.unanswered:
                 return self
             result_id, answered = self.unanswered.popleft()

@@ -100,7 +100,7 @@ def test_under_a_size_limit_sparkplug_results_go_without_their_field(tmp_path, l
             assert "without the displacement field" in line.alarm("sparkplug_refused")
         for result_id in (2, 4):
             data = values(host.data("Result/Id", result_id))
-            assert (data["Result/Verdict"], data[tags.FIELD]) == ("PASS", tags.NO_FIELD)
+            assert (data["Result/Verdict"], data.get(tags.FIELD, tags.NO_FIELD)) == ("PASS", tags.NO_FIELD)
 
 
 def test_sparkplug_results_are_kept_while_an_access_rule_drops_them(ruled, tmp_path, impatient):

@@ -70,10 +70,11 @@ def test_a_birth_describes_every_metric_that_follows(host, line):
             assert metric.datatype == birth[metric.name].datatype and metric.timestamp
 
 
-def test_data_hold_only_what_changed(host, line):
+def test_data_hold_only_the_verdict_and_what_changed(host, line):
     # topics-ddata-payload, principles-rbe-recommended
-    assert values(host.data("Result/Id", line.produce()))["Result/Verdict"] == "PASS"
-    assert values(host.data("Result/Id", line.produce())).keys() <= {"Result/Id", "Result/Time"}
+    assert values(host.data("Result/Id", line.produce()))["Roughness/Ra"] == 3.5
+    alike = values(host.data("Result/Id", line.produce()))
+    assert alike.keys() - {"Result/Time"} == {"Result/Id", "Result/Verdict", "Result/Passed"}
     host.data("Status/Pass Count", 2)
     count = len(host.messages())
     time.sleep(0.3)

@@ -40,7 +40,9 @@ def report(seed: int) -> Iterator[str]:
         with running(folder, {"type": "mqtt"}) as (subscriber, pid):
             subscriber.send("reference")
             subscriber.take("reply")
-            cv2.imwrite(str(folder / "speckle/1.png"), scene.image)
+            # Two frames in turn, as Sparkplug leaves out a field that has not changed.
+            for number in (1, 2):
+                cv2.imwrite(str(folder / f"speckle/{number}.png"), np.roll(scene.image, number - 1, axis=1))
             _latencies_ms(subscriber, 10)
             alone_ms = []
             for _ in range(PARTS):

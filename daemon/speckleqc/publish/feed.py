@@ -39,7 +39,7 @@ class Feed:
         self._in_flight.clear()
         self._refused.clear()
 
-    def send(self, connection: Connection) -> bool:
+    def send(self, connection: Connection, newest_id: float) -> bool:
         """Fill the window. Returns whether there is more to do before the broker next speaks."""
         room = connection.room
         if self._refused:
@@ -51,7 +51,9 @@ class Feed:
                 room = min(room, 1)  # in company it would be lost if the rule changed just then
         elif self._hang_ups:
             room = 0 if connection.unanswered else 1  # alone, so that the blame is clear
-        for result_id, payload in self._outbox.after(self._sent_id, room) if room > 0 else []:
+        if room <= 0 or self._sent_id >= newest_id:
+            return False
+        for result_id, payload in self._outbox.after(self._sent_id, room):
             distrusted = len(payload) >= self._too_large_bytes and time.monotonic() < self._distrust_until_s
             if distrusted or not connection.fits(self._topic, payload):
                 if self._in_flight:

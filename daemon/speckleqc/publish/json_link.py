@@ -75,7 +75,7 @@ class JsonLink(Link):
             self._publish(connection, "reply", reply := self._replies_in_flight[-1])
             if reply.ok and reply.id is None:  # no result follows, so the station itself has changed
                 self._status_changed()
-        if self._feed.send(connection):
+        if self._feed.send(connection, self._newest_id):
             self._wake()
 
     def _announce(self, connection: Connection, status: Status) -> None:

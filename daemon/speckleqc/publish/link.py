@@ -148,6 +148,11 @@ class Link(ABC):
         self._status_due_s = time.monotonic() + STATUS_CHECK_S
         return self._context.status()
 
+    @property
+    def _newest_id(self) -> float:
+        """The outbox holds nothing after this, so there is no need to wait for its lock and look."""
+        return self._newest.id if self._newest else math.inf
+
     def _newest_stored(self) -> Result | None:
         with suppress(StoreError), self._context.ledger.database.transaction() as connection:
             for (zlib_json,) in connection.execute("SELECT zlib_json FROM payloads ORDER BY id DESC LIMIT 1"):

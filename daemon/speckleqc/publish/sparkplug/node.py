@@ -15,6 +15,7 @@ from speckleqc.publish.sparkplug.wire import Payload
 from speckleqc.records.result import Result
 
 BD_SEQ_KEY = "sparkplug_next_bd_seq"
+STATE_S = 0.5  # for the retained STATE to arrive, before its lack is an alarm
 WAITING = "Sparkplug results are kept until {} says online. Start the host, or check sparkplug.primary_host."
 
 log = logging.getLogger(__name__)
@@ -56,12 +57,13 @@ class EdgeNode(Link):
             self._context.ledger.database.set_state(BD_SEQ_KEY, str(next_bd_seq))
         try:
             self._open_session(connection)
+            state_due_s = time.monotonic() + STATE_S
             while not self._host_left:
                 idle = self._desk.idle
                 if self._host_online:
                     self._health.clear("primary_host")
                     self._send(connection)
-                else:
+                elif time.monotonic() > state_due_s:
                     self._health.alarm("primary_host", WAITING.format(self._state_topic))
                 if self._finished(idle=not self._host_online or (idle and self._receipts.room == WINDOW)):
                     break
@@ -95,8 +97,14 @@ class EdgeNode(Link):
         while self._room(connection) and self._desk.replies:
             count = self._live["Reply/Count"] + 1
             self._send_values(connection, tags.reply_values(self._desk.replies.popleft(), count))
-        for _, text in self._outbox.after(self._sent_id, self._room(connection)):
-            self._send_result(connection, Result.model_validate_json(text))
+        if self._room(connection) and self._sent_id < self._newest_id:
+            self._send_results(connection)
+
+    def _send_results(self, connection: Connection) -> None:
+        for result_id, text in self._outbox.after(self._sent_id, self._room(connection)):
+            newest = self._newest
+            result = newest if newest and newest.id == result_id else Result.model_validate_json(text)
+            self._send_result(connection, result)
             self._wake()  # there may be more, and no answer need come
 
     def _room(self, connection: Connection) -> int:
@@ -125,7 +133,10 @@ class EdgeNode(Link):
         values = tags.result_values(result, with_field=self._receipts.with_field)
         time_ms, historical = values["Result/Time"], result.id <= self._birth_id
         if not historical:
-            values = self._changes(values)
+            # Every part states its verdict, or after a lost message a host would show it the last one's.
+            values = self._changes(values) | {
+                name: values[name] for name in ("Result/Verdict", "Result/Passed")
+            }
             self._live |= values
         metrics = [tags.metric(name, value, time_ms) for name, value in values.items()]
         for metric in metrics if historical else []:
