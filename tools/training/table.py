@@ -7,7 +7,7 @@ import unicodedata
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import charset_normalizer
@@ -52,7 +52,10 @@ def _rows(path: Path, grid: Grid, header_line: int, columns: dict[str, int]) -> 
     width = max(column for column, cell in enumerate(header) if cell) + 1
     rows = {}
     for number, cells in enumerate(grid[header_line:], header_line + 1):
-        if any(cells[width:]):
+        split_number = len(cells) > len(header) and any(
+            a.isdigit() and b.isdigit() for a, b in pairwise(cells)
+        )
+        if any(cells[width:]) or split_number:
             raise InputError(
                 f"{path}, line {number} has more cells than the header. "
                 "Give every column a heading, and quote a decimal comma where commas separate cells."

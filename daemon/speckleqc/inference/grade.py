@@ -56,8 +56,8 @@ class RoughnessManifest(Manifest):
     magnification: str
     lighting: str
     classes: int
-    boundaries_um: tuple[float, ...] | None  # the highest Ra of each class but the last
-    ra_range_um: tuple[float, float] | None  # what the int8 output can represent; None for classes alone
+    boundaries_um: tuple[float, ...] | None = None  # the highest Ra of each class but the last
+    ra_range_um: tuple[float, float] | None = None  # that the output can represent; None for classes alone
     error_scale: float  # of the logistic error of the output, which is log Ra or a class on a smooth scale
     screen: Screen
 
