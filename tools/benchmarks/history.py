@@ -84,7 +84,7 @@ def _queries(history: History) -> Iterator[list[str]]:
 def _commands(folder: Path) -> Iterator[list[str]]:
     for command in (
         "history station.yaml",
-        "history station.yaml --part LOT-1234",
+        f"history station.yaml --part LOT-{RESULTS - 1}",
         "history station.yaml --verdict FAIL --since 150d --until 149d",
         "export station.yaml --id ..10000 --csv few.csv",
         "export station.yaml --csv all.csv",

@@ -3,13 +3,14 @@
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-
-import cv2
+from typing import TYPE_CHECKING
 
 from speckleqc.errors import StoreError
-from speckleqc.images import Image
 from speckleqc.records.result import Result
 from speckleqc.store.database import Database
+
+if TYPE_CHECKING:
+    from speckleqc.images import Image
 
 MIN_FREE_BYTES = 100_000_000  # images leave this much for results and references
 
@@ -26,8 +27,10 @@ def image_path(data_dir: Path, result: Result, role: str) -> Path:
     return frame_path(data_dir, result.id, role)
 
 
-def keep(database: Database, data_dir: Path, result: Result, frames: Mapping[str, Image]) -> None:
+def keep(database: Database, data_dir: Path, result: Result, frames: Mapping[str, "Image"]) -> None:
     """Raises StoreError. A reference that several results share lives as long as the newest of them."""
+    import cv2  # here, so that reading the history does without it
+
     images = {image_path(data_dir, result, role): image for role, image in frames.items()}
     try:
         if shutil.disk_usage(data_dir).free < MIN_FREE_BYTES:

@@ -13,6 +13,7 @@ from speckleqc.errors import InputError, StoreError
 from speckleqc.records import Source, Verdict, time_text
 from speckleqc.records.result import Result
 from speckleqc.store import schema
+from speckleqc.store.evidence import image_path
 
 MAX_ID = 2**63 - 1
 
@@ -116,8 +117,6 @@ class History:
 
     def images(self, result: Result) -> dict[str, Path]:
         """The kept files, by role: speckle, microscope, reference. Retention may take one at any moment."""
-        from speckleqc.store.evidence import image_path  # brings OpenCV, which searches do without
-
         paths = {
             role: image_path(self.data_dir, result, role) for role in ("speckle", "microscope", "reference")
         }
