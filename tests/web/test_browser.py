@@ -92,7 +92,7 @@ def test_every_page_fits_the_screen(line, tab, width):
         tab.wait_for_function("() => document.styleSheets.length")
         assert tab.evaluate("document.documentElement.scrollWidth") <= width, path
     expect(word(tab)).to_have_text("INVALID")
-    box = word(tab).bounding_box()
+    box = tab.evaluate("document.querySelector('#verdict .word').getBoundingClientRect().toJSON()")
     assert box["width"] > width / 4
     assert box["x"] + box["width"] < width
 

@@ -34,7 +34,8 @@ def part_picture(part: Part, name: str) -> bytes:
         with figure_into(file, "jpg", THUMBNAIL_INCHES) as figure:
             draw_thumbnail(figure, section, part.recipe)
     else:
-        file.write(cv2.imencode(".jpg", shrunk_to_bytes(_image(part, name), PHOTO_PX))[1].data)
+        photo = shrunk_to_bytes(_image(part, name), PHOTO_PX)
+        file.write(cv2.imencode(".jpg", photo, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].data)
     return file.getvalue()
 
 

@@ -2,11 +2,22 @@
 "use strict";
 
 const TIMEOUT_MS = 2000;
-const shown = new Map(); // each section's HTML, by id
+const shown = new Map(); // the HTML of each section whose pictures all loaded, by id
 const loading = new Set();
 
 function answered() {
   for (const animation of document.getAnimations()) animation.currentTime = 0;
+}
+
+// Touches only what differs, which spares a small panel PC the repainting and keeps links clickable.
+function patch(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  const children = [...fresh.childNodes];
+  if (children.length && children.length === old.childNodes.length && old.cloneNode().isEqualNode(fresh.cloneNode())) {
+    children.forEach((child, index) => patch(old.childNodes[index], child));
+  } else {
+    old.replaceWith(fresh);
+  }
 }
 
 // A section waits for its pictures, so that no picture stands under another part's name.
@@ -16,7 +27,9 @@ async function replace(section) {
   loading.add(section.id);
   const images = [...document.adoptNode(section).querySelectorAll("img")];
   const loads = await Promise.allSettled(images.map((image) => image.decode()));
-  document.getElementById(section.id).replaceWith(section);
+  const old = document.getElementById(section.id);
+  if (shown.get(section.id)) patch(old, section);
+  else old.replaceWith(section); // it may hold a picture that failed to load
   shown.set(section.id, loads.every((load) => load.status === "fulfilled") ? html : null);
   loading.delete(section.id);
 }
@@ -36,5 +49,5 @@ async function poll(address, everyMs, onAnswer) {
 }
 
 const { now, recent } = document.querySelector("main").dataset;
-poll(now, 400, answered);
-poll(recent, 700);
+poll(now, 500, answered);
+poll(recent, 1000);
