@@ -7,7 +7,7 @@ import numpy as np
 
 from speckleqc.measure import template as t
 from speckleqc.measure.jit import inner
-from speckleqc.measure.motion import Motion, apart_px, carried, composed, steepness
+from speckleqc.measure.motion import Motion, apart_px, carried, composed, gradient_gap, steepness
 from speckleqc.measure.resample import PHASES, Floats, shifted, warped
 from speckleqc.measure.solve import solve_step
 from speckleqc.measure.template import Workspace, block_sums, used_sum
@@ -16,6 +16,7 @@ MAX_STEPS = 16
 CLOSE_PX = 0.015  # a step this small leaves an error far below the noise
 MAX_GRADIENT = 0.3
 BECOME_AFFINE, STAY_AFFINE = 24.0, 10.0  # chi-squared of the gradient's four terms
+SUPPORT_TO_BEND = 0.75  # with less, a new gradient may only be fitting the other material by chance
 MISMATCH = 0.25  # 1 - correlation, below which a block always counts as matching
 
 
@@ -152,16 +153,16 @@ def _on_phase(motion: Motion) -> Motion:
 
 
 @inner
-def _advance(work: Workspace, motion: Motion) -> tuple[Motion, float]:
+def _advance(work: Workspace, motion: Motion, may_bend: bool) -> tuple[Motion, float]:
     """The next motion and its sigma. It has a gradient only where the blocks show one."""
-    step = solve_step(work, True)
-    bent = composed(motion, step.change)
-    was_affine = steepness(motion) > 0
-    if _gradient_score(bent, step.spread) > (STAY_AFFINE if was_affine else BECOME_AFFINE):
-        return bent, math.sqrt(max(step.spread.dx, step.spread.dy))
+    if may_bend:
+        step = solve_step(work, True)
+        bent = composed(motion, step.change)
+        if _gradient_score(bent, step.spread) > (STAY_AFFINE if steepness(motion) > 0 else BECOME_AFFINE):
+            return bent, math.sqrt(max(step.spread.dx, step.spread.dy))
+        motion = Motion(motion.dx, motion.dy, 0.0, 0.0, 0.0, 0.0)
     step = solve_step(work, False)
-    straight = Motion(motion.dx + step.change.dx, motion.dy + step.change.dy, 0.0, 0.0, 0.0, 0.0)
-    return straight, math.sqrt(max(step.spread.dx, step.spread.dy))
+    return composed(motion, step.change), math.sqrt(max(step.spread.dx, step.spread.dy))
 
 
 @inner
@@ -171,28 +172,31 @@ def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, s
     If the steps do not converge near the start, the match has no evidence.
     """
     leash_px = max(1.5, 0.6 * math.sqrt(speckle_area))
-    motion, best = start, 0.0
+    motion, best, may_bend = start, 0.0, True
     for count in range(MAX_STEPS):
         motion = _on_phase(motion)
         whole = _compare(work, image, left, top, motion)
         evidence = _evidence(work, whole, speckle_area)
         if not whole.correlation > (0.15 if count else 0.05):
             break
+        best = max(best, whole.correlation)
         top_correlation = _drop_strangers(work, whole)
         like = _likeness(work)
-        best = max(best, whole.correlation)
+        support = min(like.pixels / whole.pixels, 1.1 * whole.correlation / top_correlation)
         fine_gain = _fine_gain(work, like)
         slope_gain = max(fine_gain, 0.3 * like.contrast)  # off the peak the true gain would overshoot
         _sum_residuals(work, like, slope_gain)
-        following, sigma = _advance(work, motion)
+        following, sigma = _advance(work, motion, may_bend)
         if not (apart_px(following, start) < leash_px and steepness(following) < MAX_GRADIENT):
             break
-        bend = max(abs(following.xx - motion.xx), abs(following.xy - motion.xy))
-        bend = max(bend, abs(following.yx - motion.yx), abs(following.yy - motion.yy))
-        if max(apart_px(following, motion), bend * work.side / 8) < max(CLOSE_PX, sigma):
+        step_px = max(apart_px(following, motion), gradient_gap(following, motion) * work.side / 8)
+        if step_px >= max(CLOSE_PX, sigma):
+            motion = following
+        elif support < SUPPORT_TO_BEND and gradient_gap(following, start) * work.side > 0.25:
+            motion, may_bend = start, False
+        else:
             fine_share = fine_gain / (like.correlation * like.contrast)
             sigma *= slope_gain / max(fine_gain, 1e-9) * _shared_noise(work, like, speckle_area)
-            support = min(like.pixels / whole.pixels, 1.1 * whole.correlation / top_correlation)
             return Match(
                 following,
                 sigma,
@@ -203,5 +207,4 @@ def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, s
                 _roundness(work),
                 evidence,
             )
-        motion = following
     return Match(motion, math.inf, best, 0.0, 0.0, 0.0, 0.0, 0.0)

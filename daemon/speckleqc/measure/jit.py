@@ -2,10 +2,13 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba.extending
+
+from speckleqc.measure.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,7 +26,10 @@ def kernel(function: Function) -> Function:
     """A compiled function that Python calls. It releases the GIL, and is cached on disk."""
     # numba's cache watches only a kernel's own file, though the functions it calls are compiled into it.
     function.__qualname__ += f"_{_VERSION:08x}"
-    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable, so every start compiles
+        compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
 
 
 def inner(function: Function) -> Function:

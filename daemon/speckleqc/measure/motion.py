@@ -55,3 +55,9 @@ def steepness(motion: Motion) -> float:
 @inner
 def apart_px(first: Motion, second: Motion) -> float:
     return max(abs(first.dx - second.dx), abs(first.dy - second.dy))
+
+
+@inner
+def gradient_gap(first: Motion, second: Motion) -> float:
+    along_x = max(abs(first.xx - second.xx), abs(first.yx - second.yx))
+    return max(along_x, abs(first.xy - second.xy), abs(first.yy - second.yy))

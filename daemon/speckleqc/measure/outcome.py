@@ -16,7 +16,7 @@ from speckleqc.measure.reference import Reference
 from speckleqc.measure.template import shares_in_view, workspace
 
 OWED_IN_VIEW = 0.6  # a cell with this much in view is not excused
-MAX_BEND = 0.025  # a gradient that changes more from cell to cell marks a tear
+MAX_BEND = 0.04  # change of gradient from cell to cell; more is likely a tear
 # Errors that are alike in all of a cell's blocks, so that their scatter does not show them.
 INTERPOLATION_PX = 0.0002
 ALIASING_PX = 0.003  # for speckle that is all finer than the pixels
@@ -79,8 +79,7 @@ def _bulge(cells: Doubles, cell_px: int) -> Doubles:
     """How far a curved motion's mean over a cell, which the fit finds, lies from its central value."""
     bulge = np.zeros((*cells.shape[:2], 2))
     for axis, gradient in ((1, cells[..., 2:6:2]), (0, cells[..., 3:6:2])):
-        change = np.diff(gradient.swapaxes(0, axis), axis=0)
-        before, after = change[:-1], change[1:]
-        bend = np.where(np.maximum(abs(before), abs(after)) < MAX_BEND, (before + after) / 2, 0)
+        change = np.diff(gradient.swapaxes(0, axis), axis=0).clip(-MAX_BEND, MAX_BEND)
+        bend = np.nan_to_num(change[:-1] + change[1:]) / 2
         bulge.swapaxes(0, axis)[1:-1] += bend * cell_px / 24
     return bulge
