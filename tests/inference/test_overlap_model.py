@@ -40,6 +40,11 @@ def test_each_region_gets_the_overlap_of_its_shift(model, cell_px, bits, grain_p
         assert (chosen[right == overlap] == overlap).mean() >= 0.9
 
 
+def test_cells_that_match_nowhere_get_the_cheapest_window(model):
+    scene = make_scene(4, (600, 600), correlation=0)
+    assert (model.choose(scene.reference, scene.image, 50, np.ones((12, 12), bool)) == 0).mean() > 0.8
+
+
 def test_threads_may_ask_for_any_cells_at_once(model):
     scene = four_classes(50)
     masks = [np.random.default_rng(0).random((12, 13)) < share for share in (1, 0, 0.02, 0.3, 0.6) * 3]

@@ -48,14 +48,15 @@ class OverlapTask:
     def splits(self) -> list[Split]:
         # Every fifth scene or site image, from the second: a site's only image is learned from.
         held_out = self.groups % 5 == 1
-        return [Split(np.flatnonzero(~held_out), np.flatnonzero(held_out))]
+        return [Split(np.flatnonzero(~held_out), np.flatnonzero(held_out & self.cells.in_view))]
 
     def suggest(self, trial: optuna.Trial) -> Params:
         return {name: trial.suggest_categorical(name, values) for name, values in CHOICES.items()}
 
     def score(self, params: Params, fold: Split) -> float:
         model = self._learn(self.network, params, self._some(fold.train, SEARCH_CELLS))
-        return scores(self.strata[fold.test], self._predict(self.network, model, fold.test))["score"]
+        rows = fold.test[self.cells.in_view[fold.test]]
+        return scores(self.strata[rows], self._predict(self.network, model, rows))["score"]
 
     def fit(self, params: Params, rows: Rows) -> Fitted:
         examples = self.cells.inputs[self.network][self._some(rows, CALIBRATION_CELLS)]

@@ -85,12 +85,13 @@ def _card(
 
 An int8 CNN of {len(outcome.model) / 1000:.0f} kB that picks a cell's overlap: {", ".join(NAMES)}.
 The classes stand for shifts whose larger component is up to {limits} cell sides, and beyond.
-Its answer is a guess that the tracker verifies: a cell that matches nowhere gets one too.
+A cell that matches nowhere should get 0, the cheapest. Every answer is a guess that the tracker verifies.
 
 **Input.** {manifest.preprocessing}
 
 **Data.** {manifest.data}
-Cells with under 75% of their material in view and moving as one are left out. No one else's images are used.
+Cells with under 75% of their material in view and moving as one are not scored. Of those, only a few
+whose material is wholly gone are learned from. No one else's images are used.
 
 ## Scores
 

@@ -1,4 +1,8 @@
-"""Cells to learn overlaps from, each labelled by the size of its true shift."""
+"""Cells to learn overlaps from, each labelled by the size of its true shift.
+
+Cells under 75% in view are left out. A few whose material is wholly gone are added, to be learned from but
+never scored: no window can find them, so they are labelled with the cheapest.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +22,7 @@ from training.task import Array
 
 SIDE_CELLS = 12
 CELLS_PER_SCENE = 24  # the cells of one scene are much alike, so more scenes teach more
+GONE_PER_SCENE = 6
 SITE_CELL_PX = 50
 SITE_LEAST_PX = 8 * SITE_CELL_PX
 BANDS = np.array([0, *SHIFT_LIMITS, 3.2])  # in cell sides
@@ -27,6 +32,7 @@ BANDS = np.array([0, *SHIFT_LIMITS, 3.2])  # in cell sides
 class Cells:
     inputs: dict[Network, Array]
     labels: Array
+    in_view: Array
     groups: Array  # the site's images count from 0; each simulated scene follows as a group of its own
     from_site: Array
 
@@ -35,7 +41,7 @@ def make_cells(seed: int, scenes: int, site_files: Sequence[Path]) -> Cells:
     """Cells of `scenes` scenes; with a site's images, every second scene is cut from those."""
     site = [_read_site_image(path) for path in site_files]
     inputs: dict[Network, list[Array]] = {network: [] for network in INPUTS}
-    labels, groups = [], []
+    labels, in_view, groups = [], [], []
     for index in tqdm(range(scenes), desc="scenes", unit="scene", leave=False, disable=None):
         rng = np.random.default_rng([seed, index])
         if site and index % 2:
@@ -46,17 +52,19 @@ def make_cells(seed: int, scenes: int, site_files: Sequence[Path]) -> Cells:
             scene = simulated(rng, cell_px)
         truth = scene.truth(cell_px)
         cells = np.zeros_like(truth.measurable)
-        cells.flat[rng.permutation(np.flatnonzero(truth.measurable))[:CELLS_PER_SCENE]] = True
+        for kind, most in ((truth.measurable, CELLS_PER_SCENE), (truth.share == 0, GONE_PER_SCENE)):
+            cells.flat[rng.permutation(np.flatnonzero(kind))[:most]] = True
         if cells.any():
             for network, prepare in INPUTS.items():
                 inputs[network].append(
                     prepare(scene.reference, scene.image, cell_px, cells).astype(np.float16)
                 )
-            labels.append(overlap_class(truth.dx[cells], truth.dy[cells], cell_px))
+            in_view.append(truth.measurable[cells])
+            labels.append(np.where(in_view[-1], overlap_class(truth.dx, truth.dy, cell_px)[cells], 0))
             groups.append(np.full(cells.sum(), group))
     grouped = np.concatenate(groups)
     stacked = {network: np.concatenate(batches) for network, batches in inputs.items()}
-    return Cells(stacked, np.concatenate(labels), grouped, grouped < len(site))
+    return Cells(stacked, np.concatenate(labels), np.concatenate(in_view), grouped, grouped < len(site))
 
 
 def simulated(rng: np.random.Generator, cell_px: int) -> Scene:
@@ -74,7 +82,7 @@ def simulated(rng: np.random.Generator, cell_px: int) -> Scene:
         motion,
         patches=_patches(rng, (side, side), cell_px),
         grain_px=float(np.exp(rng.uniform(0, np.log(min(8, cell_px / 6))))),
-        correlation=rng.triangular(0.4, 1, 1),
+        correlation=rng.triangular(0.4, 1, 1) if rng.random() < 0.9 else 0,
         sensor=Sensor(rng.uniform(0.04, 0.4), rng.uniform(0.3, 1), rng.uniform(2000, 20_000)),
     )
 

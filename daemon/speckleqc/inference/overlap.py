@@ -41,7 +41,7 @@ class OverlapModel:
     ) -> NDArray[np.float64]:
         """An overlap for each cell that is set in the (rows, columns) mask `cells`, row by row.
 
-        It is a guess to verify: a cell that matches nowhere gets one too.
+        It is a guess to verify: a cell that seems to match nowhere gets 0, the cheapest.
         """
         if not cells.any():
             return np.empty(0)
