@@ -31,6 +31,7 @@ def report(seed: int) -> Iterator[str]:
         yield "The MQTT figures need Mosquitto: `apt-get install mosquitto`."
         return
     scene, surface = make_scene(seed, SHAPE, SMALL_SHIFT), rough_surface(seed, 2.5)
+    frames = [scene.image, np.roll(scene.image, 1, axis=1)]  # Sparkplug leaves out an unchanged field
     tracker, model = Tracker(scene.reference), RoughnessModel.load(SIMULATED_BUNDLE)
     with TemporaryDirectory(dir=".") as name:  # /tmp may be in memory, where a commit costs nothing
         folder = Path(name).absolute()
@@ -40,14 +41,13 @@ def report(seed: int) -> Iterator[str]:
         with running(folder, {"type": "mqtt"}) as (subscriber, pid):
             subscriber.send("reference")
             subscriber.take("reply")
-            # Two frames in turn, as Sparkplug leaves out a field that has not changed.
-            for number in (1, 2):
-                cv2.imwrite(str(folder / f"speckle/{number}.png"), np.roll(scene.image, number - 1, axis=1))
+            for number, frame in enumerate(frames, 1):
+                cv2.imwrite(str(folder / f"speckle/{number}.png"), frame)
             _latencies_ms(subscriber, 10)
             alone_ms = []
-            for _ in range(PARTS):
+            for number in range(PARTS):
                 start_s = time.perf_counter()
-                tracker.measure(scene.image)
+                tracker.measure(frames[number % 2])
                 model.grade(surface)
                 alone_ms.append(1000 * (time.perf_counter() - start_s))
             rows = list(_pace(subscriber, float(np.median(alone_ms))))
