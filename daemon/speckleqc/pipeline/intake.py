@@ -23,6 +23,7 @@ from speckleqc.store.ledger import Ledger
 MAX_WAITING_JOBS = 10_000
 MAX_WAITING_FRAMES = 8
 PULSE_WAIT_S = 60  # for the pulse that a reference command waits for
+UNSAVED = "The part is being inspected, but the disk cannot record it. Free some space."
 STOPPING = "The station is stopping. Send the command again when it is back."
 
 
@@ -80,18 +81,13 @@ class Intake:
         if self._station.trigger.type == "hardware":
             raise Refused("This station inspects on its camera's trigger line, and takes no inspect command.")
         job = Job(self._book.current, command.part_id, received_s)
-        job.trigger, saved = self._accept(job, key)
-        self._jobs.put(job)
-        error = (
-            None if saved else "The part is being inspected, but the disk cannot record it. Free some space."
-        )
-        return Reply(request_id=command.request_id, ok=saved, error=error, id=job.trigger.id)
+        trigger, saved = self._accept(job, key)
+        return Reply(request_id=command.request_id, ok=saved, error=None if saved else UNSAVED, id=trigger.id)
 
     def _pulse(self, edge: Edge) -> None:
         if self._jobs.qsize() >= MAX_WAITING_JOBS:
             raise Refused(f"{MAX_WAITING_JOBS} triggers are already waiting. Slow the line.")
         job = Job(self._book.current, None, edge.time_s)
-        job.trigger, _ = self._accept(job, None)
         if self._armed and edge.time_s >= self._armed.triggered_s:
             job.order, self._armed = self._armed.order, None
         if edge.image is None:
@@ -104,7 +100,7 @@ class Intake:
             job.faults["speckle"] = Reason(code="overrun", message=message)
         else:
             job.frames["speckle"] = edge.image
-        self._jobs.put(job)
+        self._accept(job, None)
 
     def _accept(self, job: Job, key: str | None) -> tuple[Trigger, bool]:
         def trigger_for(result_id: int) -> Trigger:
@@ -117,7 +113,13 @@ class Intake:
                 recipe=job.inspector.name,
             )
 
-        return self._ledger.accept(trigger_for, key)
+        job.trigger, trigger = Future(), None
+        self._jobs.put(job)  # the camera must not wait for the disk
+        try:
+            trigger, saved = self._ledger.accept(trigger_for, key)
+        finally:
+            job.trigger.set_result(trigger)
+        return trigger, saved
 
     def _select(self, command: SelectRecipe, key: str | None) -> Reply:
         self._book.select(command.name)

@@ -29,7 +29,7 @@ class Job:
     inspector: Inspector
     part_id: str | None
     triggered_s: float  # on the monotonic clock
-    trigger: Trigger | None = None
+    trigger: Future[Trigger | None] | None = None  # gives None if the trigger had to be refused after all
     order: ReferenceOrder | None = None
     frames: dict[str, Image] = field(default_factory=dict)  # by camera, and then "reference"
     faults: dict[str, Reason] = field(default_factory=dict)  # by camera

@@ -109,8 +109,9 @@ class Line:
         return job.trigger is not None
 
     def _record(self, job: Job) -> bool:
-        assert job.trigger
-        result = job.findings.result(job.trigger)
+        if not job.trigger or not (trigger := job.trigger.result()):
+            return False
+        result = job.findings.result(trigger)
         first, self.latest = self.latest is None, Inspected(result, job.frames)
         self._ledger.commit(result)
         fields = {"RESULT_ID": result.id, "VERDICT": result.verdict, "PART_ID": result.part_id or ""}
