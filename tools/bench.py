@@ -4,7 +4,7 @@ import argparse
 import importlib
 
 # Modules of benchmarks/. Each has `report(seed: int) -> Iterator[str]`, which yields blocks of Markdown.
-SECTIONS = ("displacement", "paper", "overlap", "verdicts", "history", "page", "mqtt")
+SECTIONS = ("displacement", "paper", "overlap", "roughness", "verdicts", "history", "page", "mqtt")
 
 
 def main() -> None:

@@ -3,12 +3,12 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import ValidationError
 
-from speckleqc import models
 from speckleqc.errors import InputError
 from speckleqc.settings.section import Section
 
@@ -16,7 +16,7 @@ FORMAT = 1
 MODEL_FILE = "model.tflite"
 MANIFEST_FILE = "manifest.json"
 MAX_FILE_BYTES = 50_000_000
-SHIPPED = Path(models.__file__).parent
+SHIPPED = Path(str(files("speckleqc.models")))
 RESTORE = "Copy the whole bundle again, or rebuild it with tools/train.py."
 
 
