@@ -21,10 +21,10 @@ from benchmarks.history import RESULTS, fill
 from benchmarks.report import table
 from speckleqc.synth.line import make_part
 
-PATHS = ("/", "/rejects", "/rejects?verdict=INVALID", "/rejects?last_id=500", "/search?part_id=LOT-500")
-PATHS += (f"/results/{RESULTS}", "/trends", "/healthz", "/metrics")
+PATHS = ["/", "/rejects", "/rejects?verdict=INVALID", "/rejects?last_id=500", "/search?part_id=LOT-500"]
+PATHS += [f"/results/{RESULTS}", "/trends", "/healthz", "/metrics"]
 BROWSERS = 5
-ROUNDS, ROUND_S = 3, 10
+ROUNDS, ROUND_S = 2, 8
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -33,7 +33,7 @@ def report(seed: int) -> Iterator[str]:
         folder = Path(name)
         _prepare(folder, seed)
         with _station(folder, 0.1) as url:
-            rows = [(f"`{path}`", *_answer_ms(url + path)) for path in PATHS]
+            rows = _answers_ms(url)
         yield table((f"Address, with {RESULTS:,} results", "Median, ms", "Slowest, ms"), rows)
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
         with _station(folder, 0.1) as url:
@@ -85,15 +85,18 @@ def _station(folder: Path, interval_s: float) -> Iterator[str]:
                 daemon.terminate()
 
 
-def _answer_ms(url: str) -> tuple[int, int]:
-    """Asked slowly enough that nothing comes from a cache; the first, cold answer counts."""
-    times_ms = []
+def _answers_ms(url: str) -> list[tuple[str, int, int]]:
+    """Asked so seldom that nothing comes from a cache; the first, cold answer counts."""
+    times_ms: dict[str, list[float]] = {path: [] for path in PATHS}
     for _ in range(5):
-        start = time.perf_counter()
-        urlopen(url).read()
-        times_ms.append(1000 * (time.perf_counter() - start))
+        for path in PATHS:
+            start = time.perf_counter()
+            urlopen(url + path).read()
+            times_ms[path].append(1000 * (time.perf_counter() - start))
         time.sleep(1.1)
-    return round(statistics.median(times_ms)), round(max(times_ms))
+    return [
+        (f"`{path}`", round(statistics.median(each)), round(max(each))) for path, each in times_ms.items()
+    ]
 
 
 def _totals(url: str) -> tuple[float, float]:
