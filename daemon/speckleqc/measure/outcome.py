@@ -33,12 +33,15 @@ def failure_causes(
     if not lost.any():
         return status
     motions = _expected_motions(grid, matches.cells, np.equal(status, Status.VALID) & ~lost, lost)
-    corners = grid.corners[lost] + motions[:, 1::-1].round().astype(np.int64)
+    gone = _share_in_view(reference, lost, motions) < OWED_IN_VIEW
+    status[lost] = Status.OUT_OF_VIEW
+    if gone.all():
+        return status
+    lost[lost] = ~gone
+    corners = grid.corners[lost] + motions[~gone, 1::-1].round().astype(np.int64)
     corners = corners.clip(0, np.subtract(image.shape, grid.cell_px))
     blank, causes = blank_parts(image, np.ones(image.shape, bool), corners, grid.cell_px, white)
-    causes[blank < PARTLY_BLANK] = Status.DECORRELATED
-    causes[_share_in_view(reference, lost, motions) < OWED_IN_VIEW] = Status.OUT_OF_VIEW
-    status[lost] = causes
+    status[lost] = np.where(blank < PARTLY_BLANK, Status.DECORRELATED, causes)
     return status
 
 

@@ -22,8 +22,8 @@ from speckleqc.measure.windows import Box, propose, propose_turned
 # Takes the reference, the image, cell_px and the cells wanted; gives an overlap for each, row by row.
 ChooseOverlaps = Callable[[NDArray[Any], NDArray[Any], int, Flags], Doubles]
 
-OWN_WINDOWS = 0.2  # of the cells at most, so that a hopeless image still ends soon
-MIN_OWN_WINDOWS = 100
+OWN_WINDOWS = 0.08  # of the cells at most, so that a hopeless image still ends soon
+MIN_OWN_WINDOWS = 48
 FEW_LOST = 0.05  # of the cells
 TURNED_SHARE = 0.25  # of the cells must be lost for a rotation to be suspected
 TURNED_TRIES = 4
@@ -108,7 +108,7 @@ class _Search:
         """A verdict may excuse a few lost cells, so none of a few is left lost by too small a window."""
         needed = self.reference.reach_px / self.grid.cell_px
         wanted = self.matches.unmatched & (self.overlap < needed)
-        if 0 < wanted.sum() <= max(FEW_LOST * wanted.size, 4):
+        if wanted.any() and np.isfinite(self.overlap).sum() <= max(FEW_LOST * wanted.size, 4):
             self.overlap[wanted] = max(needed, OVERLAPS[-1])
             self._search_own_windows(wanted)
 
