@@ -2,7 +2,7 @@
 
 import argparse
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from training.task import Array
 DEFAULT_BOUNDARIES_UM = (1.6, 6.3)
 SIMULATED_RA_UM = (0.4, 20.0)
 PAPER_SIDE_PX = 480
-MISHAPS = {  # what the card reports on, done to held-out images
+MISHAPS: dict[str, Callable[[Array], Array]] = {  # what the card reports on, done to held-out images
     "Blurred by 2 px": lambda grey: blurred(grey, 2),
     "Rescaled by 0.5": lambda grey: zoomed(grey, 0.5),
     "Rescaled by 2": lambda grey: zoomed(grey, 2),

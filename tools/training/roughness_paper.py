@@ -23,7 +23,7 @@ def paper_recipe(samples: Samples, split: Split) -> Array:
     network.compile("rmsprop", "sparse_categorical_crossentropy", steps_per_execution=10, jit_compile=False)
     train, test = ([values[rows] for values in inputs] for rows in split)
     network.fit(train, samples.classes[split.train] - 1, batch_size=4, epochs=30, verbose=0)
-    return np.asarray(network(test)).argmax(axis=1) + 1
+    return np.asarray(np.argmax(network(test), axis=1) + 1)
 
 
 def _network(classes: int) -> keras.Model:

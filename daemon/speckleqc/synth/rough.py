@@ -28,4 +28,5 @@ def rough_surface(seed: int, ra_um: float) -> NDArray[np.uint8]:
 
 def _bumps(rng: np.random.Generator, size_px: int) -> NDArray[Any]:
     knots = rng.standard_normal((HEIGHT_PX // size_px, WIDTH_PX // size_px), np.float32)
-    return cv2.resize(knots - knots.mean(), (WIDTH_PX, HEIGHT_PX), interpolation=cv2.INTER_CUBIC)
+    knots -= knots.mean()
+    return cv2.resize(knots, (WIDTH_PX, HEIGHT_PX), interpolation=cv2.INTER_CUBIC)
