@@ -16,11 +16,11 @@ flir_node() { find /dev/bus/usb -group flirimaging | grep .; }
 install_offline() { /trial/deploy/install.sh --wheels /trial/wheels; }
 
 eventually() {
-    for _ in {1..200}; do
-        "$@" && return
+    local deadline=$((SECONDS + 300))
+    until "$@"; do
+        ((SECONDS < deadline)) || return 1
         sleep 2
     done
-    return 1
 }
 
 send() { mosquitto_pub -q 1 -t "$TOPIC/command" -m "$1"; }
@@ -156,6 +156,7 @@ uninstalling_keeps_settings_and_data() {
     [[ $(property LoadState) == not-found && ! -e /opt/speckleqc && -f $CONFIG && -f $DATA/station.db ]]
 }
 
+echo "127.0.0.1 localhost" >/etc/hosts
 failed=0
 for step in \
     the_installer_leads_to_a_ready_service \
