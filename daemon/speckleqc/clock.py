@@ -1,8 +1,27 @@
-"""The time that ages are measured against."""
+"""Ages that a step of the wall clock does not upset."""
 
 import time
+from pathlib import Path
+from typing import NamedTuple
 
 _START_UNIX_S = time.time() - time.monotonic()
+
+
+class Moment(NamedTuple):
+    unix_s: float
+    boot_id: str
+    uptime_s: float
+
+    @classmethod
+    def now(cls) -> "Moment":
+        boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return cls(time.time(), boot_id, time.clock_gettime(time.CLOCK_BOOTTIME))
+
+    @property
+    def age_s(self) -> float:
+        """Only the wall clock reaches back past a reboot."""
+        now = Moment.now()
+        return now.uptime_s - self.uptime_s if now.boot_id == self.boot_id else now.unix_s - self.unix_s
 
 
 def cautious_now_s() -> float:

@@ -42,19 +42,25 @@ def read_image(path: Path) -> Image:
 def _decode(data: bytes, path: Path) -> NDArray[Any]:
     # Pillow vets the header without decoding; OpenCV decodes, as Pillow cuts 16-bit colour to 8 bits.
     too_large = InputError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Crop it or scale it down.")
+    stacked = False
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             with PIL.Image.open(io.BytesIO(data)) as header:
                 width, height = header.size
+                if header.format == "TIFF" and getattr(header, "is_animated", False):
+                    header.seek(1)
+                    stacked = header.size == (width, height)  # a smaller page is only a preview
                 header.verify()
     except PIL.Image.DecompressionBombError:
         raise too_large from None
-    except (OSError, SyntaxError, ValueError):
+    except (OSError, SyntaxError, ValueError, TypeError, EOFError):
         pixels = None
     else:
         if width * height > MAX_PIXELS:
             raise too_large
+        if stacked:
+            raise InputError(f"{path} holds several frames. Save each to a file of its own.")
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
     if pixels is None:
         raise InputError(f"{path} is truncated, damaged or not an image. Save it again as PNG, TIFF or JPEG.")

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, model_validator
 from speckleqc.settings.section import AnyCase, FilePath, NonNegative, Positive, Section, Share, Text
 from speckleqc.settings.yaml_file import Keys, YamlFile
 
+MIN_CELL_PX = 16
 PER_PART_REFERENCE_HOURS = 168
 
 
@@ -94,7 +95,7 @@ class Zone(Area):
 
 
 class DisplacementRecipe(Section):
-    cell_px: Annotated[int, Field(ge=16, le=2000)] = 50
+    cell_px: Annotated[int, Field(ge=MIN_CELL_PX, le=2000)] = 50
     reach_px: Annotated[int, Field(ge=1, le=1000)] = 160
     reference: Annotated[Literal["standing", "per_part"], AnyCase] = "standing"
     first_frame_is_reference: bool = False

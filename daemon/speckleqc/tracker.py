@@ -1,7 +1,7 @@
 """The displacement tracker: one reference, any number of images."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -12,6 +12,8 @@ from speckleqc.errors import InputError
 from speckleqc.images import MAX_PIXELS, Image, size_text
 from speckleqc.inference.overlap import OverlapModel
 from speckleqc.measure.field import Field, Status
+from speckleqc.measure.matches import Flags
+from speckleqc.measure.motion import Doubles
 from speckleqc.measure.paper import measure_paper
 from speckleqc.measure.reference import Reference
 from speckleqc.measure.verified import ChooseOverlaps, measure_verified
@@ -132,7 +134,7 @@ def _checked_mask(mask: Any, reference: Image) -> NDArray[np.bool_] | None:
 
 def _chooser(overlap: Any) -> ChooseOverlaps | None:
     if overlap is None:
-        return lambda *cells_of_pair: _shipped_model().choose(*cells_of_pair)
+        return _shipped_overlaps
     if isinstance(overlap, OverlapModel):
         return overlap.choose
     if isinstance(overlap, str) and overlap == "none":
@@ -141,7 +143,15 @@ def _chooser(overlap: Any) -> ChooseOverlaps | None:
         raise InputError(
             f'The overlap is {overlap!r}. Give 0 to {MAX_OVERLAP} cell sides, an OverlapModel, or "none".'
         )
-    return lambda reference, image, cell_px, cells: np.full(cells.sum(), float(overlap))
+    return partial(_fixed_overlaps, float(overlap))
+
+
+def _fixed_overlaps(overlap: float, reference: Image, image: Image, cell_px: int, cells: Flags) -> Doubles:
+    return np.full(cells.sum(), overlap)
+
+
+def _shipped_overlaps(reference: Image, image: Image, cell_px: int, cells: Flags) -> Doubles:
+    return _shipped_model().choose(reference, image, cell_px, cells)
 
 
 @cache

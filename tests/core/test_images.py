@@ -51,6 +51,14 @@ def test_a_huge_image_is_refused_by_its_header(tmp_path, side_px):
         read_image(path)
 
 
+def test_a_stack_of_frames_is_refused_but_a_preview_is_not(tmp_path):
+    cv2.imwritemulti(str(tmp_path / "a.tif"), [GREY, GREY[::4, ::4]])
+    assert np.array_equal(read_image(tmp_path / "a.tif"), GREY)
+    cv2.imwritemulti(str(tmp_path / "a.tif"), [GREY, GREY])
+    with pytest.raises(InputError, match="several frames"):
+        read_image(tmp_path / "a.tif")
+
+
 def test_a_folder_is_listed_in_natural_order_without_stray_files(tmp_path):
     for name in ["f10.png", "F2.PNG", "f1.tif", "._f1.tif", "Thumbs.db", "truth.csv"]:
         (tmp_path / name).touch()

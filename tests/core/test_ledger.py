@@ -7,7 +7,7 @@ from support.stored import Store
 
 from speckleqc.errors import InputError
 from speckleqc.settings.station import StorageSettings
-from speckleqc.store import evidence, ledger
+from speckleqc.store import database, evidence, ledger
 from speckleqc.store.folder import in_use, owning
 from speckleqc.store.outbox import Outbox
 from speckleqc.store.retention import prune
@@ -126,6 +126,42 @@ def test_damage_found_while_running_costs_only_the_damaged_result(tmp_path):
         assert store.inspect().id == 4
         assert store.waiting() == [1, 3, 4]
         assert store.gaps()[0][0] <= 2 <= store.gaps()[0][1]
+
+
+@pytest.mark.parametrize("table", ["results", "triggers", "state", "requests"])
+def test_damage_that_the_first_check_misses_loses_no_backlog(tmp_path, monkeypatch, table):
+    with Store(tmp_path) as store:
+        store.inspect(20)
+        with store.database.transaction() as connection:
+            (page,) = connection.execute(
+                "SELECT rootpage FROM sqlite_master WHERE name = ?", (table,)
+            ).fetchone()
+    with (tmp_path / "station.db").open("r+b") as file:
+        file.seek((page - 1) * 4096)
+        file.write(b"\xff" * 4096)
+    monkeypatch.setattr(database.Database, "_check", lambda self: None)
+    with Store(tmp_path) as store:
+        trigger, _ = store.accept(request="r")
+        assert store.waiting() in ([], list(range(1, 21)))
+        store.finish(trigger)
+        assert store.waiting() == [*range(1, 21), trigger.id]
+        assert "database_damaged" in store.health.alarms()
+
+
+def test_an_unsaved_or_garbled_trigger_among_saved_ones_is_a_gap(tmp_path):
+    with Store(tmp_path) as store:
+        with unwritable(store):
+            store.accept(request="r")
+            assert store.ledger.recall("r") == (1, False)
+        for _ in range(3):
+            store.accept()
+        store.ledger.flush()
+        assert store.ledger.recall("r") == (1, True)
+        with store.database.transaction() as connection:
+            connection.execute("UPDATE triggers SET json = CAST(x'7bff' AS TEXT) WHERE id = 3")
+    with Store(tmp_path) as store:
+        assert [trigger.id for trigger in store.ledger.unfinished()] == [2, 4]
+        assert store.gaps() == [(1, 1, "unwritable_disk"), (3, 3, "damaged_database")]
 
 
 @pytest.mark.parametrize("name", ["station.db", "ids"])

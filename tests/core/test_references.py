@@ -2,18 +2,18 @@ import json
 import os
 import shutil
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
-from support.station import part
+from support.station import part, write_images
 from support.stored import Store
 
 from speckleqc.errors import Refused
-from speckleqc.pipeline import referencing as referencing_module
 from speckleqc.pipeline.inspector import Inspector
 from speckleqc.pipeline.referencing import Referencing, Unusable
 from speckleqc.recipe import Recipe
-from speckleqc.store.references import Reference, References
+from speckleqc.store.references import DamagedReference, Reference, References
 
 IMAGE = part().before
 
@@ -92,8 +92,33 @@ def test_a_reference_expires_but_not_by_a_step_of_the_clock(started, monkeypatch
     tomorrow_s = time.time() + 86400
     monkeypatch.setattr(time, "time", lambda: tomorrow_s)
     assert referencing.prepared(short_lived, None)
-    monkeypatch.setattr(referencing_module, "cautious_now_s", lambda: tomorrow_s)
+    uptime_s = time.clock_gettime(time.CLOCK_BOOTTIME)
+    monkeypatch.setattr(time, "clock_gettime", lambda clock: uptime_s + 3601)
     assert why_not(referencing, short_lived, None) == "reference_expired"
+    with pytest.raises(Refused, match="replace"):
+        referencing.refuse_if_taken(short_lived, None)
+
+
+def test_no_flipped_byte_changes_a_reference_unnoticed_or_blocks_a_new_one(tmp_path):
+    references, reference = References(tmp_path, 1e9), Reference.of(IMAGE[:60, :60], "replay")
+    references.save("r", None, reference)
+    path = next(tmp_path.glob("references/*/standing.npz"))
+    content = path.read_bytes()
+    header = content.index(b"image.npy")
+    for place in [*range(0, 200, 3), *range(header, header + 160), *range(-140, 0, 3)]:
+        garbled = bytearray(content)
+        garbled[place] ^= 1 << place % 8
+        path.write_bytes(garbled)
+        with suppress(DamagedReference):
+            assert np.array_equal(references.load("r", None).image, reference.image)
+    references.save("r", None, reference)
+
+
+def test_a_mask_that_no_longer_fits_the_reference_lets_a_new_one_be_taken(started, tmp_path):
+    started().take(inspector(), None, IMAGE)
+    masked = inspector(ignore=[{"image": write_images(tmp_path, [np.zeros_like(IMAGE[:200])])[0]}])
+    assert why_not(started(), masked, None) == "reference_mismatch"
+    assert started().take(masked, None, IMAGE[:200])
 
 
 def test_a_newer_reference_is_refused_and_left_untouched(started, tmp_path):

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,7 +28,7 @@ MICROSCOPE = "  microscope: {type: replay, path: frames}\n"
 
 @pytest.fixture
 def setup(tmp_path):
-    write_images(tmp_path / "frames", [part().before])
+    write_images(tmp_path / "frames", [part().before, np.zeros((9, 9), np.uint8)])
 
     def load(station=STATION, recipe=RECIPE):
         for name, content in (("station.yaml", station), ("carton.yaml", recipe)):
@@ -62,11 +63,11 @@ def test_a_recipe_as_people_save_it_is_the_same_recipe(setup, typed):
 
 
 def test_the_digest_follows_limits_and_mask_pixels(setup, tmp_path):
-    masked = RECIPE + "  ignore: [{image: frames/1.png}]\n"
+    masked = RECIPE + "  ignore: [{image: frames/2.png}]\n"
     digests = {
         setup(recipe=text).recipes[1].digest for text in (RECIPE, RECIPE.replace("2.5", "2.6"), masked)
     }
-    write_images(tmp_path / "frames", [part(seed=2).before])
+    write_images(tmp_path / "frames", [part().before, np.eye(9, dtype=np.uint8)])
     assert len(digests | {setup(recipe=masked).recipes[1].digest}) == 4
 
 
@@ -87,6 +88,8 @@ def test_the_digest_follows_limits_and_mask_pixels(setup, tmp_path):
         ("max_px", "max_mm", "line 5: displacement.limits.max_mm is in millimetres, with no scale"),
         ("max_px", "moving_px", "line 4: displacement.limits needs one of moving_px and moving_mm together"),
         ("  cell", "\tcell", "line 3: not valid YAML"),
+        ("carton", "", "line 1: name is missing"),
+        ("\n    max_px: 2.5", " {max_px: 2,5}", "line 4: displacement.limits.5 is not a known key. Inside {"),
         ("name: carton\n", "", "line 1: name is missing"),
         ("    max_px: 2.5\n", "", "line 4: displacement.limits is missing, but the station has a speckle"),
         ("cell_px: 50", "judge: false", "line 1: Nothing is judged"),
@@ -131,6 +134,12 @@ def test_a_station_that_cannot_run_says_why(setup, station, expected):
     with pytest.raises(InputError) as caught:
         setup(station)
     assert expected in str(caught.value)
+
+
+@pytest.mark.parametrize(("image", "cause"), [("station.yaml", "not an image"), ("frames/1.png", "grey")])
+def test_a_mask_must_be_a_black_and_white_image(setup, image, cause):
+    with pytest.raises(InputError, match=cause):
+        setup(recipe=RECIPE + f"  ignore: [{{image: {image}}}]")
 
 
 def test_names_keep_their_exact_text(setup):

@@ -1,5 +1,6 @@
 """What the tracker takes, what it refuses, and what its results must not depend on."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, replace
 
@@ -122,3 +123,9 @@ def test_results_depend_on_neither_threads_nor_earlier_images(monkeypatch):
 def test_the_speckle_diameter(grain_px):
     image = make_scene(4, (500, 500), grain_px=grain_px).reference
     assert Tracker(image).speckle_px == speckle_px(image) == pytest.approx(1.03 * grain_px, rel=0.15)
+
+
+@pytest.mark.parametrize("overlap", [None, 1, "none"])
+def test_a_tracker_can_be_sent_to_another_process(overlap):
+    tracker = Tracker(HARD.reference, overlap=overlap)
+    assert same(pickle.loads(pickle.dumps(tracker)).measure(HARD.image), tracker.measure(HARD.image))

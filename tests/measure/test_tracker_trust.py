@@ -9,6 +9,7 @@ from speckleqc import Tracker
 from speckleqc.measure.field import Status
 from speckleqc.synth.motions import Shift
 from speckleqc.synth.scenes import Patch, make_scene
+from speckleqc.synth.sensor import Sensor
 from speckleqc.synth.speckle import Box
 
 SHAPE = (400, 400)
@@ -156,3 +157,38 @@ def test_a_defect_beside_cells_out_of_view_is_not_excused():
     status = Tracker(scene.reference).measure(image).status
     assert (status[2:5, 5:7] == Status.DECORRELATED).all()
     assert (status[:, 7] == Status.OUT_OF_VIEW).all()
+
+
+@pytest.mark.parametrize("method", ["verified", "paper"])
+@pytest.mark.parametrize(("hot_share", "uneven_black"), [(0.02, 0), (0, 4)])
+def test_a_dark_sensor_s_own_pattern_is_no_still_part(hot_share, uneven_black, method):
+    rng = np.random.default_rng(0)
+    sensor = rng.normal(10, uneven_black, SHAPE) + 200 * (rng.random(SHAPE) < hot_share)
+    field = Tracker(noisy(sensor, 1), method=method).measure(noisy(sensor, 2))
+    assert (field.status == Status.DARK).all()
+
+
+def test_hot_pixels_do_not_hide_that_the_laser_went_off():
+    hot = 200 * (np.random.default_rng(0).random(SHAPE) < 0.03)
+    field = Tracker(noisy(0.2 * STILL.reference + hot, 1)).measure(noisy(hot, 2))
+    assert (field.status == Status.DARK).all()
+
+
+def test_dim_speckle_one_pixel_wide_is_not_taken_for_the_sensor():
+    assert track(make_scene(8, SHAPE, Shift(2.3, 1), grain_px=1, sensor=Sensor(level=0.06))).missed == 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_luckiest_repeat_of_a_noisy_pattern_is_no_match(seed):
+    squares = 100 + 60 * ((X // 2 + Y // 2) % 2)
+    tracker = Tracker(noisy(squares, seed), cell_px=16)
+    assert not tracker.measure(noisy(np.roll(squares, 3, axis=1), seed + 10)).valid.any()
+
+
+@pytest.mark.parametrize(("dx", "dy"), [(3, 0), (-2, 2), (0, -3), (2, 3)])
+@pytest.mark.parametrize("common_px", [0, 20])
+def test_a_lone_small_cell_s_short_slip_is_measured_and_not_excused(dx, dy, common_px):
+    image = STILL.image.copy()
+    image[160 + dy : 192 + dy, 96 + dx : 128 + dx] = STILL.image[160:192, 96:128]
+    field = Tracker(STILL.reference, cell_px=32).measure(np.roll(image, common_px, axis=1))
+    assert (field.dx[5, 3], field.dy[5, 3]) == pytest.approx((dx + common_px, dy), abs=0.1)

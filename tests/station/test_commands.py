@@ -41,6 +41,14 @@ def test_measure_prints_one_result_for_each_image(tmp_path, call):
     assert cv2.imread(str(tmp_path / "field.png")).std() > 0
 
 
+@pytest.mark.parametrize("command", ["measure {0} {0}", "roughness {0}"])
+def test_an_unjudged_section_cannot_pass_a_black_image(tmp_path, call, command):
+    (black,) = write_images(tmp_path, [np.zeros((480, 640), np.uint8)])
+    (tmp_path / "r.yaml").write_text("name: r\ndisplacement: {judge: false}\nroughness: {judge: false}")
+    status, output, _ = call(*command.format(black).split(), "--recipe", tmp_path / "r.yaml", "--json")
+    assert (status, verdicts(output)) == (1, ["INVALID"])
+
+
 def test_the_papers_whole_pixels_are_shown_but_never_judged(tmp_path, call):
     write_station(tmp_path)
     scene = make_scene(1, (300, 300), Shift(2.3, 0))
@@ -60,6 +68,8 @@ def test_the_papers_whole_pixels_are_shown_but_never_judged(tmp_path, call):
         ("measure 1.png carton.yaml", "not an image"),
         ("measure 1.png 1.png --cell 4", "cell size is 4"),
         ("measure 1.png 1.png --plot 1.png", "would overwrite"),
+        ("measure 1.png x-1.png 1.png --plot x.png", "would overwrite"),
+        (f"check {'long' * 99}.yaml", "too long"),
         ("measure 1.png 1.png --recipe station.yaml", "not a known key"),
         ("roughness 1.png --recipe carton.yaml", "roughness is missing"),
         ("roughness 1.png --model .", "manifest.json"),

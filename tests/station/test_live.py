@@ -1,5 +1,9 @@
 """The real daemon on fake cameras."""
 
+import os
+import signal
+import time
+
 from support.fake_cameras import FakeFlir, environment
 from support.station import Daemon, part, write_station
 
@@ -30,6 +34,22 @@ def test_a_trigger_behind_a_hung_capture_is_an_overrun_and_the_camera_comes_back
         assert scada.inspect()["verdict"] == "PASS"
         assert daemon.stop() == 0
     assert not flir.state["violations"]
+
+
+def test_a_driver_that_stalls_does_not_photograph_the_next_part(tmp_path, broker, scada):
+    flir = FakeFlir(tmp_path / "flir", GOOD.before)
+    cameras, trigger = {"speckle": {"type": "spinnaker", "timeout_s": 10}}, {"type": "mqtt", "max_wait_s": 1}
+    with Daemon(write_station(tmp_path, broker.port, cameras=cameras, trigger=trigger), environment(flir)):
+        scada.status(lambda status: status["ready"])
+        assert scada.command("reference")["ok"]
+        driver_pid = flir.state["pid"]
+        flir.show(SLIPPED.after)
+        os.kill(driver_pid, signal.SIGSTOP)
+        result_id = scada.command("inspect")["id"]
+        time.sleep(1.2)
+        flir.show(GOOD.after)
+        os.kill(driver_pid, signal.SIGCONT)
+        assert scada.result(result_id)["verdict"] == "INVALID"
 
 
 def test_every_pulse_on_the_trigger_line_gets_a_result(tmp_path, broker, scada):

@@ -29,7 +29,7 @@ class Store:
         self.ids.close()
         self.database.close()
 
-    def accept(self, age_s=0):
+    def accept(self, age_s=0, request=None):
         known = {
             "station": "s",
             "part_id": None,
@@ -37,7 +37,7 @@ class Store:
             "recipe": RecipeName(name="r", digest="d"),
         }
         return self.ledger.accept(
-            lambda id: Trigger(id=id, time=time_text(time.time() - age_s), **known), None
+            lambda id: Trigger(id=id, time=time_text(time.time() - age_s), **known), request
         )
 
     def finish(self, trigger, size=2000):

@@ -30,6 +30,7 @@ class LiveCamera:
 
     def __init__(self, role: str, settings: LiveSettings, health: Health, *, wired: bool = False) -> None:
         self.opened: Opened | None = None  # as of the last time that it opened
+        self.began_s = 0.0  # of the last good grab: a stalled driver starts long after it was asked to
         self._role, self._settings, self._health, self._wired = role, settings, health, wired
         self._limit_s = settings.timeout_s + (settings.exposure_us or 0) / 1e6 + HANG_S
         self._frame = SharedFrame.create()
@@ -93,7 +94,7 @@ class LiveCamera:
             for name, amount in reply.counts.items():
                 self._health.count(f"{self._role}_frames_{name}", amount)
             if reply.layout:
-                self._bad_frames, self._retry_s = 0, FIRST_RETRY_S
+                self._bad_frames, self._retry_s, self.began_s = 0, FIRST_RETRY_S, reply.began_s
             elif reply.error or reply.value:
                 self._bad_frames += 1
             if reply.fatal:

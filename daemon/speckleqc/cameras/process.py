@@ -26,6 +26,7 @@ Layout = tuple[tuple[int, ...], str]  # a frame's shape and pixel type
 class Reply:
     value: Any = None
     layout: Layout | None = None  # set if a frame waits in the shared memory
+    began_s: float = 0.0  # of a grab
     error: str = ""
     fatal: bool = False  # the device must be reopened
     counts: dict[str, int] = field(default_factory=dict)

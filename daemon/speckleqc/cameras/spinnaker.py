@@ -60,6 +60,7 @@ def import_sdk() -> Any:
 class SpinnakerDriver:
     def __init__(self, settings: SpinnakerSettings, *, wired: bool) -> None:
         self.counts: Counter[str] = Counter()
+        self.began_s = 0.0
         self._settings, self._wired = settings, wired
         self._exposure_s = settings.exposure_us / 1e6
         self._sdk: Any = None
@@ -212,8 +213,9 @@ class SpinnakerDriver:
             self._next_id = max(self._next_id, frame.id + 1)
         fired_ns = self._clock_ns() if self._has_clock else 0
         self._nodes.execute("TriggerSoftware")
+        self.began_s = time.monotonic()
         own_id, self._next_id = self._next_id, self._next_id + 1
-        deadline_s = time.monotonic() + self._exposure_s + self._settings.timeout_s
+        deadline_s = self.began_s + self._exposure_s + self._settings.timeout_s
         while frame := self._next_frame(deadline_s - time.monotonic()):
             if frame.image is None or (frame.id >= own_id and frame.camera_ns >= fired_ns):
                 self._next_id = max(self._next_id, frame.id + 1)

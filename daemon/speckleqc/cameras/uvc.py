@@ -5,6 +5,7 @@ looks open after an unplug. A video file in place of the device gives one frame 
 """
 
 import os
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from speckleqc.images import Image, luma, size_text
 from speckleqc.settings.cameras import UvcSettings
 
 QUEUED_FRAMES = 4  # OpenCV's default
+USUAL_GRAB_S = 0.6  # six frames at 10 fps; a grab that takes longer counts as having begun late
 REPEATS_BEFORE_FROZEN = 3  # at long exposures some devices fill their frame rate with repeats
 NO_FRAME = "The microscope sends no frames. Check its cable, and close other programs that use it."
 
@@ -40,6 +42,7 @@ def stable_paths() -> list[Path]:
 class UvcDriver:
     def __init__(self, settings: UvcSettings) -> None:
         self.counts: Counter[str] = Counter()
+        self.began_s = 0.0
         self._settings = settings
         self._is_file = False
         self._last: Image | None = None
@@ -72,6 +75,7 @@ class UvcDriver:
         return Opened(", ".join(facts), self._settings.model_copy(update=held), doubt if unlocked else "")
 
     def grab(self) -> Image:
+        asked_s = time.monotonic()
         if not self._is_file:
             for _ in range(QUEUED_FRAMES):
                 self.check()
@@ -79,7 +83,7 @@ class UvcDriver:
         for _ in range(REPEATS_BEFORE_FROZEN):
             image = self._read()
             if not repeats(image, self._last):
-                self._last = image
+                self._last, self.began_s = image, max(asked_s, time.monotonic() - USUAL_GRAB_S)
                 return self._sized(image)
         raise CameraError(FROZEN)
 

@@ -39,7 +39,7 @@ def answer(driver: Driver, frame: SharedFrame, method: str, arguments: tuple[Any
     try:
         result = getattr(driver, method)(*arguments)
         if method == "grab":
-            reply.layout = frame.write(result)
+            reply.layout, reply.began_s = frame.write(result), driver.began_s
         elif method == "edges":  # only the last one can have a frame
             reply.value = [Edge(edge.time_s, None) for edge in result]
             if result and result[-1].image is not None:

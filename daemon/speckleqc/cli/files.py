@@ -22,14 +22,14 @@ def add_file_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one result to a line")
 
 
-def recipe_with(section: str, path: Path | None) -> Recipe:
-    """A recipe that lacks the section would pass every image, so it is refused."""
-    if path is None:
-        return Recipe.model_validate({"name": "default", section: {}})
-    recipe = load_recipe(path)
-    if not getattr(recipe, section):
-        raise YamlFile(path).error((section,), "is missing. Add it, or leave out --recipe")
-    return recipe
+def recipe_with(name: str, path: Path | None, **options: object) -> Recipe:
+    """The recipe with the options that were given. Its section must be there, and is always judged."""
+    recipe = load_recipe(path) if path else Recipe.model_validate({"name": "default", name: {}})
+    section = getattr(recipe, name)
+    if path and not section:
+        raise YamlFile(path).error((name,), "is missing. Add it, or leave out --recipe")
+    given = {key: value for key, value in options.items() if value is not None}
+    return recipe.model_copy(update={name: section.model_copy(update=given | {"judge": True})})
 
 
 def judge_files(

@@ -11,6 +11,7 @@ from speckleqc.images import Image, read_image, size_text
 from speckleqc.pictures import save_picture
 from speckleqc.pipeline.inspector import Findings, Inspector
 from speckleqc.pipeline.referencing import coarse_speckle
+from speckleqc.recipe import MIN_CELL_PX
 from speckleqc.records.result import ReferenceName
 from speckleqc.store.references import image_id
 
@@ -35,14 +36,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    recipe = recipe_with("displacement", arguments.recipe)
-    if arguments.cell is not None and recipe.displacement:
-        section = recipe.displacement.model_copy(update={"cell_px": arguments.cell})
-        recipe = recipe.model_copy(update={"displacement": section})
-    if arguments.plot and arguments.plot.resolve() in map(
-        Path.resolve, [arguments.reference, *arguments.images]
-    ):
-        raise InputError(f"--plot would overwrite the image {arguments.plot}. Name another file.")
+    if arguments.cell is not None and arguments.cell < MIN_CELL_PX:
+        raise InputError(f"The cell size is {arguments.cell}. Give {MIN_CELL_PX} px or more.")
+    recipe = recipe_with("displacement", arguments.recipe, cell_px=arguments.cell)
+    plots = _plot_paths(arguments.plot, [arguments.reference, *arguments.images]) if arguments.plot else []
     inspector, reference = Inspector(recipe), read_image(arguments.reference)
     reference_name = ReferenceName(id=image_id(reference), time=None)
     tracker = inspector.tracker(reference)
@@ -62,7 +59,16 @@ def run(arguments: Namespace) -> int:
     passed = True
     for result in judge_files(arguments.images, inspector, examine, as_json=arguments.json):
         passed &= result.verdict == "PASS"
-        if plot := arguments.plot:
-            path = plot if result.id == len(arguments.images) else plot.with_stem(f"{plot.stem}-{result.id}")
-            save_picture(path, result, reference, recipe=json.loads(recipe.content))
+        if plots:
+            save_picture(plots[result.id - 1], result, reference, recipe=json.loads(recipe.content))
     return 0 if passed else 1
+
+
+def _plot_paths(last: Path, inputs: list[Path]) -> list[Path]:
+    """One for each input but the reference."""
+    plots = [last.parent / f"{last.stem}-{number}{last.suffix}" for number in range(1, len(inputs) - 1)] + [
+        last
+    ]
+    if taken := {path.resolve() for path in plots} & {path.resolve() for path in inputs}:
+        raise InputError(f"--plot would overwrite the image {min(taken)}. Name another file.")
+    return plots

@@ -18,11 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    recipe = recipe_with("roughness", arguments.recipe)
-    if arguments.model and recipe.roughness:
-        section = recipe.roughness.model_copy(update={"model": arguments.model})
-        recipe = recipe.model_copy(update={"roughness": section})
-    inspector = Inspector(recipe)
+    inspector = Inspector(recipe_with("roughness", arguments.recipe, model=arguments.model))
     inspector.warm_up(speckle=False, microscope=True)
     if arguments.recipe:
         check_roughness(inspector.roughness, YamlFile(arguments.recipe))

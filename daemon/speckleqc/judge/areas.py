@@ -1,6 +1,7 @@
 """Where a recipe's masks and zones lie in the image."""
 
 import math
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from speckleqc.images import read_image, size_text
 from speckleqc.recipe import Area, DisplacementRecipe
 
 Flags = NDArray[np.bool_]
+MAX_GREY_SHARE = 0.05
 
 
 class Layout:
@@ -35,18 +37,27 @@ class Layout:
 
     def _pixels(self, area: Area) -> Flags:
         if area.image:
-            image = read_image(area.image)
+            image = read_mask(area.image)
             if image.shape != self._shape:
                 raise InputError(
                     f"The mask {area.image} is {size_text(image)}, but the reference is "
-                    f"{self._shape[1]} x {self._shape[0]} px. Draw the mask on a copy of the reference."
+                    f"{self._shape[1]} x {self._shape[0]} px. Draw it white on black, at that size."
                 )
-            return np.asarray(image > image.max() / 2)
+            return image
         box_px = area.box_px or [length_mm / (self._recipe.mm_per_px or 1) for length_mm in area.box_mm or ()]
         left, top, width, height = (round(length_px, 6) for length_px in box_px)
         pixels = np.zeros(self._shape, bool)
         pixels[int(top) : math.ceil(top + height), int(left) : math.ceil(left + width)] = True
         return pixels
+
+
+def read_mask(path: Path) -> Flags:
+    """Where the image is white. Grey is allowed only for soft edges, as speckle must not pass for a mask."""
+    image = read_image(path)
+    white = int(image.max())
+    if np.mean((image > 0.1 * white) & (image < 0.9 * white)) > MAX_GREY_SHARE:
+        raise InputError(f"The mask {path} is largely grey. Paint the area white and all else black.")
+    return np.asarray(image > white / 2)
 
 
 def largest_patch(cells: Flags) -> int:

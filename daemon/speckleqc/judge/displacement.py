@@ -49,8 +49,8 @@ class Assessment:
         if self._unfitted:
             yield Reason(code="no_rigid_motion", message="Too few cells move as one to fit the rigid motion.")
         for zone, area, limits in self._areas:
-            for key, figure in self._figures(area, limits).items():
-                if (limit := getattr(limits, key)) is not None and figure.value > limit:
+            for _, figure, limit in self._limited(area, limits):
+                if figure.value > limit:
                     yield _breach(figure, limit, zone)
             failed = self._lost
             if limits.max_strain is not None:
@@ -60,9 +60,13 @@ class Assessment:
     def figures(self) -> Iterator[tuple[str | None, str, float, float]]:
         """The zone, key, measured value and limit of each limit that is set and could be measured."""
         for zone, area, limits in self._areas:
-            for key, figure in self._figures(area, limits).items():
-                if (limit := getattr(limits, key)) is not None:
-                    yield zone, key, figure.value, limit
+            for key, figure, limit in self._limited(area, limits):
+                yield zone, key, figure.value, limit
+
+    def _limited(self, area: Flags, limits: DisplacementLimits) -> Iterator[tuple[str, Figure, float]]:
+        for key, figure in self._figures(area, limits).items():
+            if (limit := getattr(limits, key)) is not None:
+                yield key, figure, limit
 
     def _figures(self, area: Flags, limits: DisplacementLimits) -> dict[str, Figure]:
         """By the key of the limit. A figure that could not be measured is left out."""

@@ -35,7 +35,7 @@ def doubts(
     if (share := int(failed.sum()) / total) > trust.max_failed_share:
         message = (
             f"{share:.1%} of the cells of {place} failed, over the {trust.max_failed_share:.1%} allowed. "
-            f"{_causes(status[failed])}"
+            f"{causes_text(status[failed])}"
         )
         yield Reason(
             code="failed_cells",
@@ -46,9 +46,8 @@ def doubts(
         )
     elif (touching := largest_patch(failed)) > trust.max_touching_failed:
         limit = trust.max_touching_failed
-        message = (
-            f"{touching} failed cells touch in {place}, over the {limit} allowed. {_causes(status[failed])}"
-        )
+        message = f"{touching} failed cells touch in {place}, over the {limit} allowed. "
+        message += causes_text(status[failed])
         yield Reason(code="lost_patch", zone=zone, value=touching, limit=limit, unit="cells", message=message)
     elif failed.sum() + out_of_view == total:
         yield Reason(code="nothing_measured", zone=zone, message=f"No cell of {place} has a trusted vector.")
@@ -62,9 +61,9 @@ def place_text(zone: str | None) -> str:
     return "the part" if zone is None else f"zone '{zone}'"
 
 
-def _causes(status: NDArray[np.uint8]) -> str:
+def causes_text(status: NDArray[np.uint8]) -> str:
+    """These failed cells counted by cause, with the cure for the commonest."""
     counts = Counter(map(Status, status.tolist())).most_common()
-    names = {cause: cause.name.lower().replace("_", " ") for cause in Status} | {
-        Status.VALID: "without strain"
-    }
-    return f"Cells: {', '.join(f'{count} {names[cause]}' for cause, count in counts)}. {_CURES[counts[0][0]]}"
+    words = {cause: cause.name.lower().replace("_", " ") for cause in Status}
+    words[Status.VALID] = "without strain"
+    return f"Cells: {', '.join(f'{count} {words[cause]}' for cause, count in counts)}. {_CURES[counts[0][0]]}"

@@ -14,6 +14,7 @@ FLAT = 0.007  # deviation, as a share of full scale, below which a patch shows o
 DARK, BRIGHT = 0.1, 0.95  # of full scale
 BLOCKS = 6  # along a cell's side; a patch is two blocks square
 PARTLY_BLANK, MOSTLY_BLANK = 1 / 3, 0.6  # of a cell's pixels
+UNLIT_LIKENESS = 0.05  # correlation of neighbouring pixels; speckle one pixel wide has about 0.2
 
 
 def full_scale(image: NDArray[Any]) -> int:
@@ -23,6 +24,18 @@ def full_scale(image: NDArray[Any]) -> int:
     bits = int(np.bitwise_or.reduce(image, axis=None))
     unused_below = (bits & -bits).bit_length() - 1
     return (1 << min(max(bits.bit_length(), 10 + unused_below), 16)) - 1
+
+
+def is_unlit(image: NDArray[Any], white: int) -> bool:
+    """Whether the image is dark and shows only the sensor's own pattern, which would pass for a still part.
+
+    Light spreads over neighbouring pixels. Hot pixels and uneven black levels do not.
+    """
+    rows = image[:: max(len(image) // 64, 1)]
+    if rows.mean() >= DARK * white:
+        return False
+    near, far = (np.square(rows[:, lag:] - rows[:, :-lag].astype(np.float32)).mean() for lag in (1, 4))
+    return bool(near >= (1 - UNLIT_LIKENESS) * far)
 
 
 def blank_parts(

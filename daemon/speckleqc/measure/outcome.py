@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from speckleqc.measure import grow
 from speckleqc.measure.exposure import PARTLY_BLANK, blank_parts
 from speckleqc.measure.field import Field, Status
-from speckleqc.measure.grid import Grid
 from speckleqc.measure.matches import Flags, Matches
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.reference import Reference
@@ -32,7 +31,7 @@ def failure_causes(
     status[doubtful] = Status.AMBIGUOUS
     if not lost.any():
         return status
-    motions = _expected_motions(grid, matches.cells, np.equal(status, Status.VALID) & ~lost, lost)
+    motions = expected_motions(matches, lost)
     gone = _share_in_view(reference, lost, motions) < OWED_IN_VIEW
     status[lost] = Status.OUT_OF_VIEW
     if gone.all():
@@ -45,14 +44,16 @@ def failure_causes(
     return status
 
 
-def _expected_motions(grid: Grid, cells: Doubles, trusted: Flags, lost: Flags) -> Doubles:
+def expected_motions(matches: Matches, lost: Flags) -> Doubles:
+    """For each lost cell, the Motion of the nearest trusted cell carried over to it."""
+    grid, trusted = matches.grid, matches.pair.trackable & ~matches.unmatched & ~matches.doubtful
     if not trusted.any():
         return np.zeros((lost.sum(), 6))
     _, labels = cv2.distanceTransformWithLabels(
         (~trusted).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
     nearest = np.flatnonzero(trusted)[labels[lost].astype(int) - 1]
-    motions = cells.reshape(-1, grow.RECORD)[nearest, :6]
+    motions = matches.cells.reshape(-1, grow.RECORD)[nearest, :6]
     across, down = grid.x[lost] - grid.x.flat[nearest], grid.y[lost] - grid.y.flat[nearest]
     motions[:, :2] += motions[:, 2::2] * across[:, None] + motions[:, 3::2] * down[:, None]
     return motions

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -11,7 +13,11 @@ Result = TypeVar("Result")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 THREADS = min(CORES, 8)
 
-_helpers = ThreadPoolExecutor(THREADS, "measure")
+
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """One for each process, as a fork keeps none of the threads."""
+    return ThreadPoolExecutor(THREADS, "measure")
 
 
 def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -23,7 +29,10 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
         for index, item in queue:
             results[index] = work(item)
 
-    helpers = [_helpers.submit(drain) for _ in range(min(THREADS, len(items)) - 1)]
+    helpers = []
+    for _ in range(min(THREADS, len(items)) - 1):
+        with suppress(RuntimeError):  # a pool takes no work once the main thread has ended
+            helpers.append(_pool(os.getpid()).submit(drain))
     drain()
     for helper in helpers:
         if not helper.cancel():

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from speckleqc.measure import grow
 from speckleqc.measure.contrast import choose_filter, local_contrast
-from speckleqc.measure.exposure import MOSTLY_BLANK, PARTLY_BLANK, blank_parts, full_scale
+from speckleqc.measure.exposure import MOSTLY_BLANK, PARTLY_BLANK, blank_parts, full_scale, is_unlit
 from speckleqc.measure.field import Status
 from speckleqc.measure.grid import TILE_PX, Grid
 from speckleqc.measure.matches import Flags, Matches, widened
@@ -20,8 +20,9 @@ from speckleqc.measure.speckle import describe_speckle
 from speckleqc.measure.windows import PEAKS, Box, repeats
 
 MIN_UNMASKED = 0.5  # of a cell's pixels
-NEAR_PX = 24
+NEAR_PX = 24  # the reach of the first search for lookalikes
 TWIN = 0.9  # a cell this like another place cannot be told from it
+PATTERN = 0.5  # where all of a cell's neighbours are this like other places, the pattern repeats
 
 
 class Reference:
@@ -37,11 +38,14 @@ class Reference:
         self.status = self._exposure(white)
         if mask is not None:
             self._apply(mask)
-        self.lookalike = self._lookalikes()
-        self.status[self.lookalike >= TWIN] = Status.AMBIGUOUS
+        lookalike = self._lookalikes()
+        self.status[lookalike >= TWIN] = Status.AMBIGUOUS
+        self.lookalike = self._with_luck(lookalike)
 
     def _exposure(self, white: int) -> NDArray[np.uint8]:
         """A partly blank cell fails at the rim of a blank region, but not amid a sparse pattern."""
+        if is_unlit(self.pixels, white):
+            return np.full(self.grid.shape, Status.DARK, np.uint8)
         corners = self.grid.corners.reshape(-1, 2)
         found = blank_parts(self.pixels, self.mask, corners, self.grid.cell_px, white)
         share, cause = found[0].reshape(self.grid.shape), found[1].reshape(self.grid.shape)
@@ -86,3 +90,9 @@ class Reference:
         around = np.ones((3, 3), np.uint8)
         around[1, 1] = best.size == 1
         return np.maximum(best, cv2.erode(best, around))
+
+    def _with_luck(self, lookalike: Doubles) -> Doubles:
+        """Noise lifts the luckiest of a pattern's many repeats by two standard errors of Fisher's z."""
+        luck = np.tanh(2 * np.sqrt(self.speckle_area) / self.grid.cell_px)
+        in_pattern = cv2.erode(lookalike, np.ones((3, 3), np.uint8)) > PATTERN
+        return np.where(in_pattern, (lookalike + luck) / (1 + lookalike * luck), lookalike)

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.measure.contrast import local_contrast
-from speckleqc.measure.exposure import full_scale
+from speckleqc.measure.exposure import full_scale, is_unlit
 from speckleqc.measure.field import Field, Status
 from speckleqc.measure.grid import one_cell
 from speckleqc.measure.matches import Flags
 from speckleqc.measure.motion import Doubles
-from speckleqc.measure.outcome import failure_causes, make_field
+from speckleqc.measure.outcome import expected_motions, failure_causes, make_field
 from speckleqc.measure.overlap import OVERLAPS
 from speckleqc.measure.pool import parallel_map
 from speckleqc.measure.reference import Reference
-from speckleqc.measure.windows import Box, propose, propose_turned
+from speckleqc.measure.windows import Box, propose, propose_close, propose_turned
 
 # Takes the reference, the image, cell_px and the cells wanted; gives an overlap for each, row by row.
 ChooseOverlaps = Callable[[NDArray[Any], NDArray[Any], int, Flags], Doubles]
@@ -34,6 +34,9 @@ def measure_verified(
 ) -> Field:
     """`guessed` says that the overlaps are a network's guesses, which a wider window may overrule."""
     search = _Search(reference, image)
+    if is_unlit(image, search.white):
+        status = np.where(search.matches.unmatched, np.uint8(Status.DARK), reference.status)
+        return make_field(reference, search.matches, status, search.overlap)
     search.try_one_window()
     search.try_shared_windows()
     search.try_turning()
@@ -41,6 +44,7 @@ def measure_verified(
         search.try_own_windows(choose)
     if guessed:
         search.try_whole_reach()
+    search.try_close_by()
     return make_field(reference, search.matches, search.causes(), search.overlap)
 
 
@@ -108,9 +112,21 @@ class _Search:
         """A verdict may excuse a few lost cells, so none of a few is left lost by too small a window."""
         needed = self.reference.reach_px / self.grid.cell_px
         wanted = self.matches.unmatched & (self.overlap < needed)
-        if wanted.any() and np.isfinite(self.overlap).sum() <= max(FEW_LOST * wanted.size, 4):
+        if wanted.any() and _are_few(np.isfinite(self.overlap)):
             self.overlap[wanted] = max(needed, OVERLAPS[-1])
             self._search_own_windows(wanted)
+
+    def try_close_by(self) -> None:
+        """A window mistakes a small cell's short slip for the motion around it, so look at the cell alone."""
+        if not self.matches.unmatched.any() or not _are_few(lost := self.lost()):
+            return
+        expected = expected_motions(self.matches, lost)[:, :2].round().astype(int)
+        for (row, column), (dx, dy) in zip(np.argwhere(lost).tolist(), expected.tolist(), strict=True):
+            cell = one_cell(row, column)
+            box = Box(*(edge * self.grid.cell_px for edge in cell))
+            shifts = propose_close(self.reference.contrast.full, self.contrast.full, box, dx, dy)
+            self.matches.offer(cell, shifts[:2])
+        self.matches.settle()
 
     def _search_own_windows(self, wanted: Flags) -> None:
         def search(place: list[int]) -> None:
@@ -120,6 +136,10 @@ class _Search:
 
         parallel_map(search, np.argwhere(wanted).tolist())
         self.matches.settle()
+
+
+def _are_few(cells: Flags) -> bool:
+    return bool(0 < cells.sum() <= max(FEW_LOST * cells.size, 4))
 
 
 def _innermost(cells: Flags) -> tuple[int, int]:

@@ -16,6 +16,7 @@ from speckleqc.measure.resample import Floats
 
 PEAKS = 8
 MIN_HEIGHT = 5.0  # standard deviations of the correlation plane
+CLOSE_PX = 16
 DAMPING = 0.5
 UNWHITENED = 1e4  # whitening would hide the repeats of a periodic pattern
 TURNS = np.radians(np.arange(-10, 11, 2.5))
@@ -32,6 +33,16 @@ class Box(NamedTuple):
 def propose(reference: Floats, image: Floats, box: Box, reach_px: float) -> Doubles:
     """Up to PEAKS rows of (dx, dy, height), the highest first. The images are at half resolution."""
     return _Window(image, box, reach_px).peaks(_halved(reference, box), DAMPING)
+
+
+def propose_close(reference: Floats, image: Floats, box: Box, dx: int, dy: int) -> Doubles:
+    """As `propose`, within CLOSE_PX of (dx, dy) and at full resolution, which tells close shifts apart."""
+    cell, margin = reference[box.top : box.bottom, box.left : box.right], CLOSE_PX + 1
+    around = np.empty(np.add(cell.shape, 2 * margin), np.float32)
+    _paste(image, margin - box.top - dy, margin - box.left - dx, around)
+    plane = np.fft.ifftshift(cv2.matchTemplate(around, cell, cv2.TM_CCORR_NORMED))
+    peaks = np.zeros((PEAKS, 3))
+    return peaks[: _find_peaks(plane, CLOSE_PX, 1.0, peaks)] + np.array([dx, dy, 0])
 
 
 def repeats(reference: Floats, box: Box, reach_px: float) -> Doubles:
@@ -79,7 +90,9 @@ class _Window:
         plane = self._correlator.correlate(damping, same_image=self._transformed)
         self._transformed = True
         peaks = np.zeros((PEAKS, 3))
-        return peaks[: _find_peaks(plane, self._reach, lowest, peaks)]
+        count = _find_peaks(plane, self._reach, lowest, peaks)
+        peaks[:, :2] *= 2
+        return peaks[:count]
 
 
 @kernel
@@ -144,8 +157,8 @@ def _find_peaks(plane: Floats, reach: int, min_height: float, peaks: Doubles) ->
             continue
         for x in range(-reach, reach + 1):
             if line[x] > lowest and _is_summit(plane, y, x, reach):
-                dx = 2 * (x + _vertex(line[x - 1], line[x], line[x + 1]))
-                dy = 2 * (y + _vertex(plane[y - 1, x], line[x], plane[y + 1, x]))
+                dx = x + _vertex(line[x - 1], line[x], line[x + 1])
+                dy = y + _vertex(plane[y - 1, x], line[x], plane[y + 1, x])
                 _insert(peaks, dx, dy, line[x] / deviation)
                 count = min(count + 1, len(peaks))
                 lowest = max(lowest, np.float32(peaks[-1, 2] * deviation))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from speckleqc.cameras.base import Camera
+from speckleqc.cameras.live import LiveCamera
 from speckleqc.cameras.simulated import SimulatedSpeckle
 from speckleqc.errors import CameraError
 from speckleqc.pipeline.job import Job
@@ -35,22 +36,31 @@ class Capture:
     def _grab(self, job: Job, role: str) -> None:
         camera = self._cameras[role]
         settings: CameraSettings = getattr(self._station.cameras, role)
-        late_s = time.monotonic() - job.triggered_s - settings.delay_s
-        allowed_s = self._station.trigger.max_wait_s
-        if settings.source == "live" and late_s > allowed_s:  # by now it may face the next part
-            message = (
-                f"The {role} camera was free only {late_s:.2f} s after its trigger, over the {allowed_s:g} s "
-                "allowed. Slow the line, or raise trigger.max_wait_s if parts stand still for longer."
-            )
-            job.faults[role] = Reason(
-                code="overrun", message=message, value=round(late_s, 3), limit=allowed_s, unit="s"
-            )
-            return
-        if late_s < 0:
-            time.sleep(-late_s)
+        due_s = job.triggered_s + settings.delay_s
+        if (early_s := due_s - time.monotonic()) > 0:
+            time.sleep(early_s)
         if isinstance(camera, SimulatedSpeckle):
             camera.present(job.reference_key, for_reference=job.order is not None)
         try:
-            job.frames[role] = camera.grab()
+            if isinstance(camera, LiveCamera):
+                self._grab_in_time(job, role, camera, due_s)
+            else:
+                job.frames[role] = camera.grab()
         except CameraError as error:
             job.faults[role] = Reason(code="camera_fault", message=str(error))
+
+    def _grab_in_time(self, job: Job, role: str, camera: LiveCamera, due_s: float) -> None:
+        """A late frame may show the next part, whether the wait was in the queue or in the driver."""
+        allowed_s = self._station.trigger.max_wait_s
+        if (late_s := time.monotonic() - due_s) <= allowed_s:
+            image = camera.grab()
+            if (late_s := camera.began_s - due_s) <= allowed_s:
+                job.frames[role] = image
+                return
+        message = (
+            f"The {role} camera could start only {late_s:.2f} s after its trigger, over the {allowed_s:g} s "
+            "allowed. Slow the line, or raise trigger.max_wait_s if parts stand still for longer."
+        )
+        job.faults[role] = Reason(
+            code="overrun", message=message, value=round(late_s, 3), limit=allowed_s, unit="s"
+        )

@@ -1,6 +1,6 @@
 """The second stage: frames become findings, or a reference."""
 
-from speckleqc.errors import InputError, SpeckleError
+from speckleqc.errors import SpeckleError
 from speckleqc.pipeline.job import Job
 from speckleqc.pipeline.referencing import Referencing, Unusable
 from speckleqc.records.reasons import Reason
@@ -29,8 +29,6 @@ def _track(job: Job, referencing: Referencing) -> None:
         prepared = referencing.prepared(job.inspector, job.reference_key, image)
     except Unusable as error:
         job.faults["speckle"] = error.reason
-    except InputError as error:  # the recipe's masks or cells no longer fit the reference
-        job.faults["speckle"] = Reason(code="reference_mismatch", message=str(error))
     else:
         job.findings.reference = prepared.reference.name
         job.frames["reference"] = prepared.reference.image

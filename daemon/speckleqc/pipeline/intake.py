@@ -49,8 +49,7 @@ class Intake:
                     return earlier
                 if not self.open:
                     raise Refused(STOPPING)
-                if self._jobs.qsize() >= MAX_WAITING_JOBS:
-                    raise Refused(f"{MAX_WAITING_JOBS} triggers are already waiting. Send them more slowly.")
+                self._refuse_if_full()
                 if isinstance(command, Inspect):
                     return _done(self._inspect(command, key, received_s))
                 if isinstance(command, SelectRecipe):
@@ -77,16 +76,19 @@ class Intake:
             self.open = False
             self._disarm(STOPPING)
 
+    def _refuse_if_full(self) -> None:
+        if self._jobs.qsize() >= MAX_WAITING_JOBS:
+            raise Refused(f"{MAX_WAITING_JOBS} triggers are already waiting. Send them more slowly.")
+
     def _inspect(self, command: Inspect, key: str | None, received_s: float) -> Reply:
         if self._station.trigger.type == "hardware":
             raise Refused("This station inspects on its camera's trigger line, and takes no inspect command.")
         job = Job(self._book.current, command.part_id, received_s)
         trigger, saved = self._accept(job, key)
-        return Reply(request_id=command.request_id, ok=saved, error=None if saved else UNSAVED, id=trigger.id)
+        return _accepted(command, trigger.id, saved)
 
     def _pulse(self, edge: Edge) -> None:
-        if self._jobs.qsize() >= MAX_WAITING_JOBS:
-            raise Refused(f"{MAX_WAITING_JOBS} triggers are already waiting. Slow the line.")
+        self._refuse_if_full()
         job = Job(self._book.current, None, edge.time_s)
         if self._armed and edge.time_s >= self._armed.triggered_s:
             job.order, self._armed = self._armed.order, None
@@ -159,14 +161,17 @@ class Intake:
         self._armed = None
 
     def _earlier(self, command: Command, key: str) -> Future[Reply] | None:
-        with suppress(StoreError), self._ledger.database.transaction() as connection:
-            if found := requests.recall(connection, key):
-                return _done(Reply(request_id=command.request_id, ok=True, id=found[0]))
+        if found := self._ledger.recall(key):
+            return _done(_accepted(command, *found))
         return self._orders.get(key)
 
     def _remember(self, key: str | None) -> None:
         with suppress(StoreError), self._ledger.database.transaction(durable=True) as connection:
             requests.remember(connection, key, None)
+
+
+def _accepted(command: Command, result_id: int | None, saved: bool) -> Reply:
+    return Reply(request_id=command.request_id, ok=saved, error=None if saved else UNSAVED, id=result_id)
 
 
 def _done(reply: Reply) -> Future[Reply]:

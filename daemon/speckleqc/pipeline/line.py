@@ -115,14 +115,8 @@ class Line:
         first, self.latest = self.latest is None, Inspected(result, job.frames)
         self._ledger.commit(result)
         fields = {"RESULT_ID": result.id, "VERDICT": result.verdict, "PART_ID": result.part_id or ""}
-        codes = [reason.code for reason in result.reasons]
-        log.info(
-            "Result %d, part %r: %s",
-            result.id,
-            result.part_id,
-            " ".join([result.verdict, *codes]),
-            extra=fields,
-        )
+        summary = f"{result.verdict} {result.reason_codes}".rstrip()
+        log.info("Result %d, part %r: %s", result.id, result.part_id, summary, extra=fields)
         if job.frames and (
             first or result.verdict != "PASS" or result.id % self._station.storage.pass_images_every == 0
         ):

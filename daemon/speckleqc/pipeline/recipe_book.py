@@ -14,7 +14,9 @@ class RecipeBook:
 
     def __init__(self, inspectors: Mapping[int, Inspector], database: Database) -> None:
         self._database = database
-        self._first, self._chosen = json.loads(database.state("recipe") or "[null, null]")
+        self._first = self._chosen = ""
+        with suppress(ValueError):
+            self._first, self._chosen = json.loads(database.state("recipe") or "")
         self.load(inspectors)
 
     def load(self, inspectors: Mapping[int, Inspector]) -> None:

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from speckleqc.clock import cautious_now_s
-from speckleqc.errors import Refused, SpeckleError, StoreError
+from speckleqc.errors import InputError, Refused, SpeckleError, StoreError
 from speckleqc.health import Health
 from speckleqc.images import Image, size_text
+from speckleqc.judge.trust import causes_text
 from speckleqc.measure.field import Status
 from speckleqc.pipeline.inspector import Inspector
-from speckleqc.records import unix_s
 from speckleqc.records.reasons import Doubt, Reason
 from speckleqc.store.database import Database
 from speckleqc.store.references import DamagedReference, Reference, References
@@ -50,12 +49,12 @@ class Referencing:
         self._latest: Prepared | None = None
 
     def refuse_if_taken(self, inspector: Inspector, part_id: str | None) -> None:
-        with suppress(DamagedReference):
-            reference = self._references.load(inspector.name.name, part_id)
-            if reference and not _expired(reference, inspector):
-                raise Refused(
-                    f'A reference was taken at {reference.name.time}. Add "replace": true to replace it.'
-                )
+        """A part id is free again once its reference has expired; a standing reference never is."""
+        with suppress(Unusable):
+            reference = self._load(inspector, part_id)
+            if part_id is None or not _expired(reference, inspector):
+                taken = reference.name.time
+                raise Refused(f'A reference was taken at {taken}. Add "replace": true to replace it.')
 
     def takes_first_frame(self, inspector: Inspector) -> bool:
         """Only if the recipe has never had a reference: a later frame may show a deformed surface."""
@@ -81,10 +80,7 @@ class Referencing:
         try:
             latest = self._latest
             if not latest or latest.inspector is not inspector or latest.part_id != part_id:
-                reference = self._load(inspector, part_id)
-                latest = self._use(
-                    Prepared(inspector, part_id, reference, inspector.tracker(reference.image))
-                )
+                latest = self._use(self._prepare(inspector, part_id))
             self._vet(latest, image)
         except Unusable as error:
             if part_id is None and (error.reason.code != "no_reference" or self._ever_taken(inspector)):
@@ -95,6 +91,13 @@ class Referencing:
         else:
             self._references.mark_used(inspector.name.name, part_id)
         return latest
+
+    def _prepare(self, inspector: Inspector, part_id: str | None) -> Prepared:
+        reference = self._load(inspector, part_id)
+        try:
+            return Prepared(inspector, part_id, reference, inspector.tracker(reference.image))
+        except InputError as error:  # the recipe's masks or cells no longer fit it
+            raise Unusable("reference_mismatch", f"{error} Or: {RETAKE}") from error
 
     def _load(self, inspector: Inspector, part_id: str | None) -> Reference:
         try:
@@ -154,10 +157,7 @@ def coarse_speckle(tracker: "Tracker", inspector: Inspector) -> str | None:
 
 
 def _expired(reference: Reference, inspector: Inspector) -> bool:
-    taken = reference.name.time
-    return (
-        taken is not None and cautious_now_s() - unix_s(taken) > inspector.displacement.reference_lifetime_s
-    )
+    return reference.taken.age_s > inspector.displacement.reference_lifetime_s
 
 
 def _refuse_untrackable(tracker: "Tracker") -> None:
@@ -165,10 +165,7 @@ def _refuse_untrackable(tracker: "Tracker") -> None:
     if not status.size:
         raise Refused("The recipe ignores the whole frame. Shrink its ignored areas.")
     if (share := np.mean(status == Status.VALID)) < MIN_TRACKABLE_SHARE:
-        cause = (
-            Status(int(np.bincount(status[status != Status.VALID]).argmax())).name.lower().replace("_", " ")
-        )
         raise Refused(
-            f"Only {share:.0%} of the frame can be tracked (main cause: {cause}), so it was not kept as the "
-            "reference. Check the laser, exposure and focus, or ignore areas with no speckle."
+            f"Only {share:.0%} of the frame can be tracked, so it was not kept as the reference. "
+            f"{causes_text(status[status != Status.VALID])}"
         )

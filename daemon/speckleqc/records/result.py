@@ -92,3 +92,8 @@ class Result(Trigger):
     """The name and checksum of each model that took part."""
     displacement: Displacement | None = None
     roughness: Roughness | None = None
+
+    @property
+    def reason_codes(self) -> str:
+        """Each code once, separated by spaces."""
+        return " ".join(dict.fromkeys(reason.code for reason in self.reasons))

@@ -39,7 +39,7 @@ def summarise(result: Result, counters: Mapping[str, int]) -> Summary:
         source=result.source,
         recipe=result.recipe.name,
         verdict=result.verdict,
-        reasons=" ".join(dict.fromkeys(reason.code for reason in result.reasons)),
+        reasons=result.reason_codes,
         max_px=field.max_px if field else None,
         max_strain=field.max_strain if field else None,
         valid_share=field.valid_share if field else None,

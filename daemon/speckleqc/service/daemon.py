@@ -76,7 +76,7 @@ class Daemon:
         self._supervisor.reloading()
         try:
             self._apply(load_setup(self._running.setup.path))
-        except SpeckleError as error:  # if even the old parts cannot restart, `run` finds them dead
+        except (SpeckleError, OSError) as error:  # if the old parts cannot restart, `run` finds them dead
             self._health.alarm("reload", f"The new settings were refused, so the old ones stay. {error}")
         else:
             self._health.clear("reload")
@@ -95,7 +95,7 @@ class Daemon:
         old.stop()
         try:
             self._restart(setup, inspectors)
-        except SpeckleError:
+        except (SpeckleError, OSError):
             self._restart(old.setup, old.inspectors)
             raise
 

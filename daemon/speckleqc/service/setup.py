@@ -8,6 +8,7 @@ from speckleqc.images import image_files
 from speckleqc.inference.bundle import read_bundle
 from speckleqc.inference.grade import SIMULATED_BUNDLE, read_roughness_bundle
 from speckleqc.inference.overlap import OverlapManifest
+from speckleqc.judge.areas import read_mask
 from speckleqc.publish.credentials import check_link
 from speckleqc.recipe import Recipe, RoughnessRecipe, load_recipe
 from speckleqc.settings.cameras import ReplaySettings
@@ -49,6 +50,9 @@ def load_station_recipe(path: Path, station: Station) -> Recipe:
         if recipe.displacement.per_part and station.trigger.type in ("interval", "hardware"):
             problem = f"is per_part, but {station.trigger.type} triggers carry no part id. Use mqtt or modbus"
             raise file.error(("displacement", "reference"), problem)
+        for area in (*recipe.displacement.ignore, *recipe.displacement.zones):
+            if area.image:
+                read_mask(area.image)
         try:
             read_bundle(recipe.displacement.model, OverlapManifest)
         except InputError as error:

@@ -88,9 +88,9 @@ class YamlFile:
             return [
                 self._plain(item, (*keys, n), item.start_mark.line + 1) for n, item in enumerate(node.value)
             ]
-        if node.tag.endswith(":null"):
-            return None
-        return node.value.lower() if keys[-1] == "type" else node.value
+        if keys[-1] == "type":
+            return node.value.lower()
+        return None if node.tag.endswith(":null") else node.value
 
     def _mapping(self, node: yaml.MappingNode, keys: Keys) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
@@ -115,7 +115,7 @@ class YamlFile:
             return self.error(keys, f"is not a known key. {_cure_for_unknown(str(keys[-1]))}")
         if kind in ("missing", "union_tag_not_found"):
             missing = problem["loc"][-1] if kind == "missing" else "type"
-            return self.error((*keys, missing), "is missing. Add it")
+            return self.error(keys if keys[-1:] == (missing,) else (*keys, missing), "is missing. Add it")
         if kind == "union_tag_invalid":
             return self.error(
                 (*keys, "type"), f"is '{context['tag']}'. Use one of {context['expected_tags']}"
@@ -128,6 +128,8 @@ class YamlFile:
 
 
 def _cure_for_unknown(key: str) -> str:
+    if key.isdigit():
+        return "Inside { } a comma ends a value, so write 2.5 and not 2,5"
     sections, known = [Section], set[str]()
     for section in sections:
         sections += section.__subclasses__()

@@ -14,19 +14,19 @@ from speckleqc.store.folder import set_aside, sync_folder
 from speckleqc.store.salvage import salvage
 
 CHECK_S = 1.0  # start-up checks as much of the file as fits in this; later damage shows on use
+NEW = "new"  # this state stands from when the tables are made until the ledger has taken them over
 
 
 class Database:
     def __init__(self, data_dir: Path, health: Health) -> None:
         self.lock = threading.RLock()
-        self.times_made = 0  # rises whenever the tables are made anew
         self._path = data_dir / schema.FILE_NAME
         self._health = health
         try:
             try:
                 self._check()
                 self._connection = self._connect()
-            except sqlite3.DatabaseError as error:
+            except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
                 if not _is_damage(error):
                     raise
                 self._connection = self._replace(error)
@@ -80,6 +80,8 @@ class Database:
         if not self._path.exists():
             self._make()
         connection = sqlite3.connect(self._path, check_same_thread=False, timeout=2)
+        connection.text_factory = lambda text: text.decode(errors="replace")
+        connection.execute("PRAGMA journal_mode = WAL")  # a restored backup is not
         connection.execute("PRAGMA journal_size_limit = 16000000")
         return connection
 
@@ -90,9 +92,10 @@ class Database:
             stale.unlink(missing_ok=True)
         with closing(sqlite3.connect(partial)) as connection:
             connection.executescript(f"PRAGMA journal_mode = WAL; {schema.TABLES}")
+            with connection:
+                connection.execute("INSERT INTO state VALUES (?, 'yes')", (NEW,))
         partial.rename(self._path)
         sync_folder(self._path.parent)
-        self.times_made += 1
 
     def _recover(self, error: sqlite3.Error) -> None:
         """Replace a damaged file. If the disk was too full for a new one before, try again."""
@@ -105,7 +108,7 @@ class Database:
         except (sqlite3.Error, OSError) as failure:
             raise self._failure(failure) from failure
 
-    def _replace(self, error: sqlite3.Error) -> sqlite3.Connection:
+    def _replace(self, error: Exception) -> sqlite3.Connection:
         folder = set_aside(self._path.parent, self._path, *_sidecars(self._path))
         connection = self._connect()
         with connection:
@@ -124,10 +127,14 @@ class Database:
         )
 
 
+def is_new(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute("SELECT 1 FROM state WHERE key = ?", (NEW,)).fetchone())
+
+
 def _sidecars(path: Path) -> tuple[Path, Path]:
     return Path(f"{path}-wal"), Path(f"{path}-shm")
 
 
-def _is_damage(error: sqlite3.Error) -> bool:
+def _is_damage(error: Exception) -> bool:
     # A full, read-only or busy disk raises a subclass; a malformed file raises this very class.
-    return type(error) is sqlite3.DatabaseError
+    return type(error) in (sqlite3.DatabaseError, UnicodeDecodeError)

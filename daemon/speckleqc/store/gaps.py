@@ -1,6 +1,7 @@
 """The runs of result ids that subscribers may have missed."""
 
 import logging
+from contextlib import suppress
 
 from pydantic import TypeAdapter
 
@@ -18,7 +19,10 @@ class Gaps:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.recent = self._saved = _GAPS.validate_json(database.state("gaps") or "[]")
+        self.recent: list[Gap] = []
+        with suppress(ValueError):  # garbled, and only a record of the past
+            self.recent = _GAPS.validate_json(database.state("gaps") or "[]")
+        self._saved = self.recent
 
     def add(self, first_id: int, last_id: int, cause: GapCause) -> None:
         if first_id > last_id:

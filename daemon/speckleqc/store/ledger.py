@@ -1,17 +1,16 @@
 """Triggers and results: on disk before anyone is told, or in memory while the disk is full."""
 
-import sqlite3
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 from speckleqc.errors import StoreError
 from speckleqc.health import Health
 from speckleqc.records.result import Result, Trigger
-from speckleqc.records.status import GapCause
 from speckleqc.store import requests
-from speckleqc.store.database import Database
+from speckleqc.store.database import NEW, Database, is_new
 from speckleqc.store.gaps import Gaps
 from speckleqc.store.ids import IdFile
 from speckleqc.store.schema import Rows
@@ -25,16 +24,18 @@ class Ledger:
 
     def __init__(self, database: Database, ids: IdFile, channels: Sequence[str], health: Health) -> None:
         self.database = database
-        self.gaps = Gaps(database)
         self.on_result: list[Callable[[Result], None]] = []  # each must return at once
         self.delivered = dict.fromkeys(channels, ids.marks.delivered)
         self._ids = ids
         self._health = health
         self._unsaved: deque[Rows] = deque()
-        self._times_made = 0
+        self._unsaved_requests: dict[str, int] = {}
         self.last_id = self._finished_id = 0
         self._open: dict[int, Trigger] = {}
-        self._resume()
+        try:
+            self._resume()
+        except StoreError:  # it may have met damage, which is now set aside
+            self._resume()
 
     def accept(self, trigger_for: Callable[[int], Trigger], request: str | None) -> tuple[Trigger, bool]:
         """Give a trigger its id, and say whether it is on disk. Raises StoreError if no id is safe."""
@@ -53,8 +54,20 @@ class Ledger:
                     self._ids.update(issued=trigger.id)
             else:
                 self._ids.update(issued=trigger.id, unsaved_trigger=trigger.id, durable=True)
+                if request and len(self._unsaved_requests) < requests.MAX_REQUESTS:
+                    self._unsaved_requests[request] = trigger.id
             self._open[trigger.id], self.last_id = trigger, trigger.id
         return trigger, saved
+
+    def recall(self, request: str) -> tuple[int | None, bool] | None:
+        """The result id that this request got before, and whether that is on disk. None if it is new."""
+        with self.database.lock:
+            if request in self._unsaved_requests:
+                return self._unsaved_requests[request], False
+            with suppress(StoreError), self.database.transaction() as connection:
+                if found := requests.recall(connection, request):
+                    return found[0], True
+        return None
 
     def unfinished(self) -> list[Trigger]:
         """Accepted triggers with no result yet, oldest first."""
@@ -90,31 +103,34 @@ class Ledger:
         return [rows for rows in self._unsaved if rows.id <= self._ids.marks.unsaved_result]
 
     def _write(self) -> None:
+        if self.database.state(NEW):
+            self._take_over()
         with self.database.transaction(durable=bool(self._unsaved)) as connection:
             changes_before = connection.total_changes
-            if self._times_made != self.database.times_made:
-                self._refill(connection)
             for rows in self._unsaved:
                 rows.insert(connection)
-                connection.executemany(
-                    "REPLACE INTO outbox VALUES (?, ?)", [(c, rows.id) for c in self.delivered]
-                )
+                owed = [(channel, rows.id) for channel in self.delivered]
+                connection.executemany("REPLACE INTO outbox VALUES (?, ?)", owed)
+            for request, result_id in self._unsaved_requests.items():
+                requests.remember(connection, request, result_id)
             connection.execute("DELETE FROM triggers WHERE id <= ?", (self._finished_id,))
             connection.executemany("DELETE FROM outbox WHERE channel = ? AND id <= ?", self.delivered.items())
-        self._times_made = self.database.times_made
         self._unsaved.clear()
+        self._unsaved_requests.clear()
         if connection.total_changes > changes_before:
             self._health.clear("disk")
         self.gaps.save()
 
-    def _refill(self, connection: sqlite3.Connection) -> None:
-        """Queue again whatever was recovered into a new database; `_write` drops what was delivered."""
-        for channel in self.delivered:
-            connection.execute("REPLACE INTO outbox SELECT ?, id FROM results", (channel,))
-        connection.executemany(
-            "REPLACE INTO triggers VALUES (?, ?)", [(t.id, t.to_json()) for t in self._open.values()]
-        )
+    def _take_over(self) -> None:
+        """Queue again whatever was recovered into a new database, and report what may not have been."""
         self.gaps.add(min(self.delivered.values()) + 1, self._finished_id, "damaged_database")
+        self.gaps.save()
+        with self.database.transaction(durable=True) as connection:
+            query = "REPLACE INTO outbox SELECT ?, id FROM results WHERE id > ?"
+            connection.executemany(query, self.delivered.items())
+            triggers = [(trigger.id, trigger.to_json()) for trigger in self._open.values()]
+            connection.executemany("REPLACE INTO triggers VALUES (?, ?)", triggers)
+            connection.execute("DELETE FROM state WHERE key = ?", (NEW,))
 
     def _hold_in_memory(self) -> None:
         if self._finished_id > self._ids.marks.unsaved_result and self._unsaved:
@@ -130,32 +146,29 @@ class Ledger:
 
     def _resume(self) -> None:
         """Find the last id and the triggers cut short, and report the ids that nothing accounts for."""
-        marks = self._ids.marks
+        marks, self.gaps = self._ids.marks, Gaps(self.database)
         with self.database.transaction() as connection:
-            channels = list(self.delivered)
-            connection.execute(
-                f"DELETE FROM outbox WHERE channel NOT IN ({', '.join('?' * len(channels))})", channels
-            )
-            stored_id = connection.execute("SELECT coalesce(max(id), 0) FROM results").fetchone()[0]
-            accepted_id = connection.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()[
-                0
-            ]
+            channels = ", ".join("?" * len(self.delivered))
+            connection.execute(f"DELETE FROM outbox WHERE channel NOT IN ({channels})", list(self.delivered))
+            (stored_id,) = connection.execute("SELECT coalesce(max(id), 0) FROM results").fetchone()
+            (accepted_id,) = connection.execute(
+                "SELECT coalesce(max(seq), 0) FROM sqlite_sequence"
+            ).fetchone()
             self._finished_id = max(stored_id, marks.delivered, marks.unsaved_result)
-            rows = connection.execute(
-                "SELECT id, json FROM triggers WHERE id > ? ORDER BY id", (self._finished_id,)
-            )
-            self._open = {row_id: Trigger.model_validate_json(text) for row_id, text in rows}
-        issued = max(accepted_id, stored_id, marks.issued)
-        if not self._ids.intact and (issued or "database_damaged" in self._health.alarms()):
-            issued = max(
-                issued, int(time.time() * 1000)
-            )  # no record is left, and no station counts this high
-        elif issued and self.database.times_made:
-            issued += ID_MARGIN
+            query = "SELECT id, json FROM triggers WHERE id > ? ORDER BY id"
+            for trigger_id, text in connection.execute(query, (self._finished_id,)):
+                with suppress(ValueError):  # a garbled one becomes a gap
+                    self._open[trigger_id] = Trigger.model_validate_json(text)
+            remade = is_new(connection)
+        self.last_id = max(accepted_id, stored_id, marks.issued)
+        if not self._ids.intact and (self.last_id or self.database.state("damaged")):
+            # No record is left, and no station counts as high as the milliseconds since 1970.
+            self.last_id = max(self.last_id, int(time.time() * 1000))
+        elif self.last_id and remade:
+            self.last_id += ID_MARGIN
         self.gaps.add(max(stored_id, marks.delivered) + 1, marks.unsaved_result, "unwritable_disk")
-        unaccounted_id = max([self._finished_id, *self._open]) + 1
-        cause: GapCause = "unwritable_disk" if issued == marks.unsaved_trigger else "damaged_database"
-        self.gaps.add(unaccounted_id, issued, cause)
-        self._ids.update(issued=issued, durable=True)
-        self.last_id = issued
+        for before, after in pairwise([self._finished_id, *self._open, self.last_id + 1]):
+            unsaved = after - 1 <= marks.unsaved_trigger
+            self.gaps.add(before + 1, after - 1, "unwritable_disk" if unsaved else "damaged_database")
+        self._ids.update(issued=self.last_id, durable=True)
         self.flush()

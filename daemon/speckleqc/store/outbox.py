@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from speckleqc.errors import StoreError
+from speckleqc.store.database import is_new
 from speckleqc.store.ledger import Ledger
 from speckleqc.store.schema import unpack
 
@@ -19,6 +20,8 @@ class Outbox:
         query = """SELECT id, zlib_json FROM outbox JOIN payloads USING (id)
                    WHERE channel = ? AND id > ? ORDER BY id LIMIT ?"""
         with suppress(StoreError), self._ledger.database.transaction() as connection:
+            if is_new(connection):  # what it recovered is not queued yet, and must go first
+                return []
             result_id = max(result_id, self._ledger.delivered[self._channel])
             found = connection.execute(query, (self._channel, result_id, limit)).fetchall()
             found += [(rows.id, rows.zlib_json) for rows in self._ledger.unsaved() if rows.id > result_id]

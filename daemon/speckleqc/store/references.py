@@ -1,10 +1,9 @@
 """Reference images: one self-describing file each, so that they outlive a damaged database."""
 
 import hashlib
+import io
 import json
 import threading
-import time
-import zipfile
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from speckleqc.clock import cautious_now_s
+from speckleqc.clock import Moment, cautious_now_s
 from speckleqc.errors import Refused, SpeckleError, StoreError
 from speckleqc.images import Image
 from speckleqc.records import time_text
@@ -29,12 +28,14 @@ class DamagedReference(SpeckleError):
 @dataclass(frozen=True)
 class Reference:
     name: ReferenceName
+    taken: Moment
     geometry: str  # of the camera that took it
     image: Image
 
     @classmethod
     def of(cls, image: Image, geometry: str) -> "Reference":
-        return cls(ReferenceName(id=image_id(image), time=time_text(time.time())), geometry, image)
+        now = Moment.now()
+        return cls(ReferenceName(id=image_id(image), time=time_text(now.unix_s)), now, geometry, image)
 
 
 def image_id(image: Image) -> str:
@@ -59,21 +60,20 @@ class References:
                 return None
             try:
                 return _read(path)
-            except (
-                zipfile.BadZipFile,
-                ValueError,
-                KeyError,
-                EOFError,
-                NotImplementedError,
-                RuntimeError,
-            ) as error:
+            except DamagedReference as error:
                 size = path.stat().st_size
                 folder = set_aside(self._data_dir, path)
                 self._bytes -= size
                 raise DamagedReference(f"The reference was damaged, and is now in {folder}.") from error
 
     def save(self, recipe: str, part_id: str | None, reference: Reference) -> None:
-        about = {"version": VERSION, "recipe": recipe, "part_id": part_id, "geometry": reference.geometry}
+        about: dict[str, object] = {
+            "version": VERSION,
+            "recipe": recipe,
+            "part_id": part_id,
+            "geometry": reference.geometry,
+        }
+        about |= {"taken": reference.taken, **reference.name.model_dump()}
         with self._lock:
             with suppress(DamagedReference):
                 self.load(recipe, part_id)  # sets a damaged one aside, and refuses a newer one
@@ -83,9 +83,7 @@ class References:
                     self._make_room(reference.image.nbytes)
                 old_bytes = old.stat().st_size if old else 0
                 with replacing(new) as file:
-                    np.savez(
-                        file, about=json.dumps(about | reference.name.model_dump()), image=reference.image
-                    )
+                    np.savez(file, about=json.dumps(about), image=reference.image)
                 self._bytes += new.stat().st_size - old_bytes
                 if old and old != new:
                     old.unlink()
@@ -144,10 +142,20 @@ def _file_name(text: str) -> str:
 
 
 def _read(path: Path) -> Reference:
-    with path.open("rb") as handle, np.load(handle) as file:
-        about = json.loads(str(file["about"]))
-        if about["version"] > VERSION:
-            raise Refused(
-                f"{path} has format {about['version']}, which is newer. Upgrade speckleqc, or move it."
-            )
-        return Reference(ReferenceName.model_validate(about), about["geometry"], file["image"])
+    content = io.BytesIO(path.read_bytes())
+    try:
+        with np.load(content) as file:
+            about = json.loads(str(file["about"]))
+            if about["version"] > VERSION:
+                raise Refused(
+                    f"{path} has the newer format {about['version']}. Upgrade speckleqc, or move it."
+                )
+            name, taken = ReferenceName.model_validate(about), Moment(*about["taken"])
+            reference = Reference(name, taken, about["geometry"], file["image"])
+    except Refused:
+        raise
+    except Exception as error:  # a garbled zip or array header can raise almost anything
+        raise DamagedReference from error
+    if image_id(reference.image) != name.id:
+        raise DamagedReference
+    return reference

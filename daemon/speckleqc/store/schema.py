@@ -84,7 +84,7 @@ class Rows:
         summary = (
             *(result.id, unix_s(result.time), result.part_id, result.verdict, result.source),
             *(result.recipe.name, result.recipe.digest, result.reference and result.reference.id),
-            " ".join(dict.fromkeys(reason.code for reason in result.reasons)),
+            result.reason_codes,
             *((field.max_px, field.max_strain, field.valid_share) if field else (None, None, None)),
             *((grade.ra_um, grade.roughness_class) if grade else (None, None)),
             round(sum(matches) / len(matches), 4) if matches else None,
