@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: systemd-trial demo test lint bench
+.PHONY: demo test lint bench schemas campaign soak plc-trial plant-trial dashboard-trial systemd-trial
 
 # At a terminal the demo runs until Ctrl-C.
 demo: .venv/with-demo
@@ -11,25 +11,14 @@ demo: .venv/with-demo
 test: .venv/with-demo .venv/with-test
 	$(BIN)/pytest
 
-lint: .venv/with-demo .venv/with-lint
+lint: .venv/with-demo .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/with-demo
+bench: .venv/with-test
 	@$(BIN)/python tools/bench.py $(SECTIONS)
-
-.venv/with-%: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[$*]'
-	touch $@
-
-# Debian and Ubuntu leave part of Python's venv module to a package of its own.
-$(BIN)/pip:
-	$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(AS_ROOT) sh -c 'apt-get update && apt-get install -y python3-venv'
-	$(PYTHON) -m venv .venv
-
-.PHONY: campaign soak plc-trial
 
 # As root, the campaign also mounts a small disk and fills it.
 campaign: .venv/with-test
@@ -45,8 +34,6 @@ plc-trial: .venv/with-test
 systemd-trial:
 	$(AS_ROOT) tools/systemd_trial/run.sh
 
-.PHONY: schemas plant-trial dashboard-trial
-
 plant-trial: .venv/with-test
 	$(BIN)/pytest -s tests/publish/plant_trial.py
 
@@ -56,6 +43,15 @@ dashboard-trial: .venv/with-test $(addprefix .venv/npm/node_modules/,node-red @f
 schemas: .venv/with-test
 	$(BIN)/python -m speckleqc.publish.contract
 
-# Other people's programs that the MQTT side is tried against, such as .venv/npm/node_modules/sparkplug-payload.
+.venv/with-%: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+# Debian and Ubuntu leave part of Python's venv module to a package of its own.
+$(BIN)/pip:
+	$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(AS_ROOT) sh -c 'apt-get update && apt-get install -y python3-venv'
+	$(PYTHON) -m venv .venv
+
+# Other people's programs, which the MQTT side is tried against.
 .venv/npm/node_modules/%: | $(BIN)/pip
 	npm install --silent --prefix .venv/npm $*$(if $(filter node-red,$*),@4)

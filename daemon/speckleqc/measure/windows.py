@@ -40,9 +40,12 @@ def propose_close(reference: Floats, image: Floats, box: Box, dx: int, dy: int) 
     cell, margin = reference[box.top : box.bottom, box.left : box.right], CLOSE_PX + 1
     around = np.empty(np.add(cell.shape, 2 * margin), np.float32)
     _paste(image, margin - box.top - dy, margin - box.left - dx, around)
-    plane = np.fft.ifftshift(cv2.matchTemplate(around, cell, cv2.TM_CCORR_NORMED))
+    matched = cv2.matchTemplate(around, cell, cv2.TM_CCORR_NORMED)
+    plane = np.fft.ifftshift(np.asarray(matched, np.float32))
     peaks = np.zeros((PEAKS, 3))
-    return peaks[: _find_peaks(plane, CLOSE_PX, 1.0, peaks)] + np.array([dx, dy, 0])
+    found = _find_peaks(plane, CLOSE_PX, 1.0, peaks)
+    peaks[:, :2] += dx, dy
+    return peaks[:found]
 
 
 def repeats(reference: Floats, box: Box, reach_px: float) -> Doubles:
