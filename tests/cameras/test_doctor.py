@@ -40,6 +40,13 @@ def test_a_sound_station_has_no_fault_and_nothing_is_published(tmp_path):
     assert not (tmp_path / "data").exists()
 
 
+def test_a_trigger_line_that_the_station_could_not_set_up_fails(tmp_path):
+    cameras = {"speckle": {"type": "spinnaker", "delay_s": 0.5}}
+    config = write_station(tmp_path, cameras=cameras, trigger={"type": "hardware"})
+    lines = doctor(config, FakeFlir(tmp_path / "flir", part().before)).stdout.splitlines()
+    assert any(line.startswith("FAIL") and "Change delay_s" in line for line in lines)
+
+
 def test_each_fault_is_named_with_its_cure(tmp_path):
     flir = FakeFlir(tmp_path / "flir", part().before)
     microscope = FakeMicroscope(tmp_path / "microscope", rough_surface(1, 3.0) // 40)
@@ -115,9 +122,16 @@ def test_a_slow_link_little_usb_memory_and_a_busy_camera_are_found(tmp_path, mon
     assert all(words in texts for words in ("16 MB", "480 Mbit/s", "cannot open"))
     device = tmp_path / "dev/bus/usb/002/005"
     device.parent.mkdir(parents=True)
+    (tmp_path / "proc").mkdir()
+    (tmp_path / f"proc/{os.getpid()}").symlink_to("/proc/self")
     with device.open("w"):
         assert f"process {os.getpid()}" in devices.flir_user()
+    (tmp_path / "proc/1").mkdir()  # another user's, whose open files cannot be listed
+    (tmp_path / "proc/1/comm").write_text("python\n")
+    (tmp_path / "proc/1/cmdline").write_text("python\0other.py\0")
     assert devices.flir_user() is None
+    (tmp_path / "proc/1/cmdline").write_text("python\0-m\0speckleqc.cameras.worker\0")
+    assert devices.flir_user() == "python (process 1)"
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root asks on behalf of another user")

@@ -53,6 +53,13 @@ def test_a_setting_that_the_camera_cannot_take_is_an_alarm(flir, connect, health
     eventually(lambda: "ReleaseInstance" in flir.state["calls"])
 
 
+@pytest.mark.parametrize("node", ["Gain", "GammaEnable", "TriggerSelector", "Width"])
+def test_a_setting_is_read_back_from_the_camera_and_not_from_the_cache(flir, connect, health, node):
+    flir.set(stuck=[node])
+    assert not connect(flir).ready
+    assert f"did not keep {node}" in health.alarms()["speckle_camera"]
+
+
 def test_among_several_cameras_only_the_named_one_is_opened(flir, connect, health):
     flir.set(serials=["111", "0222"])
     unnamed = connect(flir)
@@ -75,6 +82,14 @@ def test_without_the_sdk_the_alarm_says_what_to_install(flir, connect, health, t
     (tmp_path / "PySpin.py").write_text("raise ModuleNotFoundError(name='PySpin')")
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(CameraError, match=r"not installed.*--pyspin"):
+        connect(flir).grab()
+
+
+def test_a_wheel_for_another_python_is_not_called_missing(flir, connect, tmp_path, monkeypatch):
+    (tmp_path / "PySpin").mkdir()
+    (tmp_path / "PySpin/__init__.py").write_text("from . import _PySpin")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(CameraError, match="must match the SDK's version and Python's"):
         connect(flir).grab()
 
 
@@ -102,6 +117,15 @@ def test_a_missed_frame_is_never_given_to_the_next_part(flir, connect, health, f
     assert shows(camera.grab(), 2)
     assert health.counters()["speckle_frames_lost"] == 1
     assert health.counters().get("speckle_frames_late", 0) == (fault == "late")
+
+
+@pytest.mark.parametrize("lacks", [[], CLOCK])
+def test_a_camera_that_lags_a_frame_from_the_start_gives_none(flir, connect, lacks):
+    flir.set(lacks=lacks)
+    flir.fail_next(*["late"] * 1000)
+    camera = connect(flir)
+    with pytest.raises(CameraError, match=r"no frame|lag behind"):
+        camera.grab()
 
 
 def test_an_ignored_trigger_costs_parts_but_gives_no_wrong_frame(flir, connect):

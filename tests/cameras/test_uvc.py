@@ -1,9 +1,15 @@
+import itertools
+import os
+from unittest.mock import Mock
+
 import cv2
 import numpy as np
 import pytest
 from support.live_cameras import eventually, scene, shows, write_video
 
+from speckleqc.cameras import uvc
 from speckleqc.errors import CameraError
+from speckleqc.settings.cameras import UvcSettings
 
 MANUAL = {"AUTO_EXPOSURE": 1, "AUTO_WB": 0, "AUTOFOCUS": 0}
 
@@ -32,6 +38,43 @@ def test_an_absent_path_never_opens_another_device(microscope, connect, health):
     assert not connect(microscope.folder / "usb-other-video-index0").ready
     assert "usb-other-video-index0 is absent" in health.alarms()["microscope_camera"]
     assert microscope.state["calls"] == []
+
+
+def test_the_name_is_resolved_anew_at_each_open(microscope, connect):
+    camera = connect(microscope)
+    microscope.unplug()
+    eventually(lambda: not camera.ready)
+    microscope.path.symlink_to("/dev/zero")  # as when a replug gives it another number
+    eventually(lambda: camera.ready)
+    assert microscope.state["source"] == "/dev/zero"
+
+
+def test_a_frame_that_ends_in_the_last_part_is_never_given(microscope, connect, health):
+    camera = connect(microscope)
+    microscope.show(scene(1))
+    microscope.fail_next(*[None] * 5, "cut_short")
+    with pytest.raises(CameraError, match="incomplete"):
+        camera.grab()
+    assert shows(camera.grab(), 1)
+    assert health.counters() == {"microscope_frames_incomplete": 1}
+
+
+@pytest.mark.parametrize(("usual_s", "late_s"), [(0, 0.6), (0.125, 0)])
+def test_a_capture_is_late_by_what_it_takes_over_this_devices_usual(monkeypatch, usual_s, late_s):
+    now_s, frame_s, numbers = [0.0], [usual_s], itertools.count()
+
+    def read():
+        now_s[0] += frame_s[0]
+        return True, scene(next(numbers))
+
+    capture = Mock(read=read, get=Mock(return_value=-1), set=Mock(return_value=False))
+    monkeypatch.setattr(uvc.cv2, "VideoCapture", lambda *_: capture)
+    monkeypatch.setattr(uvc, "time", Mock(monotonic=lambda: now_s[0]))
+    driver = uvc.UvcDriver(UvcSettings(type="uvc", path=os.devnull))
+    driver.open()
+    asked_s, frame_s[0] = now_s[0], 0.1
+    driver.grab()
+    assert driver.began_s - asked_s == pytest.approx(late_s)
 
 
 def test_controls_are_locked_and_come_back_after_a_power_cycle(microscope, connect):

@@ -19,6 +19,7 @@ def collect(camera, count):
 def test_each_pulse_gives_one_edge_with_its_own_frame(flir, connect, health, lacks):
     flir.set(lacks=lacks)
     camera = connect(flir, wired=True)
+    assert ("cannot count pulses" in camera.opened.doubt) == bool(lacks)
     faults = [None, "lost", None, "incomplete", "lost", "lost", None, None]
     for number, fault in enumerate(faults):
         flir.show(scene(number))
@@ -67,6 +68,16 @@ def test_a_wired_camera_comes_back_after_a_freeze_and_an_unplug(flir, connect, h
     eventually(lambda: camera.ready)
     flir.pulse()
     assert shows(collect(camera, 1)[0].image, 0)
+
+
+def test_a_late_frame_stamped_after_its_pulse_was_counted_does_not_answer_the_next():
+    ledger = PulseLedger(Counter())
+    ledger.read_counter(0, 0)
+    ledger.read_counter(1, 10.001)
+    assert len(ledger.write_off(11)) == 1
+    ledger.read_counter(2, 15.001)
+    edges = ledger.frame(0, 10.03, "first") + ledger.frame(1, 15.03, "second")  # stamped at the last row
+    assert [edge.image for edge in edges] == ["second"]
 
 
 FATES = st.sampled_from(["whole", "incomplete", "lost", "ignored"])

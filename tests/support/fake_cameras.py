@@ -1,7 +1,8 @@
 """Steers fake cameras in other processes, through the files of one folder.
 
 Give `environment(flir, microscope)` to the daemon, or to this process before it makes a LiveCamera. A frame
-is the scene on show, with fresh noise in the lowest bit of its first 32 pixels.
+is the scene on show, with fresh noise in the lowest bit of its first 32 pixels, and for
+the microscope of its last row's too.
 """
 
 import fcntl
@@ -106,13 +107,15 @@ class FakeDevice:
 class FakeFlir(FakeDevice):
     """Faults: hang, crash, unplug, invalid_handle, incomplete, lost, late, ignored, slow.
 
-    A late frame arrives just after the next trigger. `lacks` names nodes that this model does not have.
+    A late frame arrives just after the next trigger. `lacks` names nodes that this model does not have,
+    and `stuck` those that ignore a write.
     """
 
     variable, modules = "FAKE_SPINNAKER", HERE / "fake_sdk"
 
     def __init__(self, folder, scene=None, *, serials=("01234567",), lacks=()):
-        super().__init__(folder, scene, serials=serials, lacks=lacks, nodes={}, pulses=[], locked=False)
+        state = {"nodes": {}, "pulses": [], "stuck": [], "locked": False}
+        super().__init__(folder, scene, serials=serials, lacks=lacks, **state)
 
     def pulse(self, fault=None):
         """One edge on the trigger line, with the scene on show. Returns its time on the monotonic clock."""
@@ -125,7 +128,7 @@ class FakeFlir(FakeDevice):
 
 
 class FakeMicroscope(FakeDevice):
-    """Faults: hang, crash, unplug. Give `path` to the station."""
+    """Faults, one for each frame read: hang, crash, unplug, cut_short. Give `path` to the station."""
 
     variable, modules = "FAKE_V4L2", HERE / "fake_v4l2"
 

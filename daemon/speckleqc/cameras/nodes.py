@@ -6,6 +6,7 @@ from typing import Any
 from speckleqc.errors import CameraError
 
 Value = str | bool | int | float  # a string names an entry of an enumeration
+UNCACHED = (False, True)  # Verify and IgnoreCache: otherwise a read may give back what the host last saw
 
 
 class Nodes:
@@ -21,6 +22,10 @@ class Nodes:
     def writable(self, name: str) -> bool:
         node = self._map.GetNode(name)
         return node is not None and bool(self._sdk.IsAvailable(node) and self._sdk.IsWritable(node))
+
+    def value(self, name: str) -> int:
+        """An integer, as the device has it now."""
+        return int(self.integer(name).GetValue(*UNCACHED))
 
     def text(self, name: str) -> str:
         return str(self._sdk.CStringPtr(self._map.GetNode(name)).GetValue())
@@ -62,11 +67,11 @@ class Nodes:
             node = self._sdk.CEnumerationPtr(self._map.GetNode(name))
             code = node.GetEntryByName(value).GetValue()
             node.SetIntValue(code)
-            kept = node.GetIntValue() == code
+            kept = node.GetIntValue(*UNCACHED) == code
         elif isinstance(value, bool):
             node = self._sdk.CBooleanPtr(self._map.GetNode(name))
             node.SetValue(value)
-            kept = node.GetValue() == value
+            kept = node.GetValue(*UNCACHED) == value
         else:
             kept = self._set_number(name, value, cure)
         if not kept:
@@ -80,7 +85,8 @@ class Nodes:
             steps = f" in steps of {node.GetInc()}" if whole else ""
             raise CameraError(f"The camera's {name} takes {low:g} to {high:g}{steps}, not {value:g}. {cure}")
         node.SetValue(value)
+        kept = node.GetValue(*UNCACHED)
         if whole:
-            return bool(node.GetValue() == value)
+            return bool(kept == value)
         # The sensor rounds times to its row period of some microseconds, and gain to its own steps.
-        return math.isclose(node.GetValue(), value, rel_tol=0.02, abs_tol=0.2 if name == "Gain" else 20)
+        return math.isclose(kept, value, rel_tol=0.02, abs_tol=0.2 if name == "Gain" else 20)

@@ -17,6 +17,7 @@ import numpy as np
 from speckleqc.images import MAX_PIXELS, Image
 from speckleqc.settings.cameras import LiveSettings
 
+DRIVER_MODULE = "speckleqc.cameras.worker"
 RELEASE_S = 5  # for the driver to release its device
 
 Layout = tuple[tuple[int, ...], str]  # a frame's shape and pixel type
@@ -65,7 +66,7 @@ class DriverProcess:
         with theirs:
             fds = (theirs.fileno(), frame.fd)
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "speckleqc.cameras.worker", str(os.getpid()), *map(str, fds)],
+                [sys.executable, "-m", DRIVER_MODULE, str(os.getpid()), *map(str, fds)],
                 pass_fds=fds,
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # the SDK prints

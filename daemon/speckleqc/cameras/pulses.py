@@ -46,7 +46,7 @@ class PulseLedger:
         self._next_id = None if frame_id is None else frame_id + 1
         if not 0 <= gap <= MAX_LOST:
             gap, image = 0, None
-        if self._written_off and time_s <= self._written_off[-1]:
+        if self._written_off and time_s - TIMESTAMP_DOUBT_S <= self._written_off[-1]:
             self._counts["late"] += 1  # its pulse has had its answer
             del self._written_off[: gap + 1]
             return []

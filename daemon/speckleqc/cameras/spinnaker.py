@@ -31,6 +31,8 @@ SDK_CURE = "Install the Spinnaker SDK, then pass its spinnaker_python wheel to d
 NO_SDK = f"PySpin, the camera's SDK, is not installed. {SDK_CURE}"
 PRODUCER = Path("/opt/spinnaker/lib/spinnaker-gentl/Spinnaker_GenTL.cti")
 FIRST_FRAME_TRIES = 3
+NO_CLOCK = "Its timestamps cannot be checked, so frames are told apart by their ids alone."
+NO_COUNTER = "It cannot count pulses, so one that the sensor ignores gives no result."
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,13 @@ class Frame:
 
 
 def import_sdk() -> Any:
-    if (
-        PRODUCER.is_file()
-    ):  # the vendor sets this in the shell's profile, which neither systemd nor sudo reads
+    # The vendor sets this in the shell's profile, which neither systemd nor sudo reads.
+    if PRODUCER.is_file():
         os.environ.setdefault("SPINNAKER_GENTL64_CTI", str(PRODUCER))
     try:
         import PySpin
     except ImportError as error:
-        if error.name == "PySpin":
+        if isinstance(error, ModuleNotFoundError) and error.name == "PySpin":
             raise CameraError(NO_SDK) from None
         raise CameraError(
             f"PySpin cannot be loaded ({error}). Its wheel must match the SDK's version and Python's, "
@@ -97,7 +98,9 @@ class SpinnakerDriver:
                 self._camera.BeginAcquisition()
                 self._read_pulse_counter()
             description = f"{model} {serial}, {self._settings.pixel_format}, {setup.describe(self._nodes)}"
-        return Opened(description, self._settings.model_copy(update={"serial": serial}))
+        doubts = {NO_CLOCK: not self._has_clock, NO_COUNTER: self._wired and not self._counts_pulses}
+        doubt = " ".join(text for text, holds in doubts.items() if holds)
+        return Opened(description, self._settings.model_copy(update={"serial": serial}), doubt)
 
     def grab(self) -> Image:
         with self._explained():
@@ -116,7 +119,8 @@ class SpinnakerDriver:
             self.check()
             with self._explained():
                 self._read_pulse_counter()
-                camera_zero_s = -self._clock_ns() / 1e9 + time.monotonic() if self._has_clock else None
+                # The host's clock first, so that a stall here makes a pulse seem older, never fresher.
+                camera_zero_s = time.monotonic() - self._clock_ns() / 1e9 if self._has_clock else None
                 frame = self._next_frame(timeout_s)
         except CameraError:
             if lost := self._pulses.write_off(math.inf):  # the next call meets the error again
@@ -134,13 +138,11 @@ class SpinnakerDriver:
     def check(self) -> None:
         if self._frozen:
             raise CameraError(FROZEN)
-        with self._explained():  # these nodes are not cached on the host, so the device has to answer
+        with self._explained():  # either way the device has to answer
             if self._has_clock:
                 self._clock_ns()
-            elif self._nodes.readable("DeviceTemperature"):
-                self._nodes.real("DeviceTemperature").GetValue()
             else:
-                self._nodes.integer("Width").GetValue()
+                self._nodes.value("Width")
 
     def close(self) -> None:
         """Release in the SDK's order. After an unplug any step may fail, and the next must still run."""
@@ -198,11 +200,13 @@ class SpinnakerDriver:
         """Throw a frame away, as the first trigger can be ignored. It also proves the timestamps."""
         latches = self._nodes.writable("TimestampLatch") and self._nodes.readable("TimestampLatchValue")
         before_ns = self._clock_ns() if latches else 0
-        for _ in range(FIRST_FRAME_TRIES):
+        for attempt in range(FIRST_FRAME_TRIES):
             self._next_id = 0
             frame = self._trigger()
             if frame and frame.image is not None:
                 self._has_clock = latches and before_ns <= frame.camera_ns <= self._clock_ns()
+                if attempt and not self._has_clock:  # it may be the frame of the try before
+                    raise CameraError(f"The camera's frames may lag behind its triggers. {USB_CURE}")
                 return
         raise CameraError(f"The camera sends no whole frames. Close other camera programs. {USB_CURE}")
 
@@ -242,8 +246,8 @@ class SpinnakerDriver:
 
     def _clock_ns(self) -> int:
         self._nodes.execute("TimestampLatch")
-        return int(self._nodes.integer("TimestampLatchValue").GetValue())
+        return self._nodes.value("TimestampLatchValue")
 
     def _read_pulse_counter(self) -> None:
         if self._counts_pulses:
-            self._pulses.read_counter(self._nodes.integer("CounterValue").GetValue(), time.monotonic())
+            self._pulses.read_counter(self._nodes.value("CounterValue"), time.monotonic())

@@ -1,23 +1,24 @@
 """A USB Video Class camera, such as the ViTiny UM12, through OpenCV's V4L2 backend.
 
 The kernel queues frames that nobody reads, a stalled device may repeat its last frame, and a capture still
-looks open after an unplug. A video file in place of the device gives one frame for each capture, in a loop.
+looks open after an unplug. Newer kernels also pass on a frame that was cut short, and OpenCV ignores their
+flag for it. A video file in place of the device gives one frame for each capture, in a loop.
 """
 
 import os
 import time
-from collections import Counter
+from collections import Counter, deque
 from pathlib import Path
 
 import cv2
+import numpy as np
 
-from speckleqc.cameras.driver import FROZEN, Opened, repeats
+from speckleqc.cameras.driver import FROZEN, BadFrame, Opened, repeats
 from speckleqc.errors import CameraError
 from speckleqc.images import Image, luma, size_text
 from speckleqc.settings.cameras import UvcSettings
 
 QUEUED_FRAMES = 4  # OpenCV's default
-USUAL_GRAB_S = 0.6  # six frames at 10 fps; a grab that takes longer counts as having begun late
 REPEATS_BEFORE_FROZEN = 3  # at long exposures some devices fill their frame rate with repeats
 NO_FRAME = "The microscope sends no frames. Check its cable, and close other programs that use it."
 
@@ -45,7 +46,8 @@ class UvcDriver:
         self.began_s = 0.0
         self._settings = settings
         self._is_file = False
-        self._last: Image | None = None
+        self._usual_grab_s = 0.0  # a grab that takes longer counts as having begun late
+        self._recent: deque[Image] = deque(maxlen=QUEUED_FRAMES)  # what each of the kernel's buffers holds
         self._capture: cv2.VideoCapture
 
     def open(self) -> Opened:
@@ -71,19 +73,26 @@ class UvcDriver:
         unlocked = [name for name in LOCKS if not self._lock(name)]
         held = {key: value for key in CONTROLS if (value := self._hold(key)) is not None}
         facts = [f"{path.name}, {size_text(self.grab())}", *(f"{key} {held[key]}" for key in held)]
+        self._usual_grab_s = min(
+            self._timed_grab(), self._timed_grab()
+        )  # with no frame queued: the slow case
         doubt = f"It has no control to lock its {' or '.join(unlocked)}. Check that it stays as you set it."
         return Opened(", ".join(facts), self._settings.model_copy(update=held), doubt if unlocked else "")
 
     def grab(self) -> Image:
         asked_s = time.monotonic()
         if not self._is_file:
-            for _ in range(QUEUED_FRAMES):
-                self.check()
-            self._last = self._read()  # its exposure may have begun before the trigger
+            for _ in range(QUEUED_FRAMES + 1):  # the last one's exposure may have begun before the trigger
+                self._recent.append(self._read())
         for _ in range(REPEATS_BEFORE_FROZEN):
             image = self._read()
-            if not repeats(image, self._last):
-                self._last, self.began_s = image, max(asked_s, time.monotonic() - USUAL_GRAB_S)
+            if not self._is_file and self._cut_short(image):
+                self.counts["incomplete"] += 1
+                raise BadFrame("The microscope's frame was incomplete. Check its cable, and use no hub.")
+            repeated = repeats(image, self._recent[-1] if self._recent else None)
+            self._recent.append(image)
+            if not repeated:
+                self.began_s = max(asked_s, time.monotonic() - self._usual_grab_s)
                 return self._sized(image)
         raise CameraError(FROZEN)
 
@@ -95,6 +104,11 @@ class UvcDriver:
         if hasattr(self, "_capture"):
             self._capture.release()
 
+    def _timed_grab(self) -> float:
+        asked_s = time.monotonic()
+        self.grab()
+        return time.monotonic() - asked_s
+
     def _read(self) -> Image:
         found, pixels = self._capture.read()
         if not found and self._is_file:
@@ -103,6 +117,11 @@ class UvcDriver:
         if not found:
             raise CameraError(NO_FRAME)
         return luma(pixels)
+
+    def _cut_short(self, image: Image) -> bool:
+        """Whether it ends in what its buffer held before. A row that never changes proves nothing."""
+        in_buffer, previous = self._recent[0], self._recent[-1]
+        return np.array_equal(image[-1], in_buffer[-1]) and not np.array_equal(image[-1], previous[-1])
 
     def _sized(self, image: Image) -> Image:
         width, height = self._settings.width_px, self._settings.height_px

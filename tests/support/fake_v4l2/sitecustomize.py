@@ -26,13 +26,14 @@ FORMATS = [cv2.VideoWriter.fourcc(*name) for name in ("YUYV", "MJPG")]
 
 
 class Capture:
-    def __init__(self):
+    def __init__(self, source):
         self.device = FakeMicroscope(os.environ["FAKE_V4L2"])
         self.plugs = self.device.state["plugs"]
         self.fourcc = FORMATS[0]
         self.queue = deque()
+        self.buffers = deque(maxlen=BUFFERS)  # the frames last read, whose memory is used again in turn
         self.last = None
-        self.device.set(pid=os.getpid())
+        self.device.set(pid=os.getpid(), source=source)
         self.device.record("calls", "open")
 
     def isOpened(self):
@@ -62,22 +63,26 @@ class Capture:
                 state["nodes"][NAMES[control]] = min(max(round(value), low), high)
         return True
 
-    def grab(self):
+    def grab(self, fault=None):
         state = self.device.state
         if state["plugs"] != self.plugs:
             return False
         if not (state["frozen"] and self.last is not None):
             self.last = self.queue.popleft() if self.queue else self.expose()
+        if fault == "cut_short":
+            self.last[40:] = self.buffers[0][40:]
+        self.buffers.append(self.last)
         while len(self.queue) < BUFFERS + 1:  # and one that the sensor is exposing
             self.queue.append(self.expose())
         return True
 
     def read(self):
-        self.device.take_fault()
-        return (True, cv2.cvtColor(self.last, cv2.COLOR_GRAY2BGR)) if self.grab() else (False, None)
+        found = self.grab(self.device.take_fault())
+        return (True, cv2.cvtColor(self.last, cv2.COLOR_GRAY2BGR)) if found else (False, None)
 
     def expose(self):
-        return self.device.with_noise(self.device.scene())
+        noisy = self.device.with_noise
+        return noisy(noisy(self.device.scene()[::-1])[::-1])
 
 
-cv2.VideoCapture = lambda source, api: Capture() if api == cv2.CAP_V4L2 else RealCapture(source, api)
+cv2.VideoCapture = lambda source, api: Capture(source) if api == cv2.CAP_V4L2 else RealCapture(source, api)

@@ -2,10 +2,11 @@
 
 import importlib.util
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from speckleqc.cameras.process import DRIVER_MODULE
 from speckleqc.cameras.spinnaker import NO_SDK
 from speckleqc.cameras.uvc import stable_paths
 from speckleqc.service.doctor.finding import Finding
@@ -32,13 +33,23 @@ def flir_devices() -> dict[Path, float]:
 def flir_user() -> str | None:
     """A program that has a FLIR camera open, as far as this user can see."""
     devices = flir_devices()
-    for process in Path("/proc").glob("[0-9]*") if devices else ():
-        with suppress(OSError):  # it has ended, or is another user's
-            for handle in (process / "fd").iterdir():
-                with suppress(OSError):
-                    if handle.readlink() in devices:
-                        return f"{(process / 'comm').read_text().strip()} (process {process.name})"
+    for process in ROOT.glob("proc/[0-9]*") if devices else ():
+        with suppress(OSError):  # it has ended
+            if _may_hold(process, devices):
+                return f"{(process / 'comm').read_text().strip()} (process {process.name})"
     return None
+
+
+def _may_hold(process: Path, devices: Container[Path]) -> bool:
+    try:
+        handles = list((process / "fd").iterdir())
+    except OSError:  # another user's, but a station's driver is known by its command
+        return DRIVER_MODULE.encode() in (process / "cmdline").read_bytes().split(b"\0")
+    for handle in handles:
+        with suppress(OSError):
+            if handle.readlink() in devices:
+                return True
+    return False
 
 
 def check_flir(data_dir: Path) -> Iterator[Finding]:

@@ -65,10 +65,13 @@ def _kept_frame(role: str, data_dir: Path) -> tuple[Image | None, Finding]:
 
 
 def _new_frame(role: str, setup: Setup, held: ExitStack) -> tuple[Image, Finding]:
-    """A wired camera is triggered by software here, so no pulse is needed."""
+    """A wired camera is first opened as the station would, then triggered by software: no pulse is needed."""
     settings = getattr(setup.station.cameras, role)
     if isinstance(settings, SpinnakerSettings) and (program := devices.flir_user()):
         raise CameraError(f"{program} has a FLIR camera open, so it was left alone. Stop that program.")
+    line_doubt = (
+        _line_doubt(settings) if role == "speckle" and setup.station.trigger.type == "hardware" else ""
+    )
     with ExitStack() as attempt:  # a camera that failed is closed at once, or it would keep trying
         camera = attempt.enter_context(closing(open_camera(role, settings, Health(), wired=False)))
         if isinstance(camera, LiveCamera):
@@ -79,8 +82,21 @@ def _new_frame(role: str, setup: Setup, held: ExitStack) -> tuple[Image, Finding
         held.enter_context(attempt.pop_all())
     if isinstance(camera, LiveCamera) and camera.opened:
         text = f"{camera.opened.description}. A capture took {took_ms:.0f} ms."
-        return image, Finding("WARN" if camera.opened.doubt else "ok", role, f"{text} {camera.opened.doubt}")
+        doubt = line_doubt or camera.opened.doubt
+        return image, Finding("WARN" if doubt else "ok", role, f"{text} {doubt}")
     return image, Finding("ok", role, f"A {settings.type} camera, not a real one, gave {size_text(image)}.")
+
+
+def _line_doubt(settings: SpinnakerSettings) -> str:
+    """Raises CameraError if the camera refuses the settings of its trigger line."""
+    health = Health()
+    with closing(LiveCamera("speckle", settings, health, wired=True)) as camera:
+        camera.wait_ready(OPEN_S)
+        if not camera.opened:
+            raise CameraError(
+                health.alarms().get("speckle_camera", "The camera hangs as it opens. Replug it.")
+            )
+        return camera.opened.doubt
 
 
 def _save(role: str, image: Image, path: Path) -> Finding:

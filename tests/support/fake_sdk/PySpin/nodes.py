@@ -24,14 +24,14 @@ ENTRIES = {  # the first is the value at power-on
 }
 INTEGERS = {"Width": 0, "Height": 0, "OffsetX": 0, "OffsetY": 0, "StreamBufferCountManual": 10}
 INTEGERS |= {"TimestampLatchValue": 0, "CounterValue": 0}
-FLOATS = {"ExposureTime": 15000.0, "Gain": 9.0, "TriggerDelay": 29.0, "DeviceTemperature": 41.5}
+FLOATS = {"ExposureTime": 15000.0, "Gain": 9.0, "TriggerDelay": 29.0}
 BOOLEANS = {"GammaEnable": True, "AcquisitionFrameRateEnable": False}
 STRINGS = {"DeviceSerialNumber": "", "DeviceModelName": "Blackfly S BFS-U3-120S4M"}
 COMMANDS = ["UserSetLoad", "TriggerSoftware", "TimestampLatch"]
 ENUMERATIONS = {name: entries[0] for name, entries in ENTRIES.items()}
 DEFAULTS = ENUMERATIONS | INTEGERS | FLOATS | BOOLEANS | STRINGS
 
-READ_ONLY = {"TimestampLatchValue", "CounterValue", "DeviceTemperature", *STRINGS}
+READ_ONLY = {"TimestampLatchValue", "CounterValue", *STRINGS}
 LOCKED_BY_STREAM = {"Width", "Height", "PixelFormat", "AdcBitDepth", "AcquisitionMode", "SensorShutterMode"}
 LOCKED_BY_STREAM |= {"UserSetLoad", "StreamBufferCountMode", "StreamBufferCountManual"}
 NEEDS = {
@@ -80,16 +80,22 @@ class Node:
             "TriggerDelay": (29.0, 65520.0, None),
         }[self.name]
 
-    def read(self):
-        if self.name not in STRINGS:
+    def read(self, ignore_cache=False):
+        """As in GenApi, the host answers from what it last read or wrote, unless told not to."""
+        if self.name in STRINGS:
+            return self.sensor.values[self.name]
+        if ignore_cache or self.name not in self.sensor.cache:
             self.sensor.answer()
             self.sensor.take_pulses()
-        return self.sensor.values[self.name]
+            self.sensor.cache[self.name] = self.sensor.values[self.name]
+        return self.sensor.cache[self.name]
 
     def write(self, value):
         self.sensor.answer()
         require(self.writable(), ACCESS, f"{self.name} is not writable")
-        self.sensor.store({self.name: value})
+        self.sensor.cache[self.name] = value
+        if self.name not in device.state["stuck"]:
+            self.sensor.store({self.name: value})
 
 
 class Pointer:
@@ -105,8 +111,8 @@ class Pointer:
         require(self._node, INVALID_HANDLE, f"a null {type(self).__name__} was used")
         return self._node
 
-    def GetValue(self):
-        return self.node.read()
+    def GetValue(self, Verify=False, IgnoreCache=False):
+        return self.node.read(IgnoreCache)
 
 
 class CStringPtr(Pointer):
@@ -166,11 +172,11 @@ class CEnumerationPtr(Pointer):
     def GetEntryByName(self, symbol):
         return Entry(self.node.name, symbol) if symbol in ENTRIES[self.node.name] else None
 
-    def GetCurrentEntry(self):
-        return Entry(self.node.name, self.node.read())
+    def GetCurrentEntry(self, Verify=False, IgnoreCache=False):
+        return Entry(self.node.name, self.node.read(IgnoreCache))
 
-    def GetIntValue(self):
-        return self.GetCurrentEntry().GetValue()
+    def GetIntValue(self, Verify=False, IgnoreCache=False):
+        return self.GetCurrentEntry(Verify, IgnoreCache).GetValue()
 
     def SetIntValue(self, code):
         self.node.write(ENTRIES[self.node.name][code - 100])

@@ -44,6 +44,7 @@ class Sensor:
         self.plugs = device.state["plugs"]
         self.factory = DEFAULTS | {"DeviceSerialNumber": serial, "Width": 64, "Height": 64}
         self.values = self.factory | device.state["nodes"]
+        self.cache = {}
         self.initialized = self.streaming = self.invalid = False
         self.queue, self.lent, self.late = deque(), [], []
         self.frame_id = self.triggers = 0
@@ -64,7 +65,9 @@ class Sensor:
     def execute(self, command):
         if command == "UserSetLoad":
             self.store({name: self.factory[name] for name in device.state["nodes"]})
+            self.cache.clear()
         elif command == "TimestampLatch":
+            self.cache.pop("TimestampLatchValue", None)
             self.values["TimestampLatchValue"] = round((time.monotonic() + CLOCK_OFFSET_S) * 1e9)
         elif self.streaming:
             self.triggers += 1
