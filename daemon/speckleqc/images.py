@@ -48,10 +48,12 @@ def _decode(data: bytes, path: Path) -> NDArray[Any]:
             warnings.simplefilter("ignore")
             with PIL.Image.open(io.BytesIO(data)) as header:
                 width, height = header.size
-                if header.format == "TIFF" and getattr(header, "is_animated", False):
+                # A phone's JPEG (MPO) carries a depth or gain map as a second frame.
+                if header.format != "MPO" and getattr(header, "is_animated", False):
                     header.seek(1)
                     stacked = header.size == (width, height)  # a smaller page is only a preview
-                header.verify()
+                else:
+                    header.verify()
     except PIL.Image.DecompressionBombError:
         raise too_large from None
     except (OSError, SyntaxError, ValueError, TypeError, EOFError):

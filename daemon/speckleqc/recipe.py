@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from speckleqc.settings.section import AnyCase, FilePath, NonNegative, Positive, Section, Share, Text
+from speckleqc.settings.section import AnyCase, ComposedText, FilePath, NonNegative, Positive, Section, Share
 from speckleqc.settings.yaml_file import Keys, YamlFile
 
 MIN_CELL_PX = 16
@@ -84,7 +84,7 @@ class Area(Section):
 
 
 class Zone(Area):
-    name: Text
+    name: ComposedText
     limits: DisplacementLimits
 
     @model_validator(mode="after")
@@ -149,7 +149,7 @@ class RoughnessRecipe(Section):
 
 
 class Recipe(Section):
-    name: Text
+    name: ComposedText
     displacement: DisplacementRecipe | None = None
     roughness: RoughnessRecipe | None = None
 

@@ -3,6 +3,7 @@ import zlib
 
 import cv2
 import numpy as np
+import PIL.Image
 import pytest
 from support.station import part
 
@@ -57,6 +58,13 @@ def test_a_stack_of_frames_is_refused_but_a_preview_is_not(tmp_path):
     cv2.imwritemulti(str(tmp_path / "a.tif"), [GREY, GREY])
     with pytest.raises(InputError, match="several frames"):
         read_image(tmp_path / "a.tif")
+
+
+def test_an_animated_png_is_refused(tmp_path):
+    first, second = PIL.Image.fromarray(GREY), PIL.Image.fromarray(255 - GREY)
+    first.save(tmp_path / "a.png", save_all=True, append_images=[second])
+    with pytest.raises(InputError, match="several frames"):
+        read_image(tmp_path / "a.png")
 
 
 def test_a_folder_is_listed_in_natural_order_without_stray_files(tmp_path):

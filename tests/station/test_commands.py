@@ -1,4 +1,5 @@
 import json
+import os
 import re
 from pathlib import Path
 
@@ -39,6 +40,14 @@ def test_measure_prints_one_result_for_each_image(tmp_path, call):
     status, output, _ = call("measure", *paths[:2], "--cell", 75, "--plot", tmp_path / "field.png")
     assert (status, output.split()[:2]) == (0, ["PASS", "2.png"])
     assert cv2.imread(str(tmp_path / "field.png")).std() > 0
+
+
+def test_json_is_utf_8_with_composed_accents_in_any_locale(tmp_path):
+    (image,) = write_images(tmp_path, [GOOD.before])
+    (tmp_path / "r.yaml").write_text("name: Zoe\u0308\ndisplacement: {cell_px: 50}", encoding="utf-8")
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = speckleqc("measure", image, image, "--recipe", tmp_path / "r.yaml", "--json", env=environment)
+    assert json.loads(done.stdout)["recipe"]["name"] == "Zo\u00eb"
 
 
 @pytest.mark.parametrize("command", ["measure {0} {0}", "roughness {0}"])

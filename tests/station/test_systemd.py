@@ -69,6 +69,9 @@ def test_a_reload_takes_good_settings_and_keeps_the_old_ones_over_bad(tmp_path, 
         assert scada.command("reference")["ok"]
         reloaded(displacement={"limits": {"max_px": "tight"}})
         assert "max_px" in reload_alarm(scada.status(reload_alarm))
+        systemd.wait_for_pings()
+        allowed = [message for message in systemd.messages if message.startswith("WATCHDOG_USEC")]
+        assert allowed == [f"WATCHDOG_USEC={seconds}000000" for seconds in (2, 300, 2)]
         passed = scada.inspect()
         reloaded(displacement={"limits": {"max_px": 0.0001}})
         scada.status(lambda status: not status["alarms"])

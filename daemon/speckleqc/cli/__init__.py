@@ -40,7 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        encoding = "utf-8" if getattr(arguments, "json", False) else None  # JSON has no other
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     logging.basicConfig(format="speckleqc: %(message)s")
     try:
         return int(arguments.run(arguments))

@@ -1,6 +1,7 @@
 """A station's recipes, and which of them the next part gets."""
 
 import json
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -30,6 +31,7 @@ class RecipeBook:
                 self._save(self._chosen)
 
     def select(self, name: str) -> None:
+        name = unicodedata.normalize("NFC", name)  # as a recipe's own is
         with self._database.lock:
             if name not in self.names.values():
                 raise Refused(

@@ -7,6 +7,8 @@ import time
 
 from speckleqc.errors import InputError
 
+RELOAD_S = 300  # nothing feeds the watchdog in a reload, which may wait for hung cameras
+
 
 class Supervisor:
     """Does nothing unless systemd started the daemon."""
@@ -39,9 +41,11 @@ class Supervisor:
 
     def ready(self) -> None:
         self._send("READY=1")
+        self._allow(self.watchdog_s)
 
     def reloading(self) -> None:
         self._send(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        self._allow(RELOAD_S)
 
     def stopping(self) -> None:
         self._send("STOPPING=1")
@@ -53,6 +57,10 @@ class Supervisor:
         if line != self._status:
             self._status = line
             self._send(f"STATUS={' '.join(line.split())}")  # a line break would start another field
+
+    def _allow(self, silence_s: float) -> None:
+        if self.watchdog_s:
+            self._send(f"WATCHDOG_USEC={round(silence_s * 1e6)}")
 
     def _send(self, message: str) -> None:
         if self._notify:

@@ -1,6 +1,8 @@
 """What every section of a station or recipe file shares: strict keys, and values as people type them."""
 
 import re
+import unicodedata
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,6 +60,7 @@ NonNegative = Annotated[Number, Field(ge=0)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Text = Annotated[str, Field(min_length=1, max_length=200)]
+ComposedText = Annotated[Text, AfterValidator(partial(unicodedata.normalize, "NFC"))]  # macOS splits accents
 TopicName = Annotated[Text, AfterValidator(_topic_safe)]
 FilePath = Annotated[Path, AfterValidator(_beside_file)]  # relative to the file that names it
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)

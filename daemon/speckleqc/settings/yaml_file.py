@@ -69,8 +69,8 @@ class YamlFile:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise InputError(
-                f"{self.path}, line {line}: not valid YAML: {error.problem}. "
-                "Indent with spaces, not tabs, and quote text that holds ':', '#' or brackets."
+                f"{self.path}, line {line}: not valid YAML: {error.problem}. There and just above, "
+                "use plain spaces, not tabs or no-break spaces, and quote text with ':', '#' or brackets."
             ) from None
         except yaml.YAMLError:
             raise InputError(f"{self.path} is not UTF-8 text. Save it as UTF-8.") from None
