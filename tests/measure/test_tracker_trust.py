@@ -170,7 +170,7 @@ def test_a_dark_sensor_s_own_pattern_is_no_still_part(hot_share, uneven_black, m
 
 def test_hot_pixels_do_not_hide_that_the_laser_went_off():
     hot = 200 * (np.random.default_rng(0).random(SHAPE) < 0.03)
-    field = Tracker(noisy(0.2 * STILL.reference + hot, 1)).measure(noisy(hot, 2))
+    field = Tracker(noisy(0.5 * STILL.reference + hot, 1)).measure(noisy(hot, 2))
     assert (field.status == Status.DARK).all()
 
 
@@ -192,3 +192,57 @@ def test_a_lone_small_cell_s_short_slip_is_measured_and_not_excused(dx, dy, comm
     image[160 + dy : 192 + dy, 96 + dx : 128 + dx] = STILL.image[160:192, 96:128]
     field = Tracker(STILL.reference, cell_px=32).measure(np.roll(image, common_px, axis=1))
     assert (field.dx[5, 3], field.dy[5, 3]) == pytest.approx((dx + common_px, dy), abs=0.1)
+
+
+def behind_a_window(scene, still_share):
+    still, moving = np.sqrt([still_share, 1 - still_share]) / 1.5
+    reference, image = (as_uint8(still * OTHER + moving * frame) for frame in (scene.reference, scene.image))
+    return Tracker(reference).measure(image)
+
+
+@pytest.mark.parametrize("still_share", [0.6, 0.75, 0.9])
+def test_a_stronger_still_layer_is_no_still_part(still_share):
+    field = behind_a_window(MOVED, still_share)
+    assert not (field.valid & (np.abs(field.dx) < 3)).any()
+    assert np.mean(field.status == Status.AMBIGUOUS) > 0.8
+
+
+def test_a_slip_behind_a_still_layer_is_ambiguous_and_the_rest_is_still():
+    field = behind_a_window(make_scene(9, SHAPE, patches=[Patch(Box(200, 50, 150, 150), Shift(-9, 5))]), 0.8)
+    assert (field.status[1:4, 4:7] == Status.AMBIGUOUS).all()
+    assert (~field.valid).sum() == 9
+
+
+@pytest.mark.parametrize("lighting", [1, 1 + 0.5 * np.sin(X / 3 + Y / 7), np.where(X // 30 % 2, 0.5, 1)])
+def test_a_still_part_whose_speckle_or_lighting_changed_has_no_hidden_layer(lighting):
+    scene = make_scene(10, SHAPE, Shift(0.2, 0), correlation=0.85)
+    assert Tracker(scene.reference).measure(as_uint8(scene.image * lighting)).valid.all()
+
+
+@pytest.mark.parametrize(("hot_share", "uneven_gain"), [(0.02, 0), (0, 0.03)])
+def test_the_sensor_s_own_pattern_is_no_still_part_in_light_without_speckle(hot_share, uneven_gain):
+    rng = np.random.default_rng(0)
+    bare = 120 * rng.normal(1, uneven_gain, SHAPE) + 130 * (rng.random(SHAPE) < hot_share)
+    reference, image = (np.where(X < 200, frame, bare) for frame in (STILL.reference, STILL.image))
+    field = Tracker(noisy(reference, 1)).measure(noisy(image, 2))
+    assert field.valid[:, :4].all()
+    assert (field.status[:, 4:] == Status.NO_TEXTURE).all()
+
+
+def test_a_pattern_of_independent_pixels_is_tracked_if_it_is_strong():
+    pattern = np.random.default_rng(0).integers(0, 256, SHAPE, np.uint8)
+    assert np.allclose(Tracker(pattern).measure(np.roll(pattern, 3, axis=1)).dx, 3, atol=0.05)
+
+
+@pytest.mark.parametrize(("angle", "shift"), [(1.9, Shift(6.3, -9.6)), (2.0, Shift(15.7, -24.8))])
+def test_a_fine_mesh_amid_speckle_gives_no_wrong_vector(angle, shift):
+    def with_mesh(frame, x, y):
+        along, across = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
+        mesh = 110 + 60 * np.tanh(4 * np.cos(along * 1.76)) * np.tanh(4 * np.cos(across * 0.952))
+        return np.where((abs(x - 200) < 110) & (abs(y - 200) < 110), mesh, frame)
+
+    scene = make_scene(2, SHAPE, shift)
+    reference, image = with_mesh(scene.reference, X, Y), with_mesh(scene.image, X - shift.dx, Y - shift.dy)
+    field = Tracker(noisy(reference, 1)).measure(noisy(image, 2))
+    assert field.valid[1:, 0].all()
+    assert (np.hypot(field.dx - shift.dx, field.dy - shift.dy)[field.valid] < 0.5).all()

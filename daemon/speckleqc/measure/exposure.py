@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +12,7 @@ from speckleqc.measure.motion import Doubles
 from speckleqc.measure.resample import Floats
 
 FLAT = 0.007  # deviation, as a share of full scale, below which a patch shows only noise
+FAINT = 0.03  # of full scale: few steps from pixel to pixel are larger in a sensor's own pattern
 DARK, BRIGHT = 0.1, 0.95  # of full scale
 BLOCKS = 6  # along a cell's side; a patch is two blocks square
 PARTLY_BLANK, MOSTLY_BLANK = 1 / 3, 0.6  # of a cell's pixels
@@ -36,6 +38,16 @@ def is_unlit(image: NDArray[Any], white: int) -> bool:
         return False
     near, far = (np.square(rows[:, lag:] - rows[:, :-lag].astype(np.float32)).mean() for lag in (1, 4))
     return bool(near >= (1 - UNLIT_LIKENESS) * far)
+
+
+def sensor_only(image: NDArray[Any], corners: NDArray[np.int64], side: int, white: int) -> NDArray[np.bool_]:
+    """As `is_unlit`, for each cell of a grid at any brightness: its pattern is faint and does not spread."""
+    found = np.empty((*corners.shape[:2], 2), np.float32)
+    pixels = np.require(image, np.uint16, ["C", "W"])
+    _survey_steps(pixels, corners.reshape(-1, 2), side, FAINT * white, found.reshape(-1, 2))
+    likeness, steep_share = (cv2.medianBlur(found[..., k].copy(), 3) for k in range(2))
+    chance = min(4 / side, 2 * UNLIT_LIKENESS)  # a small cell's likeness scatters more
+    return np.asarray((likeness < chance) & (steep_share < 1 / 3))
 
 
 def blank_parts(
@@ -117,3 +129,24 @@ def _survey(
     for index in range(len(corners)):
         _sum_blocks(image, mask, corners[index, 0], corners[index, 1], columns, sums)
         found[index, 0], found[index, 1] = _blank_part(sums, flat)
+
+
+@kernel
+def _survey_steps(
+    image: NDArray[np.uint16], corners: NDArray[np.int64], side: int, faint: float, found: Floats
+) -> None:
+    """For each cell, the correlation of neighbouring pixels, and the share of their steps over `faint`."""
+    count = side - 4
+    for index in range(len(corners)):
+        top, left = corners[index, 0], corners[index, 1]
+        near = far = steep = np.float32(0)
+        for row in range(top, top + count):
+            line, below, far_below = image[row, left:], image[row + 1, left:], image[row + 4, left:]
+            for i in range(count):
+                level = np.float32(line[i])
+                across, down = np.float32(line[i + 1]) - level, np.float32(below[i]) - level
+                near += across * across + down * down
+                steep += np.float32(abs(across) > np.float32(faint))
+                across, down = np.float32(line[i + 4]) - level, np.float32(far_below[i]) - level
+                far += across * across + down * down
+        found[index, 0], found[index, 1] = 1 - near / (far + 1), steep / (count * count)

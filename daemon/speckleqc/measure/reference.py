@@ -9,15 +9,22 @@ from numpy.typing import NDArray
 
 from speckleqc.measure import grow
 from speckleqc.measure.contrast import choose_filter, local_contrast
-from speckleqc.measure.exposure import MOSTLY_BLANK, PARTLY_BLANK, blank_parts, full_scale, is_unlit
+from speckleqc.measure.exposure import (
+    MOSTLY_BLANK,
+    PARTLY_BLANK,
+    blank_parts,
+    full_scale,
+    is_unlit,
+    sensor_only,
+)
 from speckleqc.measure.field import Status
-from speckleqc.measure.grid import TILE_PX, Grid
+from speckleqc.measure.grid import TILE_PX, Grid, one_cell
 from speckleqc.measure.matches import Flags, Matches, widened
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.pool import parallel_map
 from speckleqc.measure.resample import Floats
 from speckleqc.measure.speckle import describe_speckle
-from speckleqc.measure.windows import PEAKS, Box, repeats
+from speckleqc.measure.windows import PEAKS, Box, propose_close, repeats
 
 MIN_UNMASKED = 0.5  # of a cell's pixels
 NEAR_PX = 24  # the reach of the first search for lookalikes
@@ -49,9 +56,9 @@ class Reference:
         corners = self.grid.corners.reshape(-1, 2)
         found = blank_parts(self.pixels, self.mask, corners, self.grid.cell_px, white)
         share, cause = found[0].reshape(self.grid.shape), found[1].reshape(self.grid.shape)
-        return np.where(
-            widened(share > MOSTLY_BLANK) & (share >= PARTLY_BLANK), cause, np.uint8(Status.VALID)
-        )
+        bare = sensor_only(self.pixels, self.grid.corners, self.grid.cell_px, white)
+        blank = widened(share > MOSTLY_BLANK) & (share >= PARTLY_BLANK)
+        return np.select([blank, bare], [cause, np.uint8(Status.NO_TEXTURE)], np.uint8(Status.VALID))
 
     def _apply(self, mask: Flags) -> None:
         (rows, columns), side = self.grid.shape, self.grid.cell_px
@@ -75,10 +82,12 @@ class Reference:
         pair = self._pair(self.contrast.full, np.zeros(self.grid.shape))
         matches = Matches(pair._replace(enough=TWIN, least_shift_px=0.6 * elsewhere_px), self.grid)
 
-        def offer_repeats(tile: Box, reach_px: float) -> None:
-            peaks = repeats(self.contrast.half, self.grid.pixels(tile), reach_px)
+        def offer(cells: Box, peaks: Doubles) -> None:
             peaks = peaks[np.hypot(peaks[:, 0], peaks[:, 1]) > elsewhere_px][: PEAKS // 2]
-            matches.offer(tile, np.concatenate([peaks, -peaks]))  # one way may lead out of view
+            matches.offer(cells, np.concatenate([peaks, -peaks]))  # one way may lead out of view
+
+        def offer_repeats(tile: Box, reach_px: float) -> None:
+            offer(tile, repeats(self.contrast.half, self.grid.pixels(tile), reach_px))
 
         # Two shifts that are both within reach can lie twice the reach apart.
         near, far = (self.grid.tiles, NEAR_PX), (self.grid.tiled(2 * TILE_PX), 2 * self.reach_px)
@@ -86,6 +95,13 @@ class Reference:
             parallel_map(partial(offer_repeats, reach_px=reach_px), tiles)
             matches.settle()
         best = matches.cells[..., grow.BEST_SEEN]
+        # Half the resolution blurs a fine pattern, and may show only its poorer repeats.
+        for row, column in np.argwhere((best > PATTERN) & (best < TWIN)).tolist():
+            cell, full = one_cell(row, column), self.contrast.full
+            offer(cell, propose_close(full, full, Box(*(edge * self.grid.cell_px for edge in cell)), 0, 0))
+        matches.settle()
+        # At a pattern's rim the best repeats may lie outside it, so a cell counts as its likest neighbour.
+        best = np.where(best > PATTERN, cv2.dilate(best, np.ones((3, 3), np.uint8)), best)
         # In a corner both ways may lead out of view, so a cell is no better than all of its neighbours.
         around = np.ones((3, 3), np.uint8)
         around[1, 1] = best.size == 1

@@ -11,6 +11,7 @@ from speckleqc.measure.contrast import local_contrast
 from speckleqc.measure.exposure import full_scale, is_unlit
 from speckleqc.measure.field import Field, Status
 from speckleqc.measure.grid import one_cell
+from speckleqc.measure.layers import falsely_still
 from speckleqc.measure.matches import Flags
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.outcome import expected_motions, failure_causes, make_field
@@ -45,7 +46,9 @@ def measure_verified(
     if guessed:
         search.try_whole_reach()
     search.try_close_by()
-    return make_field(reference, search.matches, search.causes(), search.overlap)
+    status = search.causes()
+    status[falsely_still(reference, search.contrast, search.matches)] = Status.AMBIGUOUS
+    return make_field(reference, search.matches, status, search.overlap)
 
 
 class _Search:

@@ -55,6 +55,16 @@ def repeats(reference: Floats, box: Box, reach_px: float) -> Doubles:
     return peaks[peaks[:, 2] > min(MIN_HEIGHT + 1, 0.3 * peaks[:, 2].max(initial=0))]
 
 
+def echoes(reference: Floats, image: Floats, box: Box, reach_px: float) -> Doubles:
+    """Rows of (dx, dy, height) at which the images' difference in the box comes again, negated."""
+    margin = math.ceil(reach_px) + 2
+    top, left = (max(edge - margin, 0) // 2 * 2 for edge in (box.top, box.left))
+    around = Box(top, box.bottom + margin, left, box.right + margin)
+    difference = _halved(image, around) - _halved(reference, around)
+    inside = Box(box.top - top, box.bottom - top, box.left - left, box.right - left)
+    return _Window(difference, inside, reach_px).peaks(-_halved(difference, inside), UNWHITENED)
+
+
 def _halved(half: Floats, box: Box) -> Floats:
     return half[box.top // 2 : box.bottom // 2, box.left // 2 : box.right // 2]
 

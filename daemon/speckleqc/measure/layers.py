@@ -1,0 +1,79 @@
+"""Finding a surface that moves behind a fixed pattern, such as dust or a dirty window.
+
+The fixed pattern matches itself, so its cells read as still. It cancels in the difference of the two
+images, which then holds the surface twice: where it is, less where it was. So however strong the pattern,
+that difference correlates with itself by -0.5 at the surface's shift. A surface that only changed does not.
+"""
+
+import math
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.measure import grow
+from speckleqc.measure.contrast import Contrast
+from speckleqc.measure.matches import Flags, Matches, widened
+from speckleqc.measure.motion import Doubles
+from speckleqc.measure.reference import Reference
+from speckleqc.measure.windows import Box, echoes
+
+STILL_PX = 0.25
+EXPLAINED = 0.97  # a match this good leaves too little of the cell to find a surface in
+MIN_ECHO, MIN_EVIDENCE = 0.2, 2.5  # a correlation, and its standard deviations above chance
+TRIES = 8  # separate motions at most
+# Cells count in squares of four, as a single row of them may only lie across the edge of a slip.
+_SQUARE = np.ones((2, 2), np.uint8)
+
+
+def falsely_still(reference: Reference, image: Contrast, matches: Matches) -> Flags:
+    """The cells whose match is a fixed pattern. The search starts where still cells match worst."""
+    cells, grid = matches.cells, reference.grid
+    quality = cells[..., grow.QUALITY]
+    suspect = (quality > 0) & (quality < EXPLAINED) & (np.hypot(cells[..., 0], cells[..., 1]) < STILL_PX)
+    found = np.zeros(grid.shape, bool)
+    for _ in range(TRIES):
+        mismatch = _least_of_square(np.where(suspect & ~found, 1 - quality, 0))
+        if not mismatch.any():
+            break
+        row, column = divmod(int(mismatch.argmax()), grid.shape[1])
+        if (shift := _hidden_shift(reference, image, Box(row, row + 2, column, column + 2))) is None:
+            break
+        behind = suspect & _echoing(reference, image, shift)
+        behind &= widened(widened(_least_of_square(behind.astype(float)) > 0))
+        if not (behind & ~found).any():
+            break
+        found |= behind
+    return found
+
+
+def _least_of_square(values: Doubles) -> Doubles:
+    """For the square of four that each cell is the top left of; 0 where that leaves the grid."""
+    return np.asarray(cv2.erode(values, _SQUARE, anchor=(0, 0), borderValue=(0,)))
+
+
+def _hidden_shift(reference: Reference, image: Contrast, square: Box) -> Doubles | None:
+    """The (dx, dy) of a surface behind these cells, or its opposite."""
+    peaks = echoes(reference.contrast.half, image.half, reference.grid.pixels(square), reference.reach_px)
+    # Nearer than this, a shift of a fraction of a pixel has an echo too.
+    peaks = peaks[np.hypot(peaks[:, 0], peaks[:, 1]) > max(2.5, 1.5 * reference.speckle.diameter_px)]
+    # A surface has one echo each way. Fringes and the edges of shadows have many.
+    return peaks[0, :2] if len(peaks) and (peaks[2:, 2] < 0.5 * peaks[0, 2]).all() else None
+
+
+def _echoing(reference: Reference, image: Contrast, shift: Doubles) -> Flags:
+    """The cells where the difference is the negative of itself at `shift`, one way or the other."""
+    (rows, columns), side = reference.grid.shape, reference.grid.cell_px
+    difference = image.full - reference.contrast.full
+    here = difference[: rows * side, : columns * side]
+
+    def by_cell(values: NDArray[Any]) -> NDArray[Any]:
+        return cv2.resize(values, (columns, rows), interpolation=cv2.INTER_AREA)
+
+    least = max(MIN_ECHO, MIN_EVIDENCE * math.sqrt(reference.speckle_area) / side)
+    found = np.zeros((rows, columns), bool)
+    for dx, dy in (shift, -shift):
+        there = cv2.warpAffine(difference, np.array([[1, 0, dx], [0, 1, dy]]), here.shape[::-1])
+        found |= -2 * by_cell(here * there) > least * by_cell(here * here + there * there)
+    return found
