@@ -2,16 +2,21 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 
 from speckleqc.errors import InputError
+
+with warnings.catch_warnings():
+    # It urges leaving Python 3.10, which the camera's SDK on Ubuntu 22.04 does not allow.
+    warnings.filterwarnings("ignore", "ai-edge-litert support for Python", FutureWarning)
+    from ai_edge_litert.interpreter import Interpreter
 
 Tensor = dict[str, Any]  # LiteRT's description of one input or output
 

@@ -105,8 +105,13 @@ def _broker() -> Iterator[int]:
         "listeners": {"default": {"type": "tcp", "bind": f"{HOST}:{port}"}},
         "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
     }
-    broker = Broker(config, loop)
-    loop.run_until_complete(broker.start())
+
+    async def started() -> Broker:
+        broker = Broker(config)  # its futures belong to the loop that it is made in
+        await broker.start()
+        return broker
+
+    broker = loop.run_until_complete(started())
     threading.Thread(target=loop.run_forever, daemon=True).start()
     try:
         yield port
