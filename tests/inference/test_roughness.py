@@ -117,6 +117,15 @@ def test_paper_model_refuses_blank_frames(paper_model):
     assert share_refused(paper_model, blanks) == 1
 
 
+def test_blank_frames_from_a_compressing_camera_do_not_read_as_smooth_paper(paper_model):
+    blanks = [
+        cv2.imencode(".jpg", as_uint8(150 + sigma * noise), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+        for noise in np.random.default_rng(0).standard_normal((10, 480, 640))
+        for sigma, quality in ((2, 80), (3, 70), (4, 60))
+    ]
+    assert share_refused(paper_model, [cv2.imdecode(blank, cv2.IMREAD_GRAYSCALE) for blank in blanks]) == 1
+
+
 @pytest.mark.parametrize("folder", ["roughness/metal", "displacement/laser", "displacement/clean"])
 def test_paper_model_refuses_metal_and_speckle(paper_model, shared, folder):
     images = [read_image(path) for path in image_files(shared / "data" / folder)]

@@ -67,6 +67,7 @@ def fit_screen(
         min_mean=0.7 * min(means),
         max_mean=1.3 * max(means),
         max_clipped=0.02 + 1.2 * max(textures[row].clipped for row in rows),
+        min_deviation=0.5 * min(textures[row].deviation for row in rows),
         whitening=whitening(energies[rows]),
         max_distance=weighted_quantile(distances[rows], weights[rows], KEPT_SHARE),
         fault_layers=_fault_layers(energies[rows], spoiled[rows]),

@@ -42,6 +42,7 @@ class Screen(Section):
     min_mean: float  # grey levels
     max_mean: float
     max_clipped: float  # share of pixels
+    min_deviation: float = 4.8  # grey levels; where a manifest has none, half of the smoothest paper's
     whitening: Affine  # band energies to less correlated ones, whose length is the distance from the usual
     max_distance: float
     fault_layers: tuple[Affine, Affine]  # band energies, through tanh, to the log odds of each fault

@@ -44,6 +44,12 @@ def refusal(screen: Screen, texture: Texture) -> Refusal | None:
             "The microscope image lacks the fine detail of the model's training images. Check the focus "
             "and the zoom, that the part is still, and that it is of a material the model knows.",
         )
+    if texture.deviation < screen.min_deviation:  # compressed sensor noise has a smooth surface's energies
+        return Refusal(
+            "unfamiliar",
+            f"The microscope image is nearly blank: its grey levels vary by {texture.deviation:.1f}, and the "
+            f"model needs {screen.min_deviation:.1f}. Check that a part is in view, and the focus.",
+        )
     if faulty or np.linalg.norm(apply(screen.whitening, texture.energies)) > screen.max_distance:
         return Refusal(
             "unfamiliar",
