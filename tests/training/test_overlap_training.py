@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from argparse import Namespace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -45,6 +46,16 @@ def test_a_useless_site_image_is_named_before_training(site, shape, cause):
     cv2.imwrite(str(site / "bad.png"), np.zeros(shape, np.uint8))
     with pytest.raises(InputError, match=rf"bad\.png.*{cause}"):
         make_cells(0, 20, sorted(site.iterdir()))
+
+
+def test_a_trial_scores_the_same_whatever_ran_before_it():
+    from optuna.trial import FixedTrial
+
+    from training import overlap
+
+    task = overlap.task(Namespace(seed=0, scenes=20, images=None, network="context"))
+    params = task.suggest(FixedTrial(task.defaults)) | {"epochs": 2}
+    assert task.score(params, task.splits()[0]) == task.score(params, task.splits()[0])
 
 
 def test_a_small_run_on_site_images_gives_a_bundle_that_the_product_runs(site, tmp_path):

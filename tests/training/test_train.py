@@ -1,6 +1,7 @@
 """The training path, from the command line to the daemon's loader."""
 
 import json
+import logging
 import subprocess
 import sys
 
@@ -81,6 +82,13 @@ def test_resumed_search_tries_what_an_unbroken_one_does(tmp_path):
     assert broken.tried + resumed.tried == whole.tried
     assert len(set(whole.tried)) == 6
     assert best["x"] == min(whole.tried, key=lambda x: abs(x - 0.7))
+
+
+def test_an_interrupted_search_prints_no_traceback(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("optuna"), "propagate", True)
+    with pytest.raises(KeyboardInterrupt):
+        run_search(Parabola(interrupt_at=0), tmp_path / "search.db")
+    assert "Traceback" not in caplog.text
 
 
 def test_search_without_time_gives_the_defaults(tmp_path):

@@ -54,6 +54,9 @@ class OverlapTask:
         return {name: trial.suggest_categorical(name, values) for name, values in CHOICES.items()}
 
     def score(self, params: Params, fold: Split) -> float:
+        import keras
+
+        keras.utils.set_random_seed(self.options.seed)
         model = self._learn(self.network, params, self._some(fold.train, SEARCH_CELLS))
         rows = fold.test[self.cells.in_view[fold.test]]
         return scores(self.strata[rows], self._predict(self.network, model, rows))["score"]

@@ -12,7 +12,7 @@ from speckleqc.errors import InputError
 from training.splits import grouped_folds
 from training.task import Params, Rows, Task
 
-optuna.logging.set_verbosity(optuna.logging.WARNING)
+optuna.logging.set_verbosity(optuna.logging.ERROR)  # it warns of Ctrl-C with pages of traceback
 
 
 def open_storage(url: str) -> optuna.storages.RDBStorage:
