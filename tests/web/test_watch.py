@@ -11,7 +11,7 @@ from support.station import write_station
 from speckleqc.records.status import Alarm
 from speckleqc.settings.station import load_station
 from speckleqc.web.watch import Watch
-from speckleqc.web.wording import percent
+from speckleqc.web.wording import percent, readings
 
 EVERY_15_S = {"type": "interval", "seconds": 15}
 
@@ -41,3 +41,9 @@ def test_what_makes_a_verdict_stale(tmp_path, monkeypatch, settings, age_s, busy
 @given(st.integers(1, 10**7), st.integers(0, 1000))
 def test_a_yield_reads_100_percent_only_with_no_reject(passes, rejects):
     assert (percent(passes / (passes + rejects)) == "100%") == (rejects == 0)
+
+
+def test_the_measured_class_does_not_stand_among_the_limits():
+    result = SimpleNamespace(displacement=None, roughness=SimpleNamespace(roughness_class=3, ra_um=12.47))
+    part = SimpleNamespace(result=result, recipe={"roughness": {"limits": {"max_ra_um": 6.3}}})
+    assert readings(part) == [("Roughness Ra (class 3)", "12.5 µm", "max 6.3 µm")]

@@ -89,6 +89,11 @@ def test_a_proposed_ra_limit_leaves_room_for_the_guard_band(cli, images, tmp_pat
     assert "noise takes" in cli("gauge", "--recipe", recipe, "--still-surface", surfaces)
 
 
+def test_the_proposed_recipe_keeps_names_legible(cli, images, tmp_path):
+    recipe = write_recipe(tmp_path, name="상자", roughness={"model": str(SIMULATED_BUNDLE)})
+    assert "name: 상자" in cli("gauge", "--recipe", recipe, "--good-surfaces", images / "surfaces")
+
+
 def test_unusable_sets_exit_2(cli, images, tmp_path):
     for number in range(4):
         shutil.copy(images / "still/1.png", tmp_path / f"copy{number}.png")

@@ -58,7 +58,8 @@ def report(recipe: Recipe, folders: Folders) -> tuple[list[str], str]:
     if all(study.proposal is None for study in found):
         return lines, ""
     settings = gauge.proposed_settings(recipe, found)
-    return [*lines, *CAUTION], yaml.safe_dump(settings, sort_keys=False, default_flow_style=None)
+    text = yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    return [*lines, *CAUTION], text
 
 
 def _set_lines(readings: Readings, folder: Path, mm_per_px: float | None) -> Iterator[str]:

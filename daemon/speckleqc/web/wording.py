@@ -44,9 +44,9 @@ def readings(part: Part) -> list[Reading]:
     if grade and grade.roughness_class and grade.ra_um is None:
         found.append(Reading("Roughness", f"class {grade.roughness_class}", ""))
     elif grade:
-        notes = [_limits(marks.min_ra_um, marks.max_ra_um, " µm")]
-        notes += [f"class {grade.roughness_class}"] if grade.roughness_class else []
-        found.append(Reading("Roughness Ra", _amount(grade.ra_um, " µm"), ", ".join(filter(None, notes))))
+        name = f"Roughness Ra (class {grade.roughness_class})" if grade.roughness_class else "Roughness Ra"
+        limits = _limits(marks.min_ra_um, marks.max_ra_um, " µm")
+        found.append(Reading(name, _amount(grade.ra_um, " µm"), limits))
     return found
 
 
