@@ -100,8 +100,9 @@ class Reference:
             cell, full = one_cell(row, column), self.contrast.full
             offer(cell, propose_close(full, full, Box(*(edge * self.grid.cell_px for edge in cell)), 0, 0))
         matches.settle()
-        # At a pattern's rim the best repeats may lie outside it, so a cell counts as its likest neighbour.
-        best = np.where(best > PATTERN, cv2.dilate(best, np.ones((3, 3), np.uint8)), best)
+        # At a pattern's rim the best repeats may lie outside it, so a neighbour's twin counts for the cell.
+        likest = cv2.dilate(best, np.ones((3, 3), np.uint8))
+        best = np.where((best > PATTERN) & (likest >= TWIN), likest, best)
         # In a corner both ways may lead out of view, so a cell is no better than all of its neighbours.
         around = np.ones((3, 3), np.uint8)
         around[1, 1] = best.size == 1
