@@ -4,6 +4,7 @@ import shutil
 import time
 from contextlib import suppress
 
+import cv2
 import numpy as np
 import pytest
 from support.station import part, write_images
@@ -57,6 +58,14 @@ def test_a_dark_or_flat_frame_is_refused_and_the_old_reference_stays(started, le
     with pytest.raises(Refused, match="can be tracked"):
         started().take(inspector(), None, np.full_like(IMAGE, level))
     assert started().prepared(inspector(), None).reference.name == taken.name
+
+
+def test_cells_that_span_few_speckles_raise_an_alarm(started, store):
+    coarse = cv2.resize(IMAGE[:100, :100], None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC)
+    started().take(inspector(cell_px=20), None, coarse)
+    assert "Raise cell_px" in store.health.alarms()["coarse_speckle"]
+    started().take(inspector(cell_px=100), None, coarse)
+    assert "coarse_speckle" not in store.health.alarms()
 
 
 def flip_a_byte(path):

@@ -161,6 +161,12 @@ def test_a_limit_beyond_the_model_is_refused(setup, limit):
         setup(STATION + MICROSCOPE, RECIPE + f"roughness: {{limits: {{{limit}}}}}")
 
 
+def test_class_limits_that_no_part_could_break_are_refused(setup):
+    setup(STATION + MICROSCOPE, RECIPE + "roughness: {limits: {min_class: 3, max_class: 3}}")
+    with pytest.raises(InputError, match="no part could fail"):
+        setup(STATION + MICROSCOPE, RECIPE + "roughness: {limits: {min_class: 1, max_class: 3}}")
+
+
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
 
 

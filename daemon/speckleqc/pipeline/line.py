@@ -116,7 +116,8 @@ class Line:
         self._ledger.commit(result)
         fields = {"RESULT_ID": result.id, "VERDICT": result.verdict, "PART_ID": result.part_id or ""}
         summary = f"{result.verdict} {result.reason_codes}".rstrip()
-        log.info("Result %d, part %r: %s", result.id, result.part_id, summary, extra=fields)
+        part = f"part {result.part_id!r}" if result.part_id else "unnamed part"
+        log.info("Result %d, %s: %s", result.id, part, summary, extra=fields)
         if job.frames and (
             first or result.verdict != "PASS" or result.id % self._station.storage.pass_images_every == 0
         ):

@@ -86,6 +86,10 @@ def check_roughness(section: RoughnessRecipe, file: YamlFile, *, live: bool = Fa
                 raise file.error(keys, f"cannot be judged. {error}") from None
         elif limit and limit > manifest.classes:
             raise file.error(keys, f"is {limit}, but the model has {manifest.classes} classes. Lower it")
+    widest = {"min_class": 1, "max_class": manifest.classes}
+    if section.has_limit and all(limit in (None, widest.get(key)) for key, limit in section.limits):
+        problem = f"admits all {manifest.classes} classes, so no part could fail. Narrow it, or limit Ra"
+        raise file.error(("roughness", "limits"), problem)
 
 
 def _check_sections(recipe: Recipe, station: Station, file: YamlFile) -> None:
