@@ -4,7 +4,17 @@ import argparse
 import importlib
 
 # Modules of benchmarks/. Each has `report(seed: int) -> Iterator[str]`, which yields blocks of Markdown.
-SECTIONS = ("displacement", "paper", "overlap", "roughness", "verdicts", "history", "page", "mqtt")
+SECTIONS = (
+    "displacement",
+    "paper",
+    "overlap",
+    "roughness",
+    "verdicts",
+    "history",
+    "page",
+    "mqtt",
+    "interfaces",
+)
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ def report(seed: int) -> Iterator[str]:
         for role, image in (("speckle", scene.reference), ("microscope", surface)):
             (folder / role).mkdir()
             cv2.imwrite(str(folder / role / "1.png"), image)
-        with running(folder, {"type": "mqtt"}) as (subscriber, pid):
+        with running(folder) as (subscriber, pid, _):
             subscriber.send("reference")
             subscriber.take("reply")
             for number, frame in enumerate(frames, 1):
@@ -55,7 +55,7 @@ def report(seed: int) -> Iterator[str]:
             sizes = [(kind, f"{len(payload):,}") for kind, payload in subscriber.last.items()]
             result = Result.model_validate_json(subscriber.last["result"])
         leave_backlog(folder, result, BACKLOG)
-        with running(folder, {"type": "interval", "seconds": PART_S}) as (subscriber, _):
+        with running(folder, trigger={"type": "interval", "seconds": PART_S}) as (subscriber, _, _):
             for label, kind in FORMATS.items():
                 rate = _per_second(subscriber.take(kind, BACKLOG))
                 rows.append((f"Backlog of {BACKLOG:,}, {label}", f"{rate:.0f} results/s", ""))

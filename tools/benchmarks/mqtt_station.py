@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from paho.mqtt.client import Client, MQTTMessage
@@ -59,11 +59,21 @@ class Subscriber:
             self._arrivals[kind].put(time.perf_counter())
 
 
-@contextmanager
-def running(folder: Path, trigger: dict[str, Any]) -> Iterator[tuple[Subscriber, int]]:
-    """A station that replays the folders `speckle` and `microscope`. Gives the daemon's process id too."""
+class Running(NamedTuple):
+    subscriber: Subscriber
+    pid: int
+    start_up_s: float
+
+
+def free_port() -> int:
     with socket.create_server((HOST, 0)) as probe:
-        port = probe.getsockname()[1]
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def running(folder: Path, **settings: Any) -> Iterator[Running]:
+    """A station that replays the folders `speckle` and `microscope`."""
+    port = free_port()
     broker = (
         f"listener {port} {HOST}\nallow_anonymous true\nset_tcp_nodelay true\nmax_queued_messages 100000\n"
     )
@@ -76,22 +86,22 @@ def running(folder: Path, trigger: dict[str, Any]) -> Iterator[tuple[Subscriber,
         "station": "line-1",
         "recipe": "recipe.yaml",
         "cameras": {role: {"type": "replay", "path": role} for role in ("speckle", "microscope")},
-        "trigger": trigger,
         "mqtt": {"port": port},
         "sparkplug": {"group": "plant"},
     }
     (folder / "mosquitto.conf").write_text(broker)
     (folder / "recipe.yaml").write_text(yaml.safe_dump(recipe))
-    (folder / "station.yaml").write_text(yaml.safe_dump(station))
+    (folder / "station.yaml").write_text(yaml.safe_dump(station | settings))
     with _process(folder, str(MOSQUITTO), "-c", "mosquitto.conf"):
         time.sleep(1)
+        launched_s = time.perf_counter()
         with (
             closing(Subscriber(port)) as subscriber,
             _process(folder, sys.executable, "-m", "speckleqc", "run", "station.yaml") as pid,
         ):
-            subscriber.take("status")
+            (online_s,) = subscriber.take("status")
             subscriber.take("NBIRTH")
-            yield subscriber, pid
+            yield Running(subscriber, pid, online_s - launched_s)
 
 
 def leave_backlog(folder: Path, result: Result, count: int) -> None:

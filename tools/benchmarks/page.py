@@ -18,6 +18,7 @@ import yaml
 from playwright.sync_api import Browser, sync_playwright
 
 from benchmarks.history import RESULTS, fill
+from benchmarks.mqtt_station import free_port
 from benchmarks.report import table
 from speckleqc.synth.line import make_part
 
@@ -59,8 +60,7 @@ def _prepare(folder: Path, seed: int) -> None:
 @contextmanager
 def _station(folder: Path, interval_s: float) -> Iterator[str]:
     """A daemon with no broker, once it has judged some parts. Yields the page's address."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     with socket.socket() as no_broker:
         no_broker.bind(("127.0.0.1", 0))
         station = {

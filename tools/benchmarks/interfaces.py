@@ -1,0 +1,108 @@
+"""Each way of using a station, at the usual size and at ten times it."""
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.request import urlopen
+
+import cv2
+import numpy as np
+from pymodbus.client import ModbusTcpClient
+
+from benchmarks.mqtt_station import HOST, Subscriber, free_port, running
+from benchmarks.report import table, timed
+from benchmarks.scenes import SMALL_SHIFT
+from speckleqc.inference.grade import SIMULATED_BUNDLE
+from speckleqc.synth.chessboard import lit_chessboard
+from speckleqc.synth.rough import rough_surface
+from speckleqc.synth.scenes import make_scene
+from speckleqc.triggers.handshake import Answer, Verdict
+from speckleqc.triggers.modbus import ANSWER_ADDRESS
+
+SIZES = ((1500, 10), (4750, 100))  # a frame's side in px, and the number of microscope images
+PARTS = 21
+TRIGGER = 4
+
+Timings = Iterator[tuple[str, float]]  # what was done, and in how many ms
+
+
+def report(seed: int) -> Iterator[str]:
+    columns = []
+    for side_px, surfaces in SIZES:
+        with TemporaryDirectory(dir=".") as name:  # /tmp may be in memory, where a commit costs nothing
+            folder = Path(name).absolute()
+            _write_images(folder, seed, side_px, surfaces)
+            columns.append(dict([*_station(folder), *_commands(folder)]))
+    heading = ["", *(f"{side_px} px, {surfaces} surfaces: ms" for side_px, surfaces in SIZES)]
+    yield table(heading, ([name, *(f"{each[name]:,.0f}" for each in columns)] for name in columns[0]))
+
+
+def _write_images(folder: Path, seed: int, side_px: int, surfaces: int) -> None:
+    scene = make_scene(seed, (side_px, side_px), SMALL_SHIFT)
+    images = {"speckle/1.png": scene.reference, "speckle/2.png": scene.image}
+    images["board.png"] = lit_chessboard(seed, side_px, side_px / 12)
+    images |= {f"microscope/{n}.png": rough_surface(seed + n, 2.5) for n in range(surfaces)}
+    images |= {f"good/{n}.png": np.roll(scene.image, n, axis=1) for n in range(11)}
+    for name, image in images.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        cv2.imwrite(str(folder / name), image)
+
+
+def _station(folder: Path) -> Timings:
+    plc_port, web_port = free_port(), free_port()
+    with running(folder) as station:
+        start_s = time.perf_counter()
+        station.subscriber.send("reference")
+        yield "MQTT: take a reference", 1000 * (station.subscriber.take("reply")[0] - start_s)
+    with running(folder, trigger={"type": "modbus", "port": plc_port}, web={"port": web_port}) as station:
+        yield "`run`: from a restart to online", 1000 * station.start_up_s
+        yield "MQTT: trigger to result", statistics.median(_mqtt_ms(station.subscriber) for _ in range(PARTS))
+        with ModbusTcpClient(HOST, port=plc_port) as plc:
+            yield "Modbus: trigger to verdict", statistics.median(_plc_ms(plc, n + 1) for n in range(PARTS))
+        for kind in ("arrows", "displacement"):
+            url = f"http://{HOST}:{web_port}/results/1/{kind}.jpg"
+            yield f"Page: draw {kind}", timed(partial(urlopen, url), 0)[1]
+
+
+def _mqtt_ms(subscriber: Subscriber) -> float:
+    start_s = time.perf_counter()
+    subscriber.send("inspect")
+    return 1000 * (subscriber.take("result")[0] - start_s)
+
+
+def _plc_ms(plc: ModbusTcpClient, trigger: int) -> float:
+    plc.write_register(TRIGGER, 0)
+    start_s = time.perf_counter()
+    plc.write_register(TRIGGER, trigger)
+    while True:
+        answer = Answer(*plc.read_holding_registers(ANSWER_ADDRESS, count=len(Answer._fields)).registers)
+        if answer.result_valid:
+            assert answer.verdict == Verdict.PASS, answer
+            return 1000 * (time.perf_counter() - start_s)
+        time.sleep(0.002)  # a quick PLC's scan
+
+
+def _commands(folder: Path) -> Timings:
+    pair = ["speckle/1.png", "speckle/2.png"]
+    surfaces = sorted(map(str, folder.glob("microscope/*")))
+    commands = {
+        "`--help`": ["--help"],
+        "`check`": ["check", "station.yaml"],
+        "`measure`, one pair": ["measure", *pair],
+        "`measure --plot`": ["measure", *pair, "--plot", "field.png"],
+        "`roughness`, all surfaces": ["roughness", *surfaces, "--model", str(SIMULATED_BUNDLE)],
+        "`calibrate`": ["calibrate", "board.png", "--square-mm", "2"],
+        "`gauge`, ten good parts": ["gauge", "--good", "good"],
+        "`history --plot`": ["history", "station.yaml", "--id", "1", "--plot", "stored.png"],
+        "`doctor`": ["doctor", "station.yaml"],
+    }
+    for name, arguments in commands.items():
+        command = [sys.executable, "-m", "speckleqc", *arguments]
+        done, ms = timed(partial(subprocess.run, command, cwd=folder, capture_output=True), 2)
+        assert done.returncode < 2, done.stderr
+        yield name, ms
