@@ -60,7 +60,7 @@ def sync_folder(folder: Path) -> None:
 
 def set_aside(data_dir: Path, *paths: Path) -> Path:
     """Move damaged files into a new folder under damaged/, and return that folder."""
-    folder = data_dir / "damaged" / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(2).hex()}"
+    folder = data_dir / "damaged" / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(8).hex()}"
     folder.mkdir(parents=True)
     for path in paths:
         if path.exists():
