@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent import futures
 from contextlib import contextmanager
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -99,7 +100,8 @@ def _broker() -> Iterator[int]:
         raise InputError(
             "The demo needs its broker. Install speckleqc with the extra [demo], or: pip install amqtt"
         ) from None
-    logging.getLogger("amqtt").setLevel(logging.CRITICAL)
+    for noisy in ("amqtt", "asyncio"):
+        logging.getLogger(noisy).setLevel(logging.CRITICAL)
     port, loop = _free_port(), asyncio.new_event_loop()
     config = {
         "listeners": {"default": {"type": "tcp", "bind": f"{HOST}:{port}"}},
@@ -116,7 +118,8 @@ def _broker() -> Iterator[int]:
     try:
         yield port
     finally:
-        asyncio.run_coroutine_threadsafe(broker.shutdown(), loop).result()
+        # From Python 3.12 a shutdown waits for every connection, and amqtt can leave one open for ever.
+        futures.wait([asyncio.run_coroutine_threadsafe(broker.shutdown(), loop)], timeout=2)
         loop.call_soon_threadsafe(loop.stop)
 
 
