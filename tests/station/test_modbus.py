@@ -1,7 +1,9 @@
 import os
 import random
+import re
 import socket
 import struct
+from pathlib import Path
 
 import pytest
 from support.broker import free_port, wait_until
@@ -80,5 +82,13 @@ def test_garbled_requests_leave_the_handshake_working(tmp_path, plc):
             body += bytes(chance.choice([0, 0, 1, 4, 100, 255]) for _ in range(chance.randrange(14)))
             with socket.create_connection(("127.0.0.1", plc.port)) as connection:
                 connection.sendall(struct.pack(">3H", 1, 0, len(body) + chance.choice([0, 0, 0, 3])) + body)
+        wait_until(lambda: plc.mbpoll(ANSWER).returncode == 0)  # the flood may have used up the connections
         plc.cycle(1, take_reference=2)
         assert plc.cycle(2).verdict == Verdict.PASS
+
+
+def test_the_kernel_watches_for_a_plc_that_has_vanished(tmp_path, plc):
+    config = write_station(tmp_path, frames=[GOOD.before], trigger={"type": "modbus", "port": plc.port})
+    with Daemon(config), socket.create_connection(("127.0.0.1", plc.port)):
+        established_with_keepalive = rf":{plc.port:04X} \S+ 01 \S+ 02:"
+        wait_until(lambda: re.search(established_with_keepalive, Path("/proc/net/tcp").read_text()))

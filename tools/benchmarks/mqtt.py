@@ -1,7 +1,8 @@
 """The whole path from an MQTT trigger to a subscriber, against the two measurements alone."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,13 +14,14 @@ from benchmarks.mqtt_station import MOSQUITTO, Subscriber, leave_backlog, runnin
 from benchmarks.report import table
 from benchmarks.scenes import SHAPE, SMALL_SHIFT
 from speckleqc import Tracker
+from speckleqc.images import Image
 from speckleqc.inference.grade import SIMULATED_BUNDLE
 from speckleqc.inference.roughness import RoughnessModel
 from speckleqc.records.result import Result
 from speckleqc.synth.rough import rough_surface
 from speckleqc.synth.scenes import make_scene
 
-PARTS = 300
+ROUNDS, PARTS = 10, 60
 BACKLOG = 10_000
 PART_S = 0.1  # while the backlog drains
 IDLE_S = 10
@@ -44,13 +46,7 @@ def report(seed: int) -> Iterator[str]:
             for number, frame in enumerate(frames, 1):
                 cv2.imwrite(str(folder / f"speckle/{number}.png"), frame)
             _latencies_ms(subscriber, 10)
-            alone_ms = []
-            for number in range(PARTS):
-                start_s = time.perf_counter()
-                tracker.measure(frames[number % 2])
-                model.grade(surface)
-                alone_ms.append(1000 * (time.perf_counter() - start_s))
-            rows = list(_pace(subscriber, float(np.median(alone_ms))))
+            rows = list(_pace(subscriber, partial(_alone_ms, tracker, model, frames, surface)))
             rows.append(("Idle", f"{psutil.Process(pid).cpu_percent(IDLE_S):.1f}% of a core", ""))
             sizes = [(kind, f"{len(payload):,}") for kind, payload in subscriber.last.items()]
             result = Result.model_validate_json(subscriber.last["result"])
@@ -63,15 +59,31 @@ def report(seed: int) -> Iterator[str]:
     yield table(["Message", "Bytes"], sorted(sizes))
 
 
-def _pace(subscriber: Subscriber, alone_ms: float) -> Iterator[tuple[str, str, str]]:
+def _alone_ms(tracker: Tracker, model: RoughnessModel, frames: list[Image], surface: Image) -> list[float]:
+    times_ms = []
+    for number in range(PARTS):
+        start_s = time.perf_counter()
+        tracker.measure(frames[number % 2])
+        model.grade(surface)
+        times_ms.append(1000 * (time.perf_counter() - start_s))
+    return times_ms
+
+
+def _pace(subscriber: Subscriber, time_alone: Callable[[], list[float]]) -> Iterator[tuple[str, str, str]]:
+    """In short rounds, so that a machine whose speed drifts treats each kind of timing alike."""
+    times_ms, latencies_ms, rates = [], [], []
+    for _ in range(ROUNDS):
+        latencies_ms += _latencies_ms(subscriber, PARTS)
+        times_ms += time_alone()
+        for _ in range(PARTS):
+            subscriber.send("inspect")
+        rates.append(min(_per_second(subscriber.take(kind, PARTS)) for kind in FORMATS.values()))
+    alone_ms, rate = np.median(times_ms), np.median(rates)
     yield "The two measurements alone, median", f"{alone_ms:.1f} ms", ""
-    for label, latencies_ms in zip(FORMATS, np.transpose(_latencies_ms(subscriber, PARTS)), strict=True):
+    for label, format_ms in zip(FORMATS, np.transpose(latencies_ms), strict=True):
         for name, percent in (("median", 50), ("99th percentile", 99)):
-            ms = np.percentile(latencies_ms, percent)
+            ms = np.percentile(format_ms, percent)
             yield f"Trigger to {label} subscriber, {name}", f"{ms:.1f} ms", f"{ms / alone_ms:.2f} ×"
-    for _ in range(PARTS):
-        subscriber.send("inspect")
-    rate = min(_per_second(subscriber.take(kind, PARTS)) for kind in FORMATS.values())
     yield "Triggers queued", f"{rate:.1f} parts/s", f"{rate * alone_ms / 1000:.0%}"
 
 

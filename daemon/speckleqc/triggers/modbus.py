@@ -1,7 +1,9 @@
 """The handshake's registers on Modbus TCP."""
 
 import asyncio
+import socket
 import threading
+from typing import cast
 
 from pymodbus.constants import ExcCodes
 from pymodbus.server import ModbusTcpServer
@@ -52,6 +54,9 @@ class ModbusServer:
         any_unit = SimDevice(0, blocks, action=self._access)
         server = ModbusTcpServer(any_unit, address=self._address, trace_connect=self._on_connection)
         await server.serve_forever(background=True)
+        # A PLC that loses power leaves its connection open, and pymodbus takes no more than 100.
+        for listener in cast(asyncio.Server, server.transport).sockets:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         return server
 
     def _on_connection(self, opened: bool) -> None:
