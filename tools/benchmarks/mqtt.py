@@ -80,6 +80,8 @@ def _pace(subscriber: Subscriber, time_alone: Callable[[], list[float]]) -> Iter
         rates.append(min(_per_second(subscriber.take(kind, PARTS)) for kind in FORMATS.values()))
     alone_ms, rate = np.median(times_ms), np.median(rates)
     yield "The two measurements alone, median", f"{alone_ms:.1f} ms", ""
+    slow_ms = np.percentile(times_ms, 99)
+    yield "The same, 99th percentile", f"{slow_ms:.1f} ms", f"{slow_ms / alone_ms:.2f} ×"
     for label, format_ms in zip(FORMATS, np.transpose(latencies_ms), strict=True):
         for name, percent in (("median", 50), ("99th percentile", 99)):
             ms = np.percentile(format_ms, percent)

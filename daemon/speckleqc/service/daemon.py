@@ -1,5 +1,6 @@
 """The daemon's main thread: signals, reloading, and a watchdog that only real progress feeds."""
 
+import gc
 import logging
 import signal
 from collections.abc import Mapping
@@ -40,7 +41,9 @@ class Daemon:
     def __init__(self, setup: Setup, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._health = Health()
-        self._running = Running(setup, warmed_up(setup), self._health)
+        inspectors = warmed_up(setup)
+        gc.freeze()  # or a full collection walks all of numba's objects, and stalls a part for 0.1 s
+        self._running = Running(setup, inspectors, self._health)
 
     def run(self, signals: SimpleQueue[int]) -> None:
         log.info("Station %s is running", self._running.setup.station.station)
