@@ -45,7 +45,7 @@ def inspect(witness, part_id):
 def test_nothing_grows(tmp_path):
     port, rounds = free_port(), []
     with (
-        Broker(tmp_path / "broker") as broker,
+        Broker(tmp_path / "broker", "allow_anonymous true\nset_tcp_nodelay true") as broker,
         closing(Witness(broker.port)) as witness,
         sync_playwright() as browsers,
     ):
