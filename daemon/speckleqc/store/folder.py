@@ -40,6 +40,7 @@ def in_use(data_dir: Path) -> bool:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write a file so that a power cut leaves either the old one or the whole new one."""
+    new_entries = [path, *(folder for folder in path.parents if not folder.exists())]
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name("partial")
     try:
@@ -50,7 +51,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    sync_folder(path.parent)
+    for entry in new_entries:
+        sync_folder(entry.parent)
 
 
 def sync_folder(folder: Path) -> None:
