@@ -231,3 +231,12 @@ def test_two_daemons_cannot_share_a_folder(tmp_path):
         with pytest.raises(InputError, match="Another speckleqc"), owning(tmp_path):
             pass
     assert not in_use(tmp_path)
+
+
+def test_the_backlog_is_counted_across_blocks_of_ids(tmp_path):
+    with Store(tmp_path) as store:
+        store.ledger.last_id = 995
+        store.inspect(10, size=1)
+        for delivered_id in (0, 998, 999, 1000, 1005):
+            store.outbox.acknowledge(delivered_id)
+            assert store.outbox.backlog() == len(store.waiting()) == min(10, 1005 - delivered_id)

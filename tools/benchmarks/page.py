@@ -1,5 +1,6 @@
 """The page: its answers over a million results, and what five open browsers cost inspection."""
 
+import itertools
 import re
 import shutil
 import socket
@@ -7,13 +8,17 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from urllib.request import urlopen
 
 import cv2
+import numpy as np
 import yaml
 from playwright.sync_api import Browser, sync_playwright
 
@@ -25,8 +30,10 @@ from speckleqc.synth.line import make_part
 PATHS = ["/", "/rejects", "/rejects?verdict=INVALID", "/rejects?last_id=500", "/search?part_id=LOT-500"]
 PATHS += [f"/results/{RESULTS}", "/trends", "/healthz", "/metrics"]
 BROWSERS = 5
-ROUNDS, ROUND_S = 2, 8
+ROUNDS, ROUND_S = 4, 8
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+Viewers = Callable[[str], AbstractContextManager[object]]  # they watch this address meanwhile
 
 
 def report(seed: int) -> Iterator[str]:
@@ -37,12 +44,13 @@ def report(seed: int) -> Iterator[str]:
             rows = _answers_ms(url)
         yield table((f"Address, with {RESULTS:,} results", "Median, ms", "Slowest, ms"), rows)
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+        viewers = {"on other PCs": _polling, "in Chromium on this PC": partial(_browsing, browser)}
         with _station(folder, 0.1) as url:
-            steady = _compare(browser, url)[1]
+            steady = _compare(viewers.values(), url)[1]
         with _station(folder, 0.005) as url:
-            flat_out = _compare(browser, url)[0]
+            flat_out = _compare(viewers.values(), url)[0]
         yield table(
-            ("1000 px parts", "No browser", f"{BROWSERS} browsers", "Change"),
+            ("1000 px parts", "No viewer", *(f"{BROWSERS} {where}" for where in viewers)),
             [("Trigger to result at 10 a second, ms", *steady), ("Parts a second, flat out", *flat_out)],
         )
 
@@ -106,22 +114,52 @@ def _totals(url: str) -> tuple[float, float]:
     return float(count), float(seconds)
 
 
-def _compare(browser: Browser, url: str) -> list[tuple[str, str, str]]:
-    """Parts a second, and mean milliseconds a part: medians of rounds without and with browsers in turn."""
-    rounds: dict[bool, list[tuple[float, float]]] = {False: [], True: []}
-    for watched in (False, True) * ROUNDS:
-        with _watching(browser, url) if watched else nullcontext():
-            time.sleep(2)
-            start, before = time.perf_counter(), _totals(url)
-            time.sleep(ROUND_S)
-            parts, seconds = (now - then for now, then in zip(_totals(url), before, strict=True))
-            rounds[watched].append((parts / (time.perf_counter() - start), 1000 * seconds / parts))
-    alone, seen = (map(statistics.median, zip(*each, strict=True)) for each in rounds.values())
-    return [(f"{a:.1f}", f"{b:.1f}", f"{b / a - 1:+.1%}") for a, b in zip(alone, seen, strict=True)]
+def _compare(viewers: Iterable[Viewers], url: str) -> list[list[str]]:
+    """Parts a second, and mean ms a part: medians of rounds, with no viewer and with each kind."""
+    kinds: list[Viewers] = [nullcontext, *viewers]
+    rounds = [[_round(watching, url) for watching in kinds] for _ in range(ROUNDS)]
+    return [
+        [f"{alone:.1f}", *(f"{each:.1f} ({each / alone - 1:+.0%})" for each in watched)]
+        for alone, *watched in np.median(rounds, axis=0).T
+    ]
+
+
+def _round(watching: Viewers, url: str) -> tuple[float, float]:
+    with watching(url):
+        time.sleep(2)
+        start, before = time.perf_counter(), _totals(url)
+        time.sleep(ROUND_S)
+        parts, seconds = (now - then for now, then in zip(_totals(url), before, strict=True))
+        return parts / (time.perf_counter() - start), 1000 * seconds / parts
 
 
 @contextmanager
-def _watching(browser: Browser, url: str) -> Iterator[None]:
+def _polling(url: str) -> Iterator[None]:
+    """What browsers elsewhere cost the station: the requests of live.js, with no rendering here."""
+
+    def poll() -> None:
+        fetched = set[str]()
+        for paths in itertools.cycle((["/live/now"], ["/live/now", "/live/recent"])):
+            html = "".join(urlopen(url + path).read().decode() for path in paths)
+            for picture in set(re.findall(r'<img src="(.+?)"', html)) - fetched:
+                fetched.add(picture)
+                urlopen(url + picture).read()
+            if closed.wait(0.5):
+                return
+
+    closed = threading.Event()
+    with ThreadPoolExecutor(BROWSERS) as pool:
+        viewers = [pool.submit(poll) for _ in range(BROWSERS)]
+        try:
+            yield
+        finally:
+            closed.set()
+    for viewer in viewers:
+        viewer.result()
+
+
+@contextmanager
+def _browsing(browser: Browser, url: str) -> Iterator[None]:
     tabs = [browser.new_page() for _ in range(BROWSERS)]
     for tab in tabs:
         tab.goto(url, timeout=120_000)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from speckleqc.errors import StoreError
 from speckleqc.store.database import is_new
 from speckleqc.store.ledger import Ledger
-from speckleqc.store.schema import unpack
+from speckleqc.store.schema import BLOCK, unpack
 
 
 class Outbox:
@@ -39,7 +39,11 @@ class Outbox:
         self.acknowledge(result_id)
 
     def backlog(self) -> int:
-        query = "SELECT count(*) FROM outbox WHERE channel = ? AND id > ?"
+        # Every result from the oldest waiting one is owed. Counting a million rows would hold up inspection.
+        query = f"""SELECT (SELECT count(*) FROM results WHERE id >= first AND id < next * {BLOCK})
+                         + (SELECT coalesce(sum(parts), 0) FROM tallies WHERE block >= next)
+                    FROM (SELECT min(id) AS first, min(id) / {BLOCK} + 1 AS next
+                          FROM outbox WHERE channel = ? AND id > ?)"""
         stored, delivered = 0, self._ledger.delivered[self._channel]
         with self._ledger.database.lock:
             with suppress(StoreError), self._ledger.database.transaction() as connection:

@@ -14,7 +14,7 @@ from speckleqc.records.result import Result
 from speckleqc.store.history import History, Query
 from speckleqc.web.watch import Inspected, Line
 
-FEATURE_EVERY_S = 3
+FEATURE_EVERY_S = 8  # drawing a part takes about half a second of a core
 
 
 @dataclass(frozen=True)

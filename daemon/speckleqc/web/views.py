@@ -20,7 +20,7 @@ from speckleqc.web.watch import Watch, trouble
 REJECTS: tuple[Verdict, ...] = ("FAIL", "INVALID")
 PAGE_SIZE = 18
 RECENT_EVERY_S = 1
-TREND_EVERY_S = 10
+TREND_EVERY_S = 16
 LIVE_PARTS = 100
 TREND_INCHES = {LIVE_PARTS: (6, 6.6), 1000: (14, 7.5), 10_000: (14, 7.5), 100_000: (14, 7.5)}
 
