@@ -64,9 +64,13 @@ def _station(folder: Path) -> Timings:
         yield "MQTT: trigger to result", statistics.median(_mqtt_ms(station.subscriber) for _ in range(PARTS))
         with ModbusTcpClient(HOST, port=plc_port) as plc:
             yield "Modbus: trigger to verdict", statistics.median(_plc_ms(plc, n + 1) for n in range(PARTS))
-        for kind in ("arrows", "displacement"):
+        pictures = {
+            "arrows": "the first picture, which starts Matplotlib",
+            "displacement": "the next picture",
+        }
+        for kind, name in pictures.items():
             url = f"http://{HOST}:{web_port}/results/1/{kind}.jpg"
-            yield f"Page: draw {kind}", timed(partial(urlopen, url), 0)[1]
+            yield f"Page: {name}", timed(partial(urlopen, url), 0)[1]
 
 
 def _mqtt_ms(subscriber: Subscriber) -> float:

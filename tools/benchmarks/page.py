@@ -44,7 +44,10 @@ def report(seed: int) -> Iterator[str]:
             rows = _answers_ms(url)
         yield table((f"Address, with {RESULTS:,} results", "Median, ms", "Slowest, ms"), rows)
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-        viewers = {"on other PCs": _polling, "in Chromium on this PC": partial(_browsing, browser)}
+        viewers: dict[str, Viewers] = {
+            "on other PCs": _polling,
+            "in Chromium on this PC": partial(_browsing, browser),
+        }
         with _station(folder, 0.1) as url:
             steady = _compare(viewers.values(), url)[1]
         with _station(folder, 0.005) as url:
