@@ -168,10 +168,12 @@ def test_a_dark_sensor_s_own_pattern_is_no_still_part(hot_share, uneven_black, m
     assert (field.status == Status.DARK).all()
 
 
-def test_hot_pixels_do_not_hide_that_the_laser_went_off():
+# The dimmer reference is itself mostly hot pixels.
+@pytest.mark.parametrize(("light", "cause"), [(0.5, Status.DARK), (0.2, Status.NO_TEXTURE)])
+def test_hot_pixels_do_not_hide_that_the_laser_went_off(light, cause):
     hot = 200 * (np.random.default_rng(0).random(SHAPE) < 0.03)
-    field = Tracker(noisy(0.5 * STILL.reference + hot, 1)).measure(noisy(hot, 2))
-    assert (field.status == Status.DARK).all()
+    field = Tracker(noisy(light * STILL.reference + hot, 1)).measure(noisy(hot, 2))
+    assert (field.status == cause).all()
 
 
 def test_dim_speckle_one_pixel_wide_is_not_taken_for_the_sensor():
