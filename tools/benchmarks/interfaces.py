@@ -14,10 +14,11 @@ import cv2
 import numpy as np
 from pymodbus.client import ModbusTcpClient
 
-from benchmarks.mqtt_station import HOST, Subscriber, free_port, running
+from benchmarks.mqtt_station import HOST, Subscriber, running
 from benchmarks.report import table, timed
 from benchmarks.scenes import SMALL_SHIFT
 from speckleqc.inference.grade import SIMULATED_BUNDLE
+from speckleqc.service.demo_line import free_port
 from speckleqc.synth.chessboard import lit_chessboard
 from speckleqc.synth.rough import rough_surface
 from speckleqc.synth.scenes import make_scene
@@ -56,12 +57,11 @@ def _write_images(folder: Path, seed: int, side_px: int, surfaces: int) -> None:
 def _station(folder: Path) -> Timings:
     plc_port, web_port = free_port(), free_port()
     with running(folder) as station:
-        start_s = time.perf_counter()
-        station.subscriber.send("reference")
-        yield "MQTT: take a reference", 1000 * (station.subscriber.take("reply")[0] - start_s)
+        yield "MQTT: take a reference", _mqtt_ms(station.subscriber, "reference", "reply")
     with running(folder, trigger={"type": "modbus", "port": plc_port}, web={"port": web_port}) as station:
         yield "`run`: from a restart to online", 1000 * station.start_up_s
-        yield "MQTT: trigger to result", statistics.median(_mqtt_ms(station.subscriber) for _ in range(PARTS))
+        parts_ms = [_mqtt_ms(station.subscriber, "inspect", "result") for _ in range(PARTS)]
+        yield "MQTT: trigger to result", statistics.median(parts_ms)
         with ModbusTcpClient(HOST, port=plc_port) as plc:
             yield "Modbus: trigger to verdict", statistics.median(_plc_ms(plc, n + 1) for n in range(PARTS))
         pictures = {
@@ -73,10 +73,10 @@ def _station(folder: Path) -> Timings:
             yield f"Page: {name}", timed(partial(urlopen, url), 0)[1]
 
 
-def _mqtt_ms(subscriber: Subscriber) -> float:
+def _mqtt_ms(subscriber: Subscriber, command: str, answer: str) -> float:
     start_s = time.perf_counter()
-    subscriber.send("inspect")
-    return 1000 * (subscriber.take("result")[0] - start_s)
+    subscriber.send(command)
+    return 1000 * (subscriber.take(answer)[0] - start_s)
 
 
 def _plc_ms(plc: ModbusTcpClient, trigger: int) -> float:

@@ -18,6 +18,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from speckleqc.health import Health
 from speckleqc.inference.grade import SIMULATED_BUNDLE
 from speckleqc.records.result import Result, Trigger
+from speckleqc.service.demo_line import free_port
 from speckleqc.store.database import Database
 from speckleqc.store.ids import IdFile
 from speckleqc.store.ledger import Ledger
@@ -63,11 +64,6 @@ class Running(NamedTuple):
     subscriber: Subscriber
     pid: int
     start_up_s: float
-
-
-def free_port() -> int:
-    with socket.create_server((HOST, 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 @contextmanager

@@ -23,8 +23,8 @@ import yaml
 from playwright.sync_api import Browser, sync_playwright
 
 from benchmarks.history import RESULTS, fill
-from benchmarks.mqtt_station import free_port
 from benchmarks.report import table
+from speckleqc.service.demo_line import free_port
 from speckleqc.synth.line import make_part
 
 PATHS = ["/", "/rejects", "/rejects?verdict=INVALID", "/rejects?last_id=500", "/search?part_id=LOT-500"]

@@ -73,9 +73,8 @@ class UvcDriver:
         unlocked = [name for name in LOCKS if not self._lock(name)]
         held = {key: value for key in CONTROLS if (value := self._hold(key)) is not None}
         facts = [f"{path.name}, {size_text(self.grab())}", *(f"{key} {held[key]}" for key in held)]
-        self._usual_grab_s = min(
-            self._timed_grab(), self._timed_grab()
-        )  # with no frame queued: the slow case
+        # With no frame queued: the slow case.
+        self._usual_grab_s = min(self._timed_grab(), self._timed_grab())
         doubt = f"It has no control to lock its {' or '.join(unlocked)}. Check that it stays as you set it."
         return Opened(", ".join(facts), self._settings.model_copy(update=held), doubt if unlocked else "")
 

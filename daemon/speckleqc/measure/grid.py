@@ -37,9 +37,12 @@ class Grid:
     def tiles_with(self, cells: NDArray[np.bool_]) -> list[Box]:
         return [self.tiles[index] for index in np.flatnonzero(self.count_by_tile(cells))]
 
+    def own_pixels(self, cells: Box) -> Box:
+        return Box(*(edge * self.cell_px for edge in cells))
+
     def pixels(self, cells: Box) -> Box:
         """The pixels of a box of cells, widened if they are too few to search for."""
-        top, bottom, left, right = (edge * self.cell_px for edge in cells)
+        top, bottom, left, right = self.own_pixels(cells)
         rows, columns = (max(MIN_BOX_PX - side, 0) // 2 for side in (bottom - top, right - left))
         height, width = self.image_shape
         return Box(

@@ -98,7 +98,7 @@ class Reference:
         # Half the resolution blurs a fine pattern, and may show only its poorer repeats.
         for row, column in np.argwhere((best > PATTERN) & (best < TWIN)).tolist():
             cell, full = one_cell(row, column), self.contrast.full
-            offer(cell, propose_close(full, full, Box(*(edge * self.grid.cell_px for edge in cell)), 0, 0))
+            offer(cell, propose_close(full, full, self.grid.own_pixels(cell), 0, 0))
         matches.settle()
         # At a pattern's rim the best repeats may lie outside it, so a neighbour's twin counts for the cell.
         likest = cv2.dilate(best, np.ones((3, 3), np.uint8))

@@ -126,7 +126,7 @@ class _Search:
         expected = expected_motions(self.matches, lost)[:, :2].round().astype(int)
         for (row, column), (dx, dy) in zip(np.argwhere(lost).tolist(), expected.tolist(), strict=True):
             cell = one_cell(row, column)
-            box = Box(*(edge * self.grid.cell_px for edge in cell))
+            box = self.grid.own_pixels(cell)
             shifts = propose_close(self.reference.contrast.full, self.contrast.full, box, dx, dy)
             self.matches.offer(cell, shifts[:2])
         self.matches.settle()

@@ -69,7 +69,7 @@ class DemoLine:
 @contextmanager
 def demo_line(folder: Path) -> Iterator[DemoLine]:
     with _broker() as broker_port, (folder / "daemon.log").open("w") as log:
-        web_port = _free_port()
+        web_port = free_port()
         station = {
             "station": "demo",
             "recipe": str(Path(defaults.__file__).with_name("simulated-parts.yaml")),
@@ -102,7 +102,7 @@ def _broker() -> Iterator[int]:
         ) from None
     for noisy in ("amqtt", "asyncio"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)
-    port, loop = _free_port(), asyncio.new_event_loop()
+    port, loop = free_port(), asyncio.new_event_loop()
     config = {
         "listeners": {"default": {"type": "tcp", "bind": f"{HOST}:{port}"}},
         "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
@@ -123,6 +123,6 @@ def _broker() -> Iterator[int]:
         loop.call_soon_threadsafe(loop.stop)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server((HOST, 0)) as probe:
         return int(probe.getsockname()[1])
