@@ -13,12 +13,14 @@ from speckleqc.health import Health
 from speckleqc.pipeline.job import Job, ReferenceOrder
 from speckleqc.pipeline.recipe_book import RecipeBook
 from speckleqc.records import time_text
-from speckleqc.records.commands import Command, Inspect, Reply, SelectRecipe, TakeReference
+from speckleqc.records.commands import Command, Inspect, Reply, Resend, SelectRecipe
+from speckleqc.records.event import STATION, Origin
 from speckleqc.records.reasons import Reason
 from speckleqc.records.result import Trigger
 from speckleqc.settings.station import Station
 from speckleqc.store import requests
 from speckleqc.store.ledger import Ledger
+from speckleqc.store.resends import queue_again
 
 MAX_WAITING_JOBS = 10_000
 MAX_WAITING_FRAMES = 8
@@ -41,7 +43,9 @@ class Intake:
         self._armed: Job | None = None  # a reference that the next hardware pulse takes
         self.open = True
 
-    def submit(self, command: Command, received_s: float | None = None) -> Future[Reply]:
+    def submit(
+        self, command: Command, received_s: float | None = None, *, origin: Origin = STATION
+    ) -> Future[Reply]:
         received_s, key = received_s or time.monotonic(), requests.key_of(command)
         with self._lock:
             try:
@@ -54,7 +58,9 @@ class Intake:
                     return _done(self._inspect(command, key, received_s))
                 if isinstance(command, SelectRecipe):
                     return _done(self._select(command, key))
-                return self._order(command, key, received_s)
+                if isinstance(command, Resend):
+                    return _done(self._resend(command, origin))
+                return self._order(ReferenceOrder(command, origin), key, received_s)
             except SpeckleError as error:
                 self._health.count("refused_commands")
                 return _done(Reply(request_id=command.request_id, ok=False, error=str(error)))
@@ -129,8 +135,19 @@ class Intake:
         self._remember(key)
         return Reply(request_id=command.request_id, ok=True)
 
-    def _order(self, command: TakeReference, key: str | None, received_s: float) -> Future[Reply]:
-        order = ReferenceOrder(command)
+    def _resend(self, command: Resend, origin: Origin) -> Reply:
+        """Results go again in the format that asked for them."""
+        reply = queue_again(self._ledger, "sparkplug" if origin.interface == "sparkplug" else "json", command)
+        if reply.queued:
+            first_id, last_id = command.first_id, command.last_id or command.first_id
+            message = f"{reply.queued} results with ids from {first_id} to {last_id} are published again"
+            self._health.record(
+                "resend", message, origin, first_id=first_id, last_id=last_id, queued=reply.queued
+            )
+        return reply
+
+    def _order(self, order: ReferenceOrder, key: str | None, received_s: float) -> Future[Reply]:
+        command = order.command
         job = Job(self._book.current, command.part_id, received_s, order=order)
         if not self._station.cameras.speckle:
             raise Refused("This station has no speckle camera, so it needs no reference.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from speckleqc.images import Image
 from speckleqc.pipeline.inspector import Findings, Inspector
 from speckleqc.records.commands import Reply, TakeReference
+from speckleqc.records.event import STATION, Origin
 from speckleqc.records.reasons import Reason
 from speckleqc.records.result import Trigger
 
@@ -15,6 +16,7 @@ class ReferenceOrder:
     """A reference command that waits for its frame."""
 
     command: TakeReference
+    origin: Origin = STATION
     reply: Future[Reply] = field(default_factory=Future)
 
     def answer(self, error: str | None) -> None:
@@ -34,6 +36,11 @@ class Job:
     frames: dict[str, Image] = field(default_factory=dict)  # by camera, and then "reference"
     faults: dict[str, Reason] = field(default_factory=dict)  # by camera
     findings: Findings = field(default_factory=Findings)
+
+    @property
+    def origin(self) -> Origin:
+        """Who asked for the reference. Without an order, the station takes one by itself."""
+        return self.order.origin if self.order else STATION
 
     @property
     def reference_key(self) -> str | None:

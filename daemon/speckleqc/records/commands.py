@@ -6,9 +6,11 @@ from typing import Annotated, Literal, Protocol
 from pydantic import ConfigDict, Field
 
 from speckleqc.records import Record
+from speckleqc.records.event import STATION, Origin
 
 Name = Annotated[str, Field(min_length=1, max_length=200, coerce_numbers_to_str=True)]
 RequestId = Annotated[str, Field(max_length=200)] | Annotated[int, Field(strict=True)] | None
+ResultId = Annotated[int, Field(strict=True, ge=1, lt=2**63)]
 
 
 class Request(Record):
@@ -27,6 +29,8 @@ class TakeReference(Request):
     command: Literal["reference"]
     part_id: Name | None = None
     replace: Annotated[bool, Field(strict=True)] = False
+    new_area: Annotated[bool, Field(strict=True)] = False
+    """Accept the area of part in this frame as the recipe's usual one."""
 
 
 class SelectRecipe(Request):
@@ -34,7 +38,16 @@ class SelectRecipe(Request):
     name: Name
 
 
-Command = Inspect | TakeReference | SelectRecipe
+class Resend(Request):
+    """Publish stored results again."""
+
+    command: Literal["resend"]
+    first_id: ResultId
+    last_id: ResultId | None = None
+    """Included in the range. By default, only the result with first_id is sent."""
+
+
+Command = Inspect | TakeReference | SelectRecipe | Resend
 
 
 class Reply(Record):
@@ -45,6 +58,26 @@ class Reply(Record):
     """The id of the result that will follow."""
 
 
+class RepeatReply(Reply):
+    """The answer to a command that was carried out before, and was not carried out again."""
+
+    repeat: Literal[True] = True
+
+
+class IdRange(Record):
+    first_id: int
+    last_id: int
+
+
+class ResendReply(Reply):
+    queued: int
+    """How many results will be published again."""
+    missing: list[IdRange]
+    """The ids in the range that have no stored result: the first 100 runs of them."""
+
+
 class Submit(Protocol):
-    def __call__(self, command: Command, received_s: float | None = None, /) -> Future[Reply]:
+    def __call__(
+        self, command: Command, received_s: float | None = None, /, *, origin: Origin = STATION
+    ) -> Future[Reply]:
         """From any thread; never raises. `received_s` is on the monotonic clock, and by default now."""

@@ -83,6 +83,7 @@ class Database:
         connection.text_factory = lambda text: text.decode(errors="replace")
         connection.execute("PRAGMA journal_mode = WAL")  # a restored backup is not
         connection.execute("PRAGMA journal_size_limit = 16000000")
+        schema.migrate(connection, schema.version_of(connection, self._path))
         return connection
 
     def _make(self) -> None:
@@ -91,7 +92,8 @@ class Database:
         for stale in (partial, *_sidecars(partial), *_sidecars(self._path)):
             stale.unlink(missing_ok=True)
         with closing(sqlite3.connect(partial)) as connection:
-            connection.executescript(f"PRAGMA journal_mode = WAL; {schema.TABLES}")
+            connection.execute("PRAGMA journal_mode = WAL")
+            schema.migrate(connection, 0)
             with connection:
                 connection.execute("INSERT INTO state VALUES (?, 'yes')", (NEW,))
         partial.rename(self._path)

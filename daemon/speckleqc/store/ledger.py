@@ -11,6 +11,7 @@ from speckleqc.health import Health
 from speckleqc.records.result import Result, Trigger
 from speckleqc.store import requests
 from speckleqc.store.database import NEW, Database, is_new
+from speckleqc.store.events import EventLog
 from speckleqc.store.gaps import Gaps
 from speckleqc.store.ids import IdFile
 from speckleqc.store.schema import Rows
@@ -26,6 +27,7 @@ class Ledger:
         self.database = database
         self.on_result: list[Callable[[Result], None]] = []  # each must return at once
         self.delivered = dict.fromkeys(channels, ids.marks.delivered)
+        self.events = EventLog(database, channels, health)
         self._ids = ids
         self._health = health
         self._unsaved: deque[Rows] = deque()
@@ -120,6 +122,7 @@ class Ledger:
         if connection.total_changes > changes_before:
             self._health.clear("disk")
         self.gaps.save()
+        self.events.save()
 
     def _take_over(self) -> None:
         """Queue again whatever was recovered into a new database, and report what may not have been."""

@@ -66,7 +66,8 @@ class References:
                 self._bytes -= size
                 raise DamagedReference(f"The reference was damaged, and is now in {folder}.") from error
 
-    def save(self, recipe: str, part_id: str | None, reference: Reference) -> None:
+    def save(self, recipe: str, part_id: str | None, reference: Reference) -> ReferenceName | None:
+        """Returns the name of the reference that it replaced, if there was a readable one."""
         about: dict[str, object] = {
             "version": VERSION,
             "recipe": recipe,
@@ -75,8 +76,9 @@ class References:
         }
         about |= {"taken": reference.taken, **reference.name.model_dump()}
         with self._lock:
+            replaced = None
             with suppress(DamagedReference):
-                self.load(recipe, part_id)  # sets a damaged one aside, and refuses a newer one
+                replaced = self.load(recipe, part_id)  # sets a damaged one aside, and refuses a newer one
             old, new = self._find(recipe, part_id), self._places(recipe, part_id)[0]
             try:
                 if part_id is not None and not old:
@@ -91,6 +93,7 @@ class References:
                 raise StoreError(
                     f"Cannot save the reference: {error.strerror}. Free some disk space."
                 ) from error
+        return replaced.name if replaced else None
 
     def mark_used(self, recipe: str, part_id: str) -> None:
         waiting, used = self._places(recipe, part_id)

@@ -10,13 +10,12 @@ from speckleqc.records import unix_s
 from speckleqc.records.result import Result
 
 FILE_NAME = "station.db"
-VERSION = 1
+VERSION = 2
 BLOCK = 1000  # ids to a tally
 
 # `results` stays narrow, so that searches over a million parts never touch the fields in `payloads`.
 # `tallies` gives the yield, and the blocks of ids that a search by time, verdict or recipe need look in.
-TABLES = f"""
-BEGIN;
+_FORMAT_1 = f"""
 CREATE TABLE triggers (id INTEGER PRIMARY KEY AUTOINCREMENT, json TEXT NOT NULL);
 CREATE TABLE results (
     id INTEGER PRIMARY KEY, time_s REAL NOT NULL, part_id TEXT, verdict TEXT NOT NULL, source TEXT NOT NULL,
@@ -49,9 +48,22 @@ CREATE TRIGGER image_gone AFTER DELETE ON images BEGIN UPDATE image_total SET by
 CREATE TABLE recipes (digest TEXT PRIMARY KEY, json TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE requests (command TEXT NOT NULL UNIQUE, time_s REAL NOT NULL, id INTEGER);
 CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
-PRAGMA user_version = {VERSION};
-COMMIT;
 """
+_FORMAT_2 = """
+CREATE TABLE events (id INTEGER PRIMARY KEY, time_s REAL NOT NULL, kind TEXT NOT NULL, json TEXT NOT NULL);
+CREATE TABLE resends (
+    turn INTEGER PRIMARY KEY AUTOINCREMENT, channel TEXT NOT NULL, id INTEGER NOT NULL, UNIQUE (channel, id)
+);
+"""
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2)  # each leads from the format before it
+
+
+def migrate(connection: sqlite3.Connection, version: int) -> None:
+    """Bring a database of this format, or an empty one of format 0, up to date: all the way or not at all."""
+    if version < VERSION:
+        steps = "".join(_MIGRATIONS[version:])
+        with connection:
+            connection.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {VERSION};")
 
 
 def open_read_only(path: Path) -> sqlite3.Connection:

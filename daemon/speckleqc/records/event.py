@@ -1,0 +1,43 @@
+"""What happened at a station, other than a result, and who caused it."""
+
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from speckleqc.records import Record, Time
+
+Interface = Literal["mqtt", "sparkplug", "modbus", "page", "signal", "command_line", "station"]
+EventKind = Literal[
+    "start",
+    "stop",
+    "reload",
+    "reload_refused",
+    "recipe",
+    "reference",
+    "resend",
+    "restore",
+    "alarm",
+    "alarm_cleared",
+    "gap",
+]
+# A fault raises these from any thread, and may raise them again and again.
+FAULT_KINDS: tuple[EventKind, ...] = ("alarm", "alarm_cleared", "gap")
+
+
+class Origin(Record):
+    interface: Interface
+    """Where the cause came from. 'station' means that the station acted by itself."""
+    user: str | None = None
+    """A user's name or a client's address, where the interface gives one."""
+
+
+STATION = Origin(interface="station")
+
+
+class Event(Origin):
+    id: int = 0
+    """Rises, but not by one. Drop an event whose id you have had."""
+    time: Time
+    kind: EventKind
+    message: str
+    details: dict[str, JsonValue] = Field(default_factory=dict)
