@@ -5,6 +5,9 @@ from typing import Protocol, runtime_checkable
 
 from speckleqc.images import Image
 
+IDLE_CHECK_S = 1  # how often an idle camera is asked whether it is still there
+BAD_FRAMES_BEFORE_ALARM = 3  # in a row
+
 
 @dataclass(frozen=True)
 class Edge:
@@ -16,6 +19,10 @@ class Edge:
 
 class Camera(Protocol):
     """A source of monochrome frames: real, replayed or simulated."""
+
+    @property
+    def ready(self) -> bool:
+        """False while it cannot give frames. The alarm `<role>_camera` then says why."""
 
     def grab(self) -> Image:
         """Return a frame taken after this call, the caller's to keep, or raise CameraError. Never hangs."""

@@ -13,9 +13,9 @@ OPEN_WAIT_S = 10
 def open_camera(
     role: str, settings: SpeckleSettings | MicroscopeSettings, health: Health, *, wired: bool
 ) -> Camera:
-    """A live camera that is absent is returned all the same, and keeps trying."""
+    """A camera that is absent is returned all the same, and keeps trying."""
     if isinstance(settings, ReplaySettings):
-        return ReplayCamera(settings.path)
+        return ReplayCamera(role, settings.path, health)
     if isinstance(settings, SimulatedSettings):
         return SimulatedSpeckle(settings) if role == "speckle" else SimulatedMicroscope(settings)
     camera = LiveCamera(role, settings, health, wired=wired)

@@ -5,7 +5,7 @@ import threading
 import time
 from typing import Any
 
-from speckleqc.cameras.base import Edge
+from speckleqc.cameras.base import BAD_FRAMES_BEFORE_ALARM, IDLE_CHECK_S, Edge
 from speckleqc.cameras.driver import Opened
 from speckleqc.cameras.process import DriverProcess, SharedFrame
 from speckleqc.errors import CameraError
@@ -18,10 +18,8 @@ log = logging.getLogger(__name__)
 OPEN_S = 30  # the SDK takes seconds to start
 HANG_S = 2  # how far a driver may overstay its own timeout
 BUSY_S = 0.25  # a capture that starts later than this could show the next part
-IDLE_CHECK_S = 1
 EDGE_POLL_S = 0.2
 FIRST_RETRY_S, LAST_RETRY_S = 0.1, 5
-BAD_FRAMES_BEFORE_REOPEN = 3
 MAX_EDGES_AT_ONCE = 16
 
 
@@ -99,7 +97,7 @@ class LiveCamera:
                 self._bad_frames += 1
             if reply.fatal:
                 self._fail(reply.error)
-            elif self._bad_frames >= BAD_FRAMES_BEFORE_REOPEN:
+            elif self._bad_frames >= BAD_FRAMES_BEFORE_ALARM:
                 self._fail("Several frames in a row were lost or incomplete. Check the cable and the port.")
             image = self._frame.read(reply.layout) if reply.layout else None
             return reply.value, image, reply.error if self.ready else self._fault or "The camera is closing."

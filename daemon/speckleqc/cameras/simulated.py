@@ -19,6 +19,8 @@ ROUGH_EVERY = 7
 class SimulatedSpeckle:
     """Sees a fresh part for each part id, or, with a standing reference, one wet cardboard that swells."""
 
+    ready = True
+
     def __init__(self, settings: SimulatedSettings) -> None:
         self._settings = settings
         self._cardboard = WetCardboard(settings.seed, settings.size_px)
@@ -47,6 +49,8 @@ class SimulatedSpeckle:
 
 class SimulatedMicroscope:
     """Sees surfaces with an Ra of 2 to 3 µm, and now and then one of 11 to 14 µm."""
+
+    ready = True
 
     def __init__(self, settings: SimulatedSettings) -> None:
         self._random = np.random.default_rng(settings.seed)

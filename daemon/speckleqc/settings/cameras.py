@@ -6,6 +6,8 @@ from pydantic import Field, StringConstraints, model_validator
 
 from speckleqc.settings.section import AnyCase, FilePath, NonNegative, Number, Positive, Section, Text
 
+MAX_WIRED_DELAY_S = 0.0655  # a Blackfly S times the delay after a pulse in 16 bits of microseconds
+
 Side = Annotated[int, Field(ge=16, le=16384)]
 Timeout = Annotated[Positive, Field(le=10)]
 
