@@ -163,5 +163,5 @@ def test_expiry_deletes_old_parts_but_no_standing_reference(tmp_path):
     for path in tmp_path.rglob("*.npz"):
         os.utime(path, (0, 0))
     references.save("r", "new", Reference.of(IMAGE, "replay"))
-    references.expire("r", 3600)
+    references.expire({"r": 3600}, float("inf"))
     assert [bool(references.load("r", part_id)) for part_id in ("old", None, "new")] == [False, True, True]

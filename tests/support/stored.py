@@ -6,6 +6,7 @@ import time
 
 from speckleqc.health import Health
 from speckleqc.records import time_text
+from speckleqc.records.event import Event
 from speckleqc.records.reasons import Reason
 from speckleqc.records.result import RecipeName, Result, Trigger
 from speckleqc.store.database import Database
@@ -54,3 +55,7 @@ class Store:
 
     def gaps(self):
         return [(gap.first_id, gap.last_id, gap.cause) for gap in self.ledger.gaps.recent]
+
+    def events(self, *kinds):
+        events = [Event.model_validate_json(text) for _, text in self.ledger.events.after(0, 100_000)]
+        return [event for event in events if event.kind in kinds or not kinds]

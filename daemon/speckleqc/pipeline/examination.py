@@ -43,7 +43,7 @@ def _take_reference(job: Job, referencing: Referencing) -> None:
             if job.order and not job.order.command.replace:
                 referencing.refuse_if_taken(job.inspector, job.reference_key)
             job.findings.reference = referencing.take(
-                job.inspector, job.reference_key, job.frames["speckle"]
+                job.inspector, job.reference_key, job.frames["speckle"], job.origin
             ).name
             reason = Reason(
                 code="reference_taken", message="This frame became the reference, so it was not judged."

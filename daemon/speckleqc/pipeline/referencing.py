@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from speckleqc.errors import InputError, Refused, SpeckleError, StoreError
+from speckleqc.errors import InputError, Refused, SpeckleError
 from speckleqc.health import Health
 from speckleqc.images import Image, size_text
 from speckleqc.judge.trust import causes_text
 from speckleqc.measure.field import Status
 from speckleqc.pipeline.inspector import Inspector
+from speckleqc.pipeline.reference_record import ReferenceRecord
+from speckleqc.records.event import STATION, Origin
 from speckleqc.records.reasons import Doubt, Reason
 from speckleqc.store.database import Database
-from speckleqc.store.references import DamagedReference, Reference, References
+from speckleqc.store.references import DamagedReference, NoRoom, Reference, References
 
 if TYPE_CHECKING:
     from speckleqc.tracker import Tracker
@@ -43,7 +45,7 @@ class Referencing:
 
     def __init__(self, references: References, database: Database, geometry: str, health: Health) -> None:
         self._references = references
-        self._database = database
+        self._record = ReferenceRecord(database, health)
         self._geometry = geometry
         self._health = health
         self._latest: Prepared | None = None
@@ -66,12 +68,14 @@ class Referencing:
             return error.reason.code == "no_reference"
         return False
 
-    def take(self, inspector: Inspector, part_id: str | None, image: Image) -> Reference:
+    def take(
+        self, inspector: Inspector, part_id: str | None, image: Image, origin: Origin = STATION
+    ) -> Reference:
         """Raises a SpeckleError, and then keeps the old reference."""
         tracker = inspector.tracker(image)
         _refuse_untrackable(tracker)
         reference = Reference.of(image, self._geometry)
-        self._references.save(inspector.name.name, part_id, reference)
+        self._save(inspector, part_id, reference, origin)
         self._use(Prepared(inspector, part_id, reference, tracker))
         return reference
 
@@ -92,6 +96,20 @@ class Referencing:
             self._references.mark_used(inspector.name.name, part_id)
         return latest
 
+    def _save(self, inspector: Inspector, part_id: str | None, reference: Reference, origin: Origin) -> None:
+        recipe, old = inspector.name.name, None
+        with suppress(DamagedReference, OSError):
+            old = self._references.load(recipe, part_id)
+        if old:
+            self._record.keep(old)
+        try:
+            self._references.save(recipe, part_id, reference)
+        except NoRoom as error:
+            self._health.alarm("references_full", str(error))
+            raise
+        self._health.clear("references_full")
+        self._record.taken(recipe, part_id, reference.name, old.name if old else None, origin)
+
     def _prepare(self, inspector: Inspector, part_id: str | None) -> Prepared:
         reference = self._load(inspector, part_id)
         try:
@@ -103,7 +121,8 @@ class Referencing:
         try:
             reference = self._references.load(inspector.name.name, part_id)
         except (DamagedReference, Refused, OSError) as error:
-            self._mark_taken(inspector, part_id)
+            if part_id is None:
+                self._record.lost(inspector.name.name)
             self._health.alarm("reference_damaged", f"{error} Check the disk; a restart clears this alarm.")
             raise Unusable("reference_damaged", f"{error} {RETAKE}") from error
         if not reference:
@@ -126,8 +145,8 @@ class Referencing:
 
     def _use(self, prepared: Prepared) -> Prepared:
         self._latest = prepared
-        self._mark_taken(prepared.inspector, prepared.part_id)
         if prepared.part_id is None:
+            self._record.in_use(prepared.inspector.name.name, prepared.reference.name)
             self._health.clear("reference")
         if warning := coarse_speckle(prepared.tracker, prepared.inspector):
             self._health.alarm("coarse_speckle", warning)
@@ -136,17 +155,7 @@ class Referencing:
         return prepared
 
     def _ever_taken(self, inspector: Inspector) -> bool:
-        """After damage to the database nobody knows, so the answer is yes."""
-        with suppress(StoreError):
-            return bool(
-                self._database.state(f"referenced {inspector.name.name}") or self._database.state("damaged")
-            )
-        return True
-
-    def _mark_taken(self, inspector: Inspector, part_id: str | None) -> None:
-        if part_id is None and not self._ever_taken(inspector):
-            with suppress(StoreError):
-                self._database.set_state(f"referenced {inspector.name.name}", "yes")
+        return self._record.ever_taken(inspector.name.name)
 
 
 def coarse_speckle(tracker: "Tracker", inspector: Inspector) -> str | None:

@@ -1,10 +1,12 @@
 """The data folder's upkeep, on a thread of its own."""
 
 import itertools
+import json
 from contextlib import suppress
 
 from speckleqc.errors import StoreError
 from speckleqc.pipeline.recipe_book import RecipeBook
+from speckleqc.recipe import PER_PART_REFERENCE_HOURS
 from speckleqc.settings.station import Station
 from speckleqc.store.ledger import Ledger
 from speckleqc.store.references import References
@@ -13,6 +15,7 @@ from speckleqc.worker import Worker
 
 PERIOD_S = 1
 EXPIRE_EVERY = 60  # rounds; it looks at every per-part reference
+LIFETIMES = "reference lifetimes"
 
 
 class Housekeeping(Worker):
@@ -32,5 +35,16 @@ class Housekeeping(Worker):
             with suppress(StoreError):  # the ledger raises the alarm
                 prune(self._ledger, self._station.data_dir, self._station.storage)
             if round_number % EXPIRE_EVERY == 0:
-                for inspector in self._book.inspectors.values():
-                    self._references.expire(inspector.name.name, inspector.displacement.reference_lifetime_s)
+                with suppress(StoreError):
+                    self._expire_references()
+
+    def _expire_references(self) -> None:
+        """Lifetimes are stored, as references outlive a recipe that is renamed, removed or made standing."""
+        database = self._ledger.database
+        lifetimes_s = stored = database.json_state(LIFETIMES, dict[str, float]) or {}
+        for inspector in self._book.inspectors.values():
+            if inspector.displacement.per_part:
+                lifetimes_s = lifetimes_s | {inspector.name.name: inspector.displacement.reference_lifetime_s}
+        self._references.expire(lifetimes_s, PER_PART_REFERENCE_HOURS * 3600)
+        if lifetimes_s != stored:
+            database.set_state(LIFETIMES, json.dumps(lifetimes_s))

@@ -4,8 +4,11 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
+
+from pydantic import TypeAdapter
 
 from speckleqc.errors import StoreError
 from speckleqc.health import Health
@@ -16,10 +19,13 @@ from speckleqc.store.salvage import salvage
 CHECK_S = 1.0  # start-up checks as much of the file as fits in this; later damage shows on use
 NEW = "new"  # this state stands from when the tables are made until the ledger has taken them over
 
+T = TypeVar("T")
+
 
 class Database:
     def __init__(self, data_dir: Path, health: Health) -> None:
         self.lock = threading.RLock()
+        self.data_dir = data_dir
         self._path = data_dir / schema.FILE_NAME
         self._health = health
         try:
@@ -49,6 +55,12 @@ class Database:
         with self.transaction() as connection:
             row = connection.execute("SELECT value FROM state WHERE key = ?", (key,)).fetchone()
         return str(row[0]) if row else None
+
+    def json_state(self, key: str, kind: type[T]) -> T | None:
+        """None also for a value that is garbled."""
+        with suppress(ValueError):
+            return TypeAdapter(kind).validate_json(self.state(key) or "")
+        return None
 
     def set_state(self, key: str, value: str) -> None:
         with self.transaction(durable=True) as connection:

@@ -14,7 +14,7 @@ from speckleqc.store.database import NEW, Database, is_new
 from speckleqc.store.events import EventLog
 from speckleqc.store.gaps import Gaps
 from speckleqc.store.ids import IdFile
-from speckleqc.store.schema import Rows
+from speckleqc.store.schema import Rows, last_accepted_id
 
 MAX_UNSAVED_BYTES = 50_000_000
 ID_MARGIN = 10_000  # more ids than the id file can lag behind after a power cut
@@ -154,9 +154,7 @@ class Ledger:
             channels = ", ".join("?" * len(self.delivered))
             connection.execute(f"DELETE FROM outbox WHERE channel NOT IN ({channels})", list(self.delivered))
             (stored_id,) = connection.execute("SELECT coalesce(max(id), 0) FROM results").fetchone()
-            (accepted_id,) = connection.execute(
-                "SELECT coalesce(max(seq), 0) FROM sqlite_sequence"
-            ).fetchone()
+            accepted_id = last_accepted_id(connection)
             self._finished_id = max(stored_id, marks.delivered, marks.unsaved_result)
             query = "SELECT id, json FROM triggers WHERE id > ? ORDER BY id"
             for trigger_id, text in connection.execute(query, (self._finished_id,)):

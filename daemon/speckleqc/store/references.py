@@ -5,6 +5,7 @@ import io
 import json
 import threading
 from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,10 @@ VERSION = 1
 
 class DamagedReference(SpeckleError):
     """The file cannot be used; the text says what became of it."""
+
+
+class NoRoom(Refused):
+    """References that wait for their parts fill the quota."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +71,7 @@ class References:
                 self._bytes -= size
                 raise DamagedReference(f"The reference was damaged, and is now in {folder}.") from error
 
-    def save(self, recipe: str, part_id: str | None, reference: Reference) -> ReferenceName | None:
-        """Returns the name of the reference that it replaced, if there was a readable one."""
+    def save(self, recipe: str, part_id: str | None, reference: Reference) -> None:
         about: dict[str, object] = {
             "version": VERSION,
             "recipe": recipe,
@@ -76,9 +80,8 @@ class References:
         }
         about |= {"taken": reference.taken, **reference.name.model_dump()}
         with self._lock:
-            replaced = None
             with suppress(DamagedReference):
-                replaced = self.load(recipe, part_id)  # sets a damaged one aside, and refuses a newer one
+                self.load(recipe, part_id)  # sets a damaged one aside, and refuses a newer one
             old, new = self._find(recipe, part_id), self._places(recipe, part_id)[0]
             try:
                 if part_id is not None and not old:
@@ -93,7 +96,6 @@ class References:
                 raise StoreError(
                     f"Cannot save the reference: {error.strerror}. Free some disk space."
                 ) from error
-        return replaced.name if replaced else None
 
     def mark_used(self, recipe: str, part_id: str) -> None:
         waiting, used = self._places(recipe, part_id)
@@ -102,9 +104,11 @@ class References:
             waiting.rename(used)
             self._used.append(used)
 
-    def expire(self, recipe: str, lifetime_s: float) -> None:
-        """Delete a recipe's per-part references that are too old to use."""
-        for path in self._folder(recipe).glob("*/*.npz"):
+    def expire(self, lifetimes_s: Mapping[str, float], otherwise_s: float) -> None:
+        """Delete the per-part references that are too old to use. Lifetimes are by recipe name."""
+        by_folder = {self._folder(recipe): lifetime_s for recipe, lifetime_s in lifetimes_s.items()}
+        for path in self._root.glob("*/*/*.npz"):
+            lifetime_s = by_folder.get(path.parents[1], otherwise_s)
             with self._lock, suppress(OSError):
                 if path.stat().st_mtime < cautious_now_s() - lifetime_s:
                     self._delete(path)
@@ -115,7 +119,7 @@ class References:
     def _make_room(self, needed_bytes: int) -> None:
         while self._bytes + needed_bytes > self._max_bytes:
             if not self._used:
-                raise Refused(
+                raise NoRoom(
                     f"References that wait for their parts fill {self._max_bytes / 1e6:g} MB. "
                     "Raise storage.max_references_mb, or lower reference_expires_hours."
                 )

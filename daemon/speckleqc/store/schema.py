@@ -81,6 +81,12 @@ def version_of(connection: sqlite3.Connection, path: Path) -> int:
     return version
 
 
+def last_accepted_id(connection: sqlite3.Connection) -> int:
+    """The highest id that a trigger in this database ever had, or 0."""
+    query = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'triggers'"
+    return int(connection.execute(query).fetchone()[0])
+
+
 @dataclass(frozen=True)
 class Rows:
     """A result as the database holds it."""
