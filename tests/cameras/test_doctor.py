@@ -41,10 +41,10 @@ def test_a_sound_station_has_no_fault_and_nothing_is_published(tmp_path):
 
 
 def test_a_trigger_line_that_the_station_could_not_set_up_fails(tmp_path):
-    cameras = {"speckle": {"type": "spinnaker", "delay_s": 0.5}}
+    cameras = {"speckle": {"type": "spinnaker", "debounce_us": 1e6}}
     config = write_station(tmp_path, cameras=cameras, trigger={"type": "hardware"})
     lines = doctor(config, FakeFlir(tmp_path / "flir", part().before)).stdout.splitlines()
-    assert any(line.startswith("FAIL") and "Change delay_s" in line for line in lines)
+    assert any(line.startswith("FAIL") and "Change debounce_us" in line for line in lines)
 
 
 def test_each_fault_is_named_with_its_cure(tmp_path):

@@ -1,5 +1,10 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+from support.fake_cameras import FakeFlir, environment
 from support.live_cameras import eventually, scene, shows
 
 from speckleqc.errors import CameraError
@@ -11,9 +16,17 @@ OPTIONAL = [
     "AdcBitDepth",
     "SensorShutterMode",
     "GammaEnable",
+    "SharpeningEnable",
     "ExposureMode",
 ]
 CLOCK = ["TimestampLatch", "TimestampLatchValue"]
+UNKNOWN_NODE = """
+import PySpin
+from speckleqc.cameras.nodes import Nodes
+camera = PySpin.System.GetInstance().GetCameras().GetByIndex(0)
+camera.Init()
+Nodes(PySpin, camera.GetNodeMap()).set_if_offered("BlackLevel", 0.0)
+"""
 
 
 def test_every_setting_is_written_again_after_a_power_cycle(flir, connect):
@@ -43,6 +56,7 @@ def test_every_setting_is_written_again_after_a_power_cycle(flir, connect):
         ({"region": {"x_px": 80, "width_px": 96, "height_px": 50}}, "0 to 64 in steps of 4, not 80"),
         ({"gain_db": 40}, "0 to 27.05, not 40. Change gain_db"),
         ({"wired": True, "delay_s": 0.5}, "Change delay_s"),
+        ({"wired": True, "debounce_us": 1e6}, "Change debounce_us"),
         ({"serial": "7"}, "No camera has the serial 7; attached: 01234567"),
     ],
 )
@@ -116,7 +130,7 @@ def test_a_missed_frame_is_never_given_to_the_next_part(flir, connect, health, f
     flir.show(scene(2))
     assert shows(camera.grab(), 2)
     assert health.counters()["speckle_frames_lost"] == 1
-    assert health.counters().get("speckle_frames_late", 0) == (fault == "late")
+    assert health.counters().get("speckle_frames_late", 0) == (fault == "late" and not lacks)
 
 
 @pytest.mark.parametrize("lacks", [[], CLOCK])
@@ -128,20 +142,31 @@ def test_a_camera_that_lags_a_frame_from_the_start_gives_none(flir, connect, lac
         camera.grab()
 
 
-def test_an_ignored_trigger_costs_parts_but_gives_no_wrong_frame(flir, connect):
-    flir.set(ignores_first_trigger=True)
+@pytest.mark.parametrize("state", [{"ignores_first_trigger": True}, {"lacks": CLOCK}])
+def test_an_ignored_trigger_costs_one_part(flir, connect, health, state):
+    flir.set(**state)
     camera = connect(flir)
-    flir.fail_next("ignored")
-    for number in range(1, 10):
-        eventually(lambda: camera.ready)
+    for number in (1, 2):
+        flir.fail_next("ignored")
+        with pytest.raises(CameraError, match="no frame"):
+            camera.grab()
         flir.show(scene(number))
-        try:
-            image = camera.grab()
-        except CameraError:
-            continue
-        assert shows(image, number)
-        break
-    assert 1 < number <= 4
+        assert shows(camera.grab(), number)
+    assert health.counters() == {"speckle_frames_lost": 2}
+
+
+@pytest.mark.parametrize(("line", "inverted"), [("Line1", False), ("Line2", True)])
+def test_the_strobe_line_signals_the_exposure(flir, connect, line, inverted):
+    assert connect(flir, wired=True, strobe_line=line, strobe_inverted=inverted).ready
+    nodes = flir.state["nodes"]
+    assert (nodes[f"LineSource {line}"], nodes[f"LineInverter {line}"]) == ("ExposureActive", inverted)
+
+
+def test_the_fake_fails_a_driver_that_asks_for_a_node_unknown_to_it(tmp_path):
+    flir = FakeFlir(tmp_path / "flir", scene(0))
+    done = subprocess.run([sys.executable, "-c", UNKNOWN_NODE], env=os.environ | environment(flir))
+    assert done.returncode == 1
+    assert flir.state["violations"] == ["the fake has no node BlackLevel"]
 
 
 def test_a_run_of_bad_frames_reopens_the_camera(flir, connect, health):

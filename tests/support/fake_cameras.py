@@ -115,11 +115,12 @@ class FakeFlir(FakeDevice):
 
     def __init__(self, folder, scene=None, *, serials=("01234567",), lacks=()):
         state = {"nodes": {}, "pulses": [], "stuck": [], "locked": False}
+        state |= {"counter_period": 65520, "counter_stalled": False}
         super().__init__(folder, scene, serials=serials, lacks=lacks, **state)
 
-    def pulse(self, fault=None):
+    def pulse(self, fault=None, time_s=None):
         """One edge on the trigger line, with the scene on show. Returns its time on the monotonic clock."""
-        time_s = time.monotonic()
+        time_s = time_s or time.monotonic()
         name = f"pulse-{time_s!r}.npy"
         os.link(self.folder / "scene.npy", self.folder / name)
         with self.edit() as state:

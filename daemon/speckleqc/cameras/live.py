@@ -35,6 +35,7 @@ class LiveCamera:
         self._process: DriverProcess | None = None
         self._in_call = threading.Lock()
         self._fault = "The camera is still opening."  # empty while it is open
+        self._driver_alarms: dict[str, str] = {}
         self._bad_frames = 0
         self._answered_s = 0.0
         self._retry_s: float = FIRST_RETRY_S
@@ -91,6 +92,7 @@ class LiveCamera:
             self._answered_s = time.monotonic()
             for name, amount in reply.counts.items():
                 self._health.count(f"{self._role}_frames_{name}", amount)
+            self._show_alarms(reply.alarms)
             if reply.layout:
                 self._bad_frames, self._retry_s, self.began_s = 0, FIRST_RETRY_S, reply.began_s
             elif reply.error or reply.value:
@@ -103,6 +105,13 @@ class LiveCamera:
             return reply.value, image, reply.error if self.ready else self._fault or "The camera is closing."
         finally:
             self._in_call.release()
+
+    def _show_alarms(self, alarms: dict[str, str]) -> None:
+        for code in self._driver_alarms.keys() - alarms.keys():
+            self._health.clear(code)
+        for code, message in alarms.items():
+            self._health.alarm(code, message)
+        self._driver_alarms = alarms
 
     def _fail(self, message: str) -> None:
         if not self._closing.is_set():
@@ -127,6 +136,7 @@ class LiveCamera:
             self._closing.wait(self._retry_s)
             self._retry_s = min(2 * self._retry_s, LAST_RETRY_S)
         self._frame.close()
+        self._show_alarms({})
         self._health.clear(f"{self._role}_camera")
         self._tried.set()
 

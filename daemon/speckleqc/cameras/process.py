@@ -31,6 +31,7 @@ class Reply:
     error: str = ""
     fatal: bool = False  # the device must be reopened
     counts: dict[str, int] = field(default_factory=dict)
+    alarms: dict[str, str] = field(default_factory=dict)
 
 
 class SharedFrame:

@@ -7,6 +7,7 @@ from speckleqc.images import Image
 
 MAX_LOST = 10_000  # a larger jump in frame ids is a fault of the camera, not that many parts
 TIMESTAMP_DOUBT_S = 0.2  # a rolling shutter leaves open which row a timestamp belongs to
+FRAMES_BEFORE_STALLED = 2  # a single one can go uncounted as the counter starts over
 
 
 class PulseLedger:
@@ -18,15 +19,25 @@ class PulseLedger:
 
     def __init__(self, counts: Counter[str]) -> None:
         self._counts = counts
+        self._frames_since_count = 0
         self._counter: int | None = None
         self._waiting: deque[float] = deque()  # when each unanswered pulse was first seen on the counter
         self._uncounted = 0  # pulses answered before the counter was read again
         self._written_off: list[float] = []  # pulses given up since the last frame
         self._next_id: int | None = None
 
-    def read_counter(self, value: int, now_s: float) -> None:
+    @property
+    def counter_stalled(self) -> bool:
+        """Whether frames come while the counter stands still."""
+        return self._frames_since_count >= FRAMES_BEFORE_STALLED
+
+    def read_counter(self, value: int, period: int, now_s: float) -> None:
+        """Take the counter's value. It starts over at 0 when it reaches `period`."""
         if self._counter is not None:
-            new = value - self._counter if value >= self._counter else value  # it wraps
+            new = (value - self._counter) % period
+            if new > MAX_LOST:  # it was reset
+                new = value
+            self._frames_since_count = 0 if new else self._frames_since_count + self._uncounted
             self._waiting.extend([now_s] * min(new - self._uncounted, MAX_LOST))
         self._counter, self._uncounted = value, 0
 
@@ -41,7 +52,8 @@ class PulseLedger:
 
     def frame(self, frame_id: int | None, time_s: float, image: Image | None) -> list[Edge]:
         """The pulses that a frame answers: the lost ones before it, then its own."""
-        frame_id = self._next_id if frame_id is None else frame_id
+        numbered = frame_id is not None
+        frame_id = frame_id if numbered else self._next_id
         gap = 0 if frame_id is None or self._next_id is None else frame_id - self._next_id
         self._next_id = None if frame_id is None else frame_id + 1
         if not 0 <= gap <= MAX_LOST:
@@ -54,7 +66,8 @@ class PulseLedger:
         for _ in range(gap - len(self._written_off)):
             edges.append(self._answer(time_s, None))
             self._counts["lost"] += 1
-        self._written_off.clear()
+        if numbered:  # or the gap that they left shows only at the next frame
+            self._written_off.clear()
         return [*edges, self._answer(time_s, image)]
 
     def _answer(self, time_s: float, image: Image | None) -> Edge:

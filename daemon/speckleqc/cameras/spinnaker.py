@@ -33,6 +33,10 @@ PRODUCER = Path("/opt/spinnaker/lib/spinnaker-gentl/Spinnaker_GenTL.cti")
 FIRST_FRAME_TRIES = 3
 NO_CLOCK = "Its timestamps cannot be checked, so frames are told apart by their ids alone."
 NO_COUNTER = "It cannot count pulses, so one that the sensor ignores gives no result."
+COUNTER_STALLED = (
+    "Frames come, but the camera's pulse counter stands still, so a pulse that the sensor ignores gives no "
+    "result. Update the camera's firmware, and have the line reject a part that gets no result."
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ def import_sdk() -> Any:
 class SpinnakerDriver:
     def __init__(self, settings: SpinnakerSettings, *, wired: bool) -> None:
         self.counts: Counter[str] = Counter()
+        self.alarms: dict[str, str] = {}
         self.began_s = 0.0
         self._settings, self._wired = settings, wired
         self._exposure_s = settings.exposure_us / 1e6
@@ -68,7 +73,8 @@ class SpinnakerDriver:
         self._system: Any = None
         self._cameras: Any = None
         self._camera: Any = None
-        self._has_clock = self._counts_pulses = self._frozen = False
+        self._has_clock = self._frozen = False
+        self._counter_period: int | None = None  # None if it counts no pulses
         self._last: Image | None = None
         self._next_id = 0
         self._pulses = PulseLedger(self.counts)
@@ -89,16 +95,19 @@ class SpinnakerDriver:
                 self._camera.EndAcquisition()
             setup.set_picture(self._nodes, self._settings)
             setup.set_buffers(Nodes(self._sdk, self._camera.GetTLStreamNodeMap()))
+            setup.set_strobe(self._nodes, self._settings)
             setup.set_software_trigger(self._nodes)
             self._camera.BeginAcquisition()
             self._first_frame()
             if self._wired:
                 self._camera.EndAcquisition()
-                self._counts_pulses = setup.set_line_trigger(self._nodes, self._settings) and self._has_clock
-                self._camera.BeginAcquisition()
+                setup.set_line_trigger(self._nodes, self._settings)
+                if self._has_clock:
+                    self._counter_period = setup.start_pulse_counter(self._nodes, self._settings)
                 self._read_pulse_counter()
+                self._camera.BeginAcquisition()
             description = f"{model} {serial}, {self._settings.pixel_format}, {setup.describe(self._nodes)}"
-        doubts = {NO_CLOCK: not self._has_clock, NO_COUNTER: self._wired and not self._counts_pulses}
+        doubts = {NO_CLOCK: not self._has_clock, NO_COUNTER: self._wired and not self._counter_period}
         doubt = " ".join(text for text, holds in doubts.items() if holds)
         return Opened(description, self._settings.model_copy(update={"serial": serial}), doubt)
 
@@ -110,6 +119,7 @@ class SpinnakerDriver:
         self.check()  # an unplugged camera may only time out
         if frame is None:
             self.counts["lost"] += 1
+            self._forget_trigger()
             raise BadFrame(f"The camera sent no frame within {self._settings.timeout_s:g} s. {USB_CURE}")
         raise BadFrame(f"The camera's frame was incomplete. {USB_CURE}")
 
@@ -227,6 +237,16 @@ class SpinnakerDriver:
             self.counts["late"] += 1
         return None
 
+    def _forget_trigger(self) -> None:
+        """After a trigger with no frame the next id is unknown: an ignored trigger uses none up."""
+        if self._has_clock:
+            self._next_id -= 1  # if its frame still comes, the timestamp gives it away
+            return
+        with self._explained():  # a new stream cannot hold its frame
+            self._camera.EndAcquisition()
+            self._camera.BeginAcquisition()
+        self._next_id = 0
+
     def _next_frame(self, timeout_s: float) -> Frame | None:
         try:
             buffer = self._camera.GetNextImage(max(round(timeout_s * 1000), 0))
@@ -249,5 +269,7 @@ class SpinnakerDriver:
         return self._nodes.value("TimestampLatchValue")
 
     def _read_pulse_counter(self) -> None:
-        if self._counts_pulses:
-            self._pulses.read_counter(self._nodes.value("CounterValue"), time.monotonic())
+        if self._counter_period:
+            value = self._nodes.value("CounterValue")
+            self._pulses.read_counter(value, self._counter_period, time.monotonic())
+            self.alarms = {"pulse_counter": COUNTER_STALLED} if self._pulses.counter_stalled else {}

@@ -1,6 +1,6 @@
 """The settings of a Spinnaker camera, in the order that its nodes accept them."""
 
-from speckleqc.cameras.nodes import Nodes
+from speckleqc.cameras.nodes import Nodes, Value
 from speckleqc.settings.cameras import Region, SpinnakerSettings
 
 BUFFERS = 16  # frames that can wait while the daemon is busy
@@ -50,6 +50,14 @@ def set_buffers(stream: Nodes) -> None:
     stream.set("StreamBufferHandlingMode", "OldestFirst")  # the other modes drop or reorder frames
 
 
+def set_strobe(nodes: Nodes, settings: SpinnakerSettings) -> None:
+    if settings.strobe_line:
+        nodes.set("LineSelector", settings.strobe_line.capitalize(), "strobe_line")
+        nodes.set_if_offered("LineMode", "Output")  # a line that is only an output has no mode to set
+        nodes.set("LineSource", "ExposureActive", "strobe_line")
+        nodes.set("LineInverter", settings.strobe_inverted, "strobe_inverted")
+
+
 def set_software_trigger(nodes: Nodes) -> None:
     nodes.set("TriggerMode", "Off")
     nodes.set("TriggerSelector", "FrameStart")
@@ -57,12 +65,15 @@ def set_software_trigger(nodes: Nodes) -> None:
     nodes.set("TriggerMode", "On")
 
 
-def set_line_trigger(nodes: Nodes, settings: SpinnakerSettings) -> bool:
-    """Take frames on a wire's pulses. Returns whether the camera also counts the pulses."""
-    line, edge = settings.trigger_line.capitalize(), f"{settings.trigger_edge.capitalize()}Edge"
+def set_line_trigger(nodes: Nodes, settings: SpinnakerSettings) -> None:
+    """Take frames on a wire's pulses."""
+    line, edge = _line_and_edge(settings)
     nodes.set("TriggerMode", "Off")
     if nodes.set_if_offered("LineSelector", line):
         nodes.set_if_offered("LineMode", "Input")
+    if settings.debounce_us:
+        nodes.set("LineInputFilterSelector", "Debounce", "debounce_us")
+        nodes.set("LineFilterWidth", float(settings.debounce_us), "debounce_us")
     nodes.set("TriggerSource", line, "trigger_line")
     nodes.set("TriggerActivation", edge, "trigger_edge")
     nodes.set_if_offered("TriggerOverlap", "ReadOut")  # or a pulse during readout is ignored
@@ -70,13 +81,35 @@ def set_line_trigger(nodes: Nodes, settings: SpinnakerSettings) -> bool:
         least_us = nodes.real("TriggerDelay").GetMin() if nodes.readable("TriggerDelay") else 0
         nodes.set("TriggerDelay", float(max(settings.delay_s * 1e6, least_us)), "delay_s")
     nodes.set("TriggerMode", "On")
-    counter = {"CounterSelector": "Counter0", "CounterEventSource": line, "CounterEventActivation": edge}
-    if not all(nodes.set_if_offered(name, value) for name, value in counter.items()):
-        return False
-    nodes.set_if_offered("CounterTriggerSource", "Off")  # count from the start, and for as long as it can
-    if nodes.writable("CounterDuration"):
-        nodes.set("CounterDuration", int(nodes.integer("CounterDuration").GetMax()))
-    return nodes.readable("CounterValue")
+
+
+def start_pulse_counter(nodes: Nodes, settings: SpinnakerSettings) -> int | None:
+    """Count the wire's pulses. Returns the count at which it starts over, or None if the camera cannot.
+
+    A counter runs only once its trigger source has started it, and stops at its duration. A source that
+    is a high level starts it again at once, as in the vendor's example ExtendedTriggerDelay. The source
+    here is a user output, a bit inside the camera that no pin shows.
+    """
+    line, edge = _line_and_edge(settings)
+    if not nodes.set_if_offered("CounterSelector", "Counter0") or not nodes.writable("CounterDuration"):
+        return None
+    duration = int(nodes.integer("CounterDuration").GetMax())
+    nodes.set_if_offered("CounterResetSource", "Off")  # while one is set, there can be no trigger source
+    steps: dict[str, Value] = {
+        "CounterDuration": duration,
+        "CounterEventSource": line,
+        "CounterEventActivation": edge,
+        "CounterTriggerSource": "UserOutput0",
+        "CounterTriggerActivation": "LevelHigh",
+        "UserOutputSelector": "UserOutput0",
+        "UserOutputValue": True,
+    }
+    started = all(nodes.set_if_offered(name, value) for name, value in steps.items())
+    return duration if started and nodes.readable("CounterValue") else None
+
+
+def _line_and_edge(settings: SpinnakerSettings) -> tuple[str, str]:
+    return settings.trigger_line.capitalize(), f"{settings.trigger_edge.capitalize()}Edge"
 
 
 def describe(nodes: Nodes) -> str:

@@ -43,6 +43,7 @@ def stable_paths() -> list[Path]:
 class UvcDriver:
     def __init__(self, settings: UvcSettings) -> None:
         self.counts: Counter[str] = Counter()
+        self.alarms: dict[str, str] = {}
         self.began_s = 0.0
         self._settings = settings
         self._is_file = False

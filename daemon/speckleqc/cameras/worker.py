@@ -50,7 +50,7 @@ def answer(driver: Driver, frame: SharedFrame, method: str, arguments: tuple[Any
         reply.error, reply.fatal = str(error), not isinstance(error, BadFrame)
     except Exception as error:
         reply.error, reply.fatal = f"The camera's driver failed: {error!r}. Run speckleqc doctor.", True
-    reply.counts = dict(driver.counts)
+    reply.counts, reply.alarms = dict(driver.counts), driver.alarms
     driver.counts.clear()
     return reply
 

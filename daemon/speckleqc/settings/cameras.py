@@ -55,7 +55,16 @@ class SpinnakerSettings(CameraSettings):
     shutter: Annotated[Literal["rolling", "global_reset"] | None, AnyCase] = None
     trigger_line: Annotated[Literal["line0", "line2", "line3"], AnyCase] = "line0"
     trigger_edge: Annotated[Literal["rising", "falling"], AnyCase] = "rising"
+    debounce_us: Positive | None = None  # after an edge on the trigger line, further ones are ignored
+    strobe_line: Annotated[Literal["line1", "line2"] | None, AnyCase] = None  # signals each exposure
+    strobe_inverted: bool = False
     timeout_s: Timeout = 1  # for a frame to arrive, after its exposure
+
+    @model_validator(mode="after")
+    def _one_use_for_a_line(self) -> "SpinnakerSettings":
+        if self.strobe_line == self.trigger_line:
+            raise ValueError(f"has {self.trigger_line} as both trigger_line and strobe_line. Change one")
+        return self
 
     @property
     def geometry(self) -> str:

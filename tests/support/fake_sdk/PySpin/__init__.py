@@ -65,6 +65,7 @@ class CameraPtr:
         require(not self.sensor.lent, IN_USE, "EndAcquisition with an image not released")
         self.sensor.streaming = False
         self.sensor.queue.clear()
+        self.sensor.late.clear()
         device.record("calls", "EndAcquisition")
         self.sensor.answer()
         device.set(locked=False)

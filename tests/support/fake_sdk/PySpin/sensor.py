@@ -1,11 +1,12 @@
 """The camera behind the SDK: its registers, clock, triggers and frame buffers."""
 
+import math
 import time
 from collections import deque
 
 import numpy as np
 
-from .nodes import DEFAULTS
+from .nodes import DEFAULTS, FIXED_MODES, SELECTORS
 from .rules import INVALID_HANDLE, IO, NOT_INITIALIZED, TIMEOUT, SpinnakerException, device, require
 
 CLOCK_OFFSET_S = 4321.0  # the camera's clock is not the host's
@@ -42,13 +43,20 @@ class Sensor:
     def __init__(self, serial):
         self.shape = device.scene().shape
         self.plugs = device.state["plugs"]
-        self.factory = DEFAULTS | {"DeviceSerialNumber": serial, "Width": 64, "Height": 64}
+        self.factory = DEFAULTS | FIXED_MODES | {"DeviceSerialNumber": serial, "Width": 64, "Height": 64}
         self.values = self.factory | device.state["nodes"]
         self.cache = {}
         self.initialized = self.streaming = self.invalid = False
         self.queue, self.lent, self.late = deque(), [], []
         self.frame_id = self.triggers = 0
         self.last = None
+        self.edge_s = -math.inf  # of the last pulse that passed the line's filter
+
+    def key(self, name):
+        return " ".join([name, *(self.values[selector] for selector in SELECTORS.get(name, []))])
+
+    def value(self, name):
+        return self.values.get(self.key(name), DEFAULTS[name])
 
     def answer(self):
         require(self.initialized, NOT_INITIALIZED, "the camera is not initialized")
@@ -64,7 +72,8 @@ class Sensor:
 
     def execute(self, command):
         if command == "UserSetLoad":
-            self.store({name: self.factory[name] for name in device.state["nodes"]})
+            self.values = dict(self.factory)
+            device.set(nodes={})
             self.cache.clear()
         elif command == "TimestampLatch":
             self.cache.pop("TimestampLatchValue", None)
@@ -80,14 +89,24 @@ class Sensor:
         with device.edit() as state:
             pulses, state["pulses"] = state["pulses"], []
         for time_s, name, fault in pulses:
-            if deliver and self.streaming and self.values["TriggerSource"].startswith("Line"):
-                self.values["CounterValue"] += (
-                    self.values["CounterEventSource"] == self.values["TriggerSource"]
-                )
+            line = self.values["TriggerSource"]
+            bounces = time_s - self.edge_s < self.values.get(f"LineFilterWidth {line} Debounce", 0) / 1e6
+            if deliver and self.streaming and line.startswith("Line") and not bounces:
+                self.edge_s = time_s
+                self.count_pulse(line)
                 lag_s = (self.values["TriggerDelay"] + self.values["ExposureTime"]) / 1e6
                 time.sleep(max(time_s + lag_s - time.monotonic(), 0))
                 self.expose(time_s + lag_s, device.scene(name), fault or device.take_fault())
             (device.folder / name).unlink()
+
+    def count_pulse(self, line):
+        """The counter must have been started. At its duration it stops, unless a level starts it again."""
+        values = self.values
+        started = values.get(f"UserOutputValue {values['CounterTriggerSource']}")
+        if started and values["CounterEventSource"] == line and not device.state["counter_stalled"]:
+            count, duration = values["CounterValue"] + 1, values["CounterDuration"]
+            again = values["CounterTriggerActivation"] == "LevelHigh"
+            values["CounterValue"] = count % duration if again else min(count, duration)
 
     def expose(self, time_s, scene, fault):
         values = self.values
