@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from speckleqc.records import Source
-from speckleqc.settings.cameras import Cameras, SpinnakerSettings
+from speckleqc.settings.cameras import MAX_WIRED_DELAY_S, Cameras, SpinnakerSettings
 from speckleqc.settings.mqtt import MqttSettings, SparkplugSettings
 from speckleqc.settings.section import FilePath, Port, Positive, Section, Text, TopicName
 from speckleqc.settings.triggers import AnyTrigger, MqttTrigger
@@ -51,6 +51,17 @@ def load_station(path: Path) -> Station:
     station = file.parse(Station)
     if not station.cameras.speckle and not station.cameras.microscope:
         raise file.error(("cameras",), "is empty. Add a 'speckle' camera, a 'microscope', or both")
-    if station.trigger.type == "hardware" and not isinstance(station.cameras.speckle, SpinnakerSettings):
-        raise file.error(("trigger", "type"), "is 'hardware', which needs a speckle camera of type spinnaker")
+    if station.trigger.type == "hardware":
+        _check_wired_camera(file, station.cameras)
     return station
+
+
+def _check_wired_camera(file: YamlFile, cameras: Cameras) -> None:
+    if not isinstance(cameras.speckle, SpinnakerSettings):
+        raise file.error(("trigger", "type"), "is 'hardware', which needs a speckle camera of type spinnaker")
+    if cameras.speckle.delay_s > MAX_WIRED_DELAY_S:
+        raise file.error(
+            ("cameras", "speckle", "delay_s"),
+            f"is {cameras.speckle.delay_s:g} s, over the {MAX_WIRED_DELAY_S:g} s that the camera can wait "
+            "after a pulse. Shorten it, and send the pulse later",
+        )
