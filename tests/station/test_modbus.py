@@ -12,7 +12,7 @@ from support.plc import ANSWER, TRIGGER, Plc
 from support.station import Daemon, part, write_station
 
 from speckleqc.synth.line import Defect
-from speckleqc.triggers.handshake import Cause, Verdict
+from speckleqc.triggers.registers import Cause, Verdict
 
 PARTS = int(os.environ.get("PLC_PARTS", 25))
 FAULTS = ["incomplete", "lost", "late", "ignored", "crash", "invalid_handle", "hang"]
@@ -82,7 +82,6 @@ def test_garbled_requests_leave_the_handshake_working(tmp_path, plc):
             body += bytes(chance.choice([0, 0, 1, 4, 100, 255]) for _ in range(chance.randrange(14)))
             with socket.create_connection(("127.0.0.1", plc.port)) as connection:
                 connection.sendall(struct.pack(">3H", 1, 0, len(body) + chance.choice([0, 0, 0, 3])) + body)
-        wait_until(lambda: plc.mbpoll(ANSWER).returncode == 0)  # the flood may have used up the connections
         plc.cycle(1, take_reference=2)
         assert plc.cycle(2).verdict == Verdict.PASS
 

@@ -1,13 +1,18 @@
-"""A PLC's side of the handshake, through the Modbus client mbpoll."""
+"""Each side of the handshake: a PLC played by the Modbus client mbpoll, and a station without cameras."""
 
 import re
 import shutil
 import subprocess
+from concurrent.futures import Future
+from types import SimpleNamespace
 
 import pytest
 from support.broker import wait_until
 
-from speckleqc.triggers.handshake import Answer
+from speckleqc.health import Health
+from speckleqc.records.commands import Reply
+from speckleqc.triggers.handshake import Client, Handshake
+from speckleqc.triggers.registers import Answer
 
 TRIGGER, ANSWER = 4, 100
 
@@ -52,3 +57,39 @@ class Plc:
         return wait_until(
             lambda: (answer := self.read()).result_valid and answer.acknowledge == trigger and answer
         )
+
+
+class ToldStation:
+    """Answers commands at once, and parts when told to. `client` writes and reads."""
+
+    def __init__(self):
+        self.number, self.names = 1, {1: "carton", 2: "box"}
+        self.commands, self.origins, self.waiting = [], [], []
+        self.error = None
+        self.client, self.health = Client("plc"), Health()
+        self.handshake = Handshake(self.submit, self, lambda: True, self.health)
+
+    def submit(self, command, received_s, *, origin):
+        if self.error:
+            raise self.error
+        self.commands.append(command)
+        self.origins.append(origin)
+        inspects = command.command == "inspect"
+        if inspects:
+            self.waiting.append((len(self.commands), SimpleNamespace(name=self.names[self.number])))
+        elif command.command == "recipe":
+            self.number = next(number for number, name in self.names.items() if name == command.name)
+        reply = Future()
+        reply.set_result(Reply(ok=True, id=len(self.commands) if inspects else None))
+        return reply
+
+    def finish(self, verdict="PASS"):
+        result_id, recipe = self.waiting.pop(0)
+        self.handshake.on_result(SimpleNamespace(id=result_id, verdict=verdict, reasons=[], recipe=recipe))
+
+    def read(self):
+        return self.handshake.answer(self.client)
+
+    def write(self, address, *values):
+        self.handshake.write(self.client, address, values)
+        return self.read()

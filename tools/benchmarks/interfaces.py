@@ -22,8 +22,8 @@ from speckleqc.service.demo_line import free_port
 from speckleqc.synth.chessboard import lit_chessboard
 from speckleqc.synth.rough import rough_surface
 from speckleqc.synth.scenes import make_scene
-from speckleqc.triggers.handshake import Answer, Verdict
 from speckleqc.triggers.modbus import ANSWER_ADDRESS
+from speckleqc.triggers.registers import Answer, Verdict
 
 SIZES = ((1500, 10), (4750, 100))  # a frame's side in px, and the number of microscope images
 PARTS = 21

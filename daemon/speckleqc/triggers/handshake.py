@@ -1,63 +1,20 @@
-"""The PLC handshake, as registers. docs/plc.md has the map and the sequence."""
+"""The PLC handshake. docs/plc.md has the sequence."""
 
 import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
-from enum import IntEnum
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import Protocol
 
 from speckleqc.health import Health
-from speckleqc.records.commands import Inspect, Reply, SelectRecipe, Submit, TakeReference
+from speckleqc.records.commands import Command, Inspect, Reply, SelectRecipe, Submit, TakeReference
+from speckleqc.records.event import Origin
 from speckleqc.records.result import Result
+from speckleqc.triggers.registers import Answer, Cause, Request, Verdict
+from speckleqc.triggers.submitting import submit_safely
 
 log = logging.getLogger(__name__)
-
-
-class Request(NamedTuple):
-    """What the PLC writes. The trigger is last, so that it lands last however a driver splits a write."""
-
-    part_high: int = 0
-    part_low: int = 0
-    recipe: int = 0
-    take_reference: int = 0  # 1 takes one, 2 may replace one
-    trigger: int = 0
-
-
-class Answer(NamedTuple):
-    """What the PLC reads."""
-
-    ready: int = 0
-    busy: int = 0
-    acknowledge: int = 0
-    result_valid: int = 0
-    verdict: int = 0
-    cause: int = 0
-    result_id_high: int = 0
-    result_id_low: int = 0
-    part_high: int = 0
-    part_low: int = 0
-    recipe: int = 0
-    overruns: int = 0
-    heartbeat: int = 0
-
-
-class Verdict(IntEnum):
-    NONE = 0
-    PASS = 1
-    FAIL = 2
-    INVALID = 3
-    REFERENCE_TAKEN = 4
-
-
-class Cause(IntEnum):
-    """Of an INVALID that the PLC can do something about."""
-
-    NONE = 0
-    OVERRUN = 1
-    OUT_OF_STEP = 2
-    REFUSED = 3
 
 
 class Recipes(Protocol):
@@ -73,10 +30,10 @@ class Cycle:
     """One trigger's own verdict. The next trigger gets a new one, so none can be left over."""
 
     request: Request
+    recipe_name: str | None = None  # that the request's recipe number stood for
     result_id: int = 0
     verdict: Verdict = Verdict.NONE
     cause: Cause = Cause.NONE
-    reconnected: bool = False
 
     def refuse(self, cause: Cause, why: str | None) -> None:
         if self.cause is not cause:
@@ -84,36 +41,54 @@ class Cycle:
         self.verdict, self.cause = Verdict.INVALID, cause
 
 
+@dataclass(eq=False)
+class Client:
+    """One connection. All share the registers, but none is shown another's verdict for its own trigger."""
+
+    address: str | None
+    cycle: Cycle | None = None  # of its last trigger, until it writes trigger 0 itself
+    written: dict[int, int] = field(default_factory=dict)  # by address, since it last began a part
+
+
 class Handshake:
     def __init__(self, submit: Submit, recipes: Recipes, ready: Callable[[], bool], health: Health) -> None:
         self.request = Request()
+        self.last_writer: Client | None = None
+        self.health = health
         self._submit = submit
         self._recipes = recipes
         self._ready = ready
-        self._health = health
         self._lock = threading.RLock()
         self._in_step = False  # until the PLC writes trigger 0, a trigger may be one from before a restart
         self._cycle: Cycle | None = None
         self._underway: Cycle | None = None  # stays set if the PLC gives up on it
+        self._unread: dict[int, Client] = {}  # who may still wait for a verdict, by trigger value
         self._heartbeat = 0
 
-    def write(self, address: int, values: Sequence[int]) -> None:
+    def write(self, client: Client, address: int, values: Sequence[int]) -> None:
         """Acts before the write is confirmed, so that no read after it can show an earlier verdict."""
         with self._lock:
-            old = self.request
+            old, self.last_writer = self.request, client
             new = self.request = Request(*old[:address], *values, *old[address + len(values) :])
             wrote_trigger = address + len(values) == len(new)
+            client.written.update(enumerate(values, address))
             if not new.trigger:
                 self._in_step |= wrote_trigger
                 self._cycle = None
             elif new.trigger != old.trigger:
-                self._begin(Cycle(new))
-            elif self._cycle and (new != old or (wrote_trigger and self._cycle.reconnected)):
+                self._begin(client, Cycle(new))
+            elif self._cycle and (new != old or (wrote_trigger and client.cycle is not self._cycle)):
                 self._cycle.refuse(Cause.OUT_OF_STEP, "The trigger stayed set, so this may be another part.")
+            if wrote_trigger:
+                client.cycle = self._cycle
 
-    def answer(self) -> Answer:
+    def answer(self, client: Client, *, verdict_read: bool = True) -> Answer:
         with self._lock:
             cycle = self._cycle or Cycle(Request())
+            if self._cycle and client.cycle and client.cycle is not cycle:
+                cycle = Cycle(client.cycle.request, verdict=Verdict.INVALID, cause=Cause.OUT_OF_STEP)
+            elif verdict_read and cycle.verdict is not Verdict.NONE:
+                self._unread.pop(cycle.request.trigger, None)
             busy = self._underway is not None
             return Answer(
                 ready=int(self._in_step and not self._cycle and not busy and self._ready()),
@@ -127,14 +102,9 @@ class Handshake:
                 part_high=cycle.request.part_high,
                 part_low=cycle.request.part_low,
                 recipe=self._recipes.number,
-                overruns=self._health.counters().get("plc_overruns", 0) & 0xFFFF,
+                overruns=self.health.counters().get("plc_overruns", 0) & 0xFFFF,
                 heartbeat=self._heartbeat & 0xFFFF,
             )
-
-    def on_connection(self) -> None:
-        with self._lock:
-            if self._cycle:
-                self._cycle.reconnected = True
 
     def on_result(self, result: Result) -> None:
         with self._lock:
@@ -144,36 +114,56 @@ class Handshake:
                 self._underway = None
             if cycle and cycle.result_id == result.id and cycle.verdict is Verdict.NONE:
                 cycle.verdict, cycle.cause = Verdict[result.verdict], Cause.OVERRUN if late else Cause.NONE
+                if cycle.recipe_name and cycle.recipe_name != result.recipe.name:
+                    cycle.refuse(Cause.OUT_OF_STEP, "The recipe was changed just as this trigger came.")
 
     def beat(self) -> None:
         self._heartbeat += 1
 
-    def _begin(self, cycle: Cycle) -> None:
+    def _begin(self, client: Client, cycle: Cycle) -> None:
         self._cycle, request = cycle, cycle.request
         part_number = request.part_high << 16 | request.part_low
         part_id = str(part_number) if part_number else None
         if self._underway:
-            self._health.count("plc_overruns")
-        if not self._in_step:
-            cycle.refuse(
-                Cause.OUT_OF_STEP, "It may date from before the station started. Write trigger 0 first."
-            )
-        elif error := self._select(request.recipe):
-            cycle.refuse(Cause.REFUSED, error)
+            self.health.count("plc_overruns")
+        if doubt := self._doubt(client, request):
+            cycle.refuse(Cause.OUT_OF_STEP, doubt)
         elif request.take_reference > 2:
             cycle.refuse(Cause.REFUSED, f"'take reference' is {request.take_reference}. Write 0, 1 or 2.")
+        elif error := self._select(client, request.recipe):
+            cycle.refuse(Cause.REFUSED, error)
         else:
-            self._underway = cycle
+            self._underway, cycle.recipe_name = cycle, self._recipes.names.get(request.recipe)
             order = TakeReference(command="reference", part_id=part_id, replace=request.take_reference == 2)
             command = order if request.take_reference else Inspect(command="inspect", part_id=part_id)
-            self._submit(command).add_done_callback(lambda reply: self._on_reply(cycle, reply))
+            self._send(client, command).add_done_callback(lambda reply: self._on_reply(cycle, reply))
+        self._unread[request.trigger] = client
+        client.written.clear()
 
-    def _select(self, number: int) -> str | None:
+    def _doubt(self, client: Client, request: Request) -> str | None:
+        """Why a new trigger may not be for the part that is in front of the camera."""
+        if not self._in_step:
+            return "It may date from before the station started. Write trigger 0 first."
+        if self._unread.get(request.trigger, client) is not client:
+            return "Another connection may still wait for a verdict under this value. Count the trigger up."
+        repeated = client.cycle and client.cycle.request.trigger == request.trigger
+        if repeated or any(request[address] != value for address, value in client.written.items()):
+            return "Another connection has changed what this one wrote. Let only one client write."
+        return None
+
+    def _select(self, client: Client, number: int) -> str | None:
         if number in (0, self._recipes.number):
             return None
         if number not in self._recipes.names:
             return f"The station has no recipe {number}. Add it to other_recipes."
-        return self._submit(SelectRecipe(command="recipe", name=self._recipes.names[number])).result().error
+        return (
+            self._send(client, SelectRecipe(command="recipe", name=self._recipes.names[number]))
+            .result()
+            .error
+        )
+
+    def _send(self, client: Client, command: Command) -> Future[Reply]:
+        return submit_safely(self._submit, command, None, Origin(interface="modbus", user=client.address))
 
     def _on_reply(self, cycle: Cycle, future: Future[Reply]) -> None:
         reply = future.result()

@@ -2,19 +2,30 @@
 
 import asyncio
 import socket
+import struct
 import threading
-from typing import cast
+import time
+from contextvars import ContextVar
+from typing import Any, cast
 
 from pymodbus.constants import ExcCodes
 from pymodbus.server import ModbusTcpServer
+from pymodbus.server.requesthandler import ServerRequestHandler
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from speckleqc.errors import InputError
 from speckleqc.settings.triggers import ModbusTrigger
-from speckleqc.triggers.handshake import Answer, Handshake, Request
+from speckleqc.triggers.handshake import Client, Handshake
+from speckleqc.triggers.registers import Answer, Request
 
 ANSWER_ADDRESS = 100
-REGISTER_FUNCTIONS = (3, 4, 6, 16, 23)  # no coils, and no masked write
+VERDICT_ADDRESS = ANSWER_ADDRESS + Answer._fields.index("verdict")
+REGISTER_FUNCTIONS = (3, 4, 6, 16, 23)  # no coils, no masked write and no diagnostics
+ERROR_FLAG = 0x80  # in the function code of a response
+MAX_CONNECTIONS = 64  # pymodbus itself refuses any after 100
+PROBE_AFTER_S = 60  # the kernel then asks whether a silent client is still there
+
+_asking: ContextVar[Client] = ContextVar("asking")  # pymodbus does not tell its registers who asks
 
 
 class ModbusServer:
@@ -52,31 +63,84 @@ class ModbusServer:
             SimData(ANSWER_ADDRESS, count=len(Answer._fields), datatype=DataType.REGISTERS, readonly=True),
         ]
         any_unit = SimDevice(0, blocks, action=self._access)
-        server = ModbusTcpServer(any_unit, address=self._address, trace_connect=self._on_connection)
+        server = _Listener(any_unit, self._address, self._handshake)
         await server.serve_forever(background=True)
-        # A PLC that loses power leaves its connection open, and pymodbus takes no more than 100.
         for listener in cast(asyncio.Server, server.transport).sockets:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, PROBE_AFTER_S)
         return server
-
-    def _on_connection(self, opened: bool) -> None:
-        if opened:
-            self._handshake.on_connection()
 
     async def _access(
         self,
-        function: int,
+        _function: int,
         _start: int,
         address: int,
         count: int,
         registers: list[int],
         written: list[int] | list[bool] | None,
     ) -> ExcCodes | None:
-        if function not in REGISTER_FUNCTIONS:
-            return ExcCodes.ILLEGAL_FUNCTION
+        client = _asking.get()
         if written:
             if address + count > len(Request._fields):
                 return ExcCodes.ILLEGAL_ADDRESS
-            self._handshake.write(address, written)
-        registers[ANSWER_ADDRESS : ANSWER_ADDRESS + len(Answer._fields)] = self._handshake.answer()
+            self._handshake.write(client, address, written)
+        answer = self._handshake.answer(client, verdict_read=address <= VERDICT_ADDRESS < address + count)
+        registers[ANSWER_ADDRESS : ANSWER_ADDRESS + len(answer)] = answer
         return None
+
+
+class _Listener(ModbusTcpServer):
+    """Always has room for a new connection, as a PLC that loses power leaves its old one open."""
+
+    def __init__(self, device: SimDevice, address: tuple[str, int], handshake: Handshake) -> None:
+        super().__init__(device, address=address)
+        self._handshake = handshake
+        self._connections: set[_Connection] = set()
+
+    def callback_new_connection(self) -> "_Connection":
+        return _Connection(self)
+
+    def admit(self, new: "_Connection") -> None:
+        if len(self._connections) >= MAX_CONNECTIONS:
+            others = [each for each in self._connections if each.client is not self._handshake.last_writer]
+            longest_silent = min(others, key=lambda each: each.heard_s)
+            self._connections.remove(longest_silent)
+            longest_silent.close()
+            self._handshake.health.alarm(
+                "plc_connections",
+                f"{MAX_CONNECTIONS} Modbus connections are open, so each new one ends the one that has been "
+                "silent longest. Find the client that does not close its connections.",
+            )
+        self._connections.add(new)
+
+    def release(self, old: "_Connection") -> None:
+        self._connections.discard(old)
+        if len(self._connections) <= MAX_CONNECTIONS // 2:
+            self._handshake.health.clear("plc_connections")
+
+
+class _Connection(ServerRequestHandler):
+    def __init__(self, listener: _Listener) -> None:
+        super().__init__(listener, None, None, None)
+        self._listener = listener
+        self.heard_s = time.monotonic()
+
+    def callback_connected(self) -> None:
+        super().callback_connected()
+        peer = self.transport.get_extra_info("peername")  # None if it has gone already
+        self.client = Client(peer and peer[0])
+        self._listener.admit(self)
+
+    def callback_disconnected(self, exc: Exception | None) -> None:
+        super().callback_disconnected(exc)
+        self._listener.release(self)
+
+    async def handle_request(self, pdu: Any, addr: Any = None) -> None:
+        self.heard_s = time.monotonic()
+        if pdu.function_code & ~ERROR_FLAG in REGISTER_FUNCTIONS:
+            _asking.set(self.client)
+            await super().handle_request(pdu, addr)
+        else:
+            # Packed here, as pymodbus's class for it differs between 3.16 and 3.17.
+            refusal = bytes([pdu.dev_id, pdu.function_code | ERROR_FLAG, ExcCodes.ILLEGAL_FUNCTION])
+            self.send(struct.pack(">3H", pdu.transaction_id, 0, len(refusal)) + refusal)
