@@ -9,6 +9,7 @@ from support.broker import strict_json, wait_until
 from speckleqc.publish import commands
 from speckleqc.publish.commands import Desk, parse_command
 from speckleqc.records.commands import Inspect, Reply
+from speckleqc.records.event import STATION
 
 
 @pytest.mark.parametrize(
@@ -40,6 +41,8 @@ def test_a_command_as_people_and_plcs_write_it(payload):
         ('"command": "inspect", "part_id": "\\ud800"', "1 to 200 characters"),
         ('"command": "reference", "replace": "no"', "true or false"),
         ('"command": "recipe"', "'name' is missing"),
+        ('"command": "resend"', "'first_id' is missing"),
+        ('"command": "resend", "first_id": 1, "last_id": 2.5', "a whole number"),
     ],
 )
 def test_a_bad_command_gets_its_request_id_the_cause_and_the_cure(keys, cause):
@@ -82,10 +85,34 @@ def test_any_json_gives_something_that_can_be_stored_or_sent(name, keys):
 def test_past_the_limit_a_command_is_refused_at_once(monkeypatch):
     monkeypatch.setattr(commands, "MAX_WAITING", 3)
     held = Future()
-    desk = Desk(lambda command, received_s: held, lambda: None)
+    desk = Desk(lambda command, received_s, origin: held, lambda: None)
     for number in range(4):
-        desk.take(Inspect(command="inspect", request_id=number), 1.0)
+        desk.take(Inspect(command="inspect", request_id=number), 1.0, STATION)
     assert [(reply.request_id, reply.ok) for reply in desk.replies] == [(3, False)]
     held.set_result(Reply(ok=True))
     wait_until(lambda: len(desk.replies) == 4)
+    desk.close()
+
+
+def test_every_key_of_every_command_has_a_rule_to_quote():
+    assert {key for kind in commands.KINDS.values() for key in kind.model_fields} == {
+        "command",
+        *commands.RULES,
+    }
+
+
+@pytest.mark.parametrize("fault", ["at once", "later", "cancelled"])
+def test_a_command_that_the_station_fails_on_gets_an_error_and_a_log_line(fault, caplog):
+    def submit(command, received_s, origin):
+        if fault == "at once":
+            raise RuntimeError("forced")
+        reply = Future()
+        reply.cancel() if fault == "cancelled" else reply.set_exception(RuntimeError("forced"))
+        return reply
+
+    desk = Desk(submit, lambda: None)
+    desk.take(Inspect(command="inspect", request_id=7), 1.0, STATION)
+    reply = wait_until(lambda: desk.replies and desk.replies.pop())
+    assert (reply.request_id, reply.ok) == (7, False) and "'inspect' failed" in caplog.text
+    wait_until(lambda: desk.idle)
     desk.close()

@@ -43,7 +43,8 @@ class Script:
         results = feed.Feed(self, Health(), "result")
         for _ in range(20_000):
             results._retry_s = 0
-            results.send(self, COUNT)
+            if results.send(self, COUNT):
+                continue
             if not self.unanswered:
                 return self
             result_id, answered = self.unanswered.popleft()
@@ -54,11 +55,18 @@ class Script:
 
 
 @given(st.lists(st.sampled_from([None, None, "Not authorized", "Quota exceeded", TOO_LARGE]), max_size=30))
-def test_whatever_is_refused_each_result_is_taken_in_order_or_reported(pattern):
+def test_whatever_is_refused_each_result_is_taken_once_or_reported(pattern):
     answers = cycle([*pattern, None])
     script = Script().run(lambda result_id: next(answers))
-    assert script.taken == sorted(script.taken)
     assert sorted(script.taken + script.gaps) == list(range(1, COUNT + 1))
+    assert script.released_id == COUNT
+
+
+@given(st.lists(st.sampled_from([None, "Not authorized", "Quota exceeded"]), max_size=feed.TRIES_ALONE))
+def test_refusals_that_pass_lose_nothing_even_if_later_results_were_taken_meanwhile(refusals):
+    answers = iter(refusals)
+    script = Script().run(lambda result_id: next(answers, None))
+    assert sorted(script.taken) == list(range(1, COUNT + 1)) and script.gaps == []
 
 
 def test_results_that_are_always_refused_do_not_block_the_rest():

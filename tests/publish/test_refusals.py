@@ -9,6 +9,7 @@ from support.linked import Linked
 from support.sparkplug import Host, values
 
 from speckleqc.publish.sparkplug import receipts, tags
+from speckleqc.service.doctor.broker import check_broker
 
 PLANT = {"group": "plant"}
 ALL = "topic readwrite #\n"
@@ -81,6 +82,34 @@ def test_when_every_result_is_too_large_the_backlog_does_not_grow(tmp_path, limi
             line.produce(30, side=30)
             wait_until(lambda: line.backlog() == 0)
         assert line.gaps() == [(1, 30, "broker_refusal")]
+
+
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+@pytest.mark.parametrize(
+    ("setting", "cure"), [("retain_available false", "retain_available true"), ("max_qos 0", "max_qos to 1")]
+)
+def test_a_broker_that_lacks_a_feature_is_told_from_a_wrong_login(tmp_path, protocol, setting, cure):
+    with Broker(tmp_path / "broker", f"allow_anonymous true\n{setting}") as broker:
+        with Linked(tmp_path, broker.port, protocol=protocol) as line:
+            line.produce()
+            assert "username" not in wait_until(
+                lambda: cure in (alarm := line.alarm("broker") or "") and alarm
+            )
+            assert line.backlog() == 1
+        (finding,) = check_broker(line.station, running=False)
+    assert finding.level == "FAIL" and cure in finding.text
+
+
+def test_refused_events_are_kept_and_hold_up_no_result(ruled, tmp_path):
+    ruled.set_rules(ALL + "topic deny speckleqc/+/event\n")
+    scada = ruled.listen()
+    with Linked(tmp_path, ruled.port) as line:
+        line.health.record("reload", "Reloaded")
+        wait_until(lambda: line.alarm("event_refused"))
+        scada.result(line.produce())
+        ruled.set_rules(ALL)
+        scada.first("event", lambda event: event["kind"] == "alarm_cleared")
+    assert [event["kind"] for event in scada.seen("event")] == ["reload", "alarm", "alarm_cleared"]
 
 
 @pytest.fixture

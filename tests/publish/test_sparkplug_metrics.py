@@ -9,9 +9,9 @@ from support.broker import free_port, wait_until
 from support.linked import Linked, make_field
 from support.sparkplug import Host, ncmd, values
 
-from speckleqc.publish.sparkplug import tags
+from speckleqc.publish.sparkplug import node, tags
 from speckleqc.publish.sparkplug.inbound import parse_ncmd
-from speckleqc.publish.sparkplug.wire import DataSet, Metric, Payload
+from speckleqc.publish.sparkplug.wire import DataSet, DataType, Metric, Payload
 from speckleqc.records import time_text
 
 PLANT = {"group": "plant"}
@@ -113,7 +113,7 @@ def test_missed_results_follow_the_birth_as_history_with_their_own_times(broker,
         birth = host.nth("NBIRTH")
         live = host.data("Result/Id", line.produce())
         wait_until(lambda: line.backlog("sparkplug") == 0)
-    assert values(birth)["Result/Id"] == 3 and by_name(birth)["Result/Id"].timestamp == 3_000_000
+    assert (values(birth)["Result/Id"], values(birth)["Result/Time"]) == (3, 3_000_000)
     times = [metric.timestamp for metric in birth.metrics]
     assert times == sorted(times)  # operational-behavior-data-publish-nbirth-order
     assert host.result_ids() == [1, 2, 3, 4]
@@ -122,6 +122,33 @@ def test_missed_results_follow_the_birth_as_history_with_their_own_times(broker,
         assert values(history)["Result/Verdict"] == "PASS"
         assert {(m.is_historical, m.timestamp) for m in history.metrics} == {(True, number * 1_000_000)}
     assert not any(metric.is_historical for metric in (*live.metrics, *birth.metrics))
+
+
+def test_a_birth_is_stamped_with_the_present_and_no_live_value_is_older(host, line):
+    host.data("Result/Id", line.produce(time=time_text(1000)))
+    asked_ms = time.time() * 1000 - 1
+    host.write({"Node Control/Rebirth": True})
+    (birth_ms,) = {metric.timestamp for metric in host.nth("NBIRTH", 2).metrics}
+    assert birth_ms >= asked_ms
+    late = host.data("Result/Id", line.produce(time=time_text(2000)))  # triggered before the birth
+    assert {(metric.is_historical, metric.timestamp) for metric in late.metrics} == {(False, birth_ms)}
+    assert values(late)["Result/Time"] == 2_000_000
+
+
+def test_a_clock_that_steps_back_past_the_birth_brings_a_new_one(host, line, monkeypatch):
+    monkeypatch.setattr(node, "_now_ms", lambda: round(time.time() * 1000) - 3_600_000)
+    assert host.nth("NBIRTH", 2).metrics[0].timestamp < host.nth("NBIRTH").metrics[0].timestamp
+
+
+def test_data_sets_can_be_left_out(broker, host, tmp_path):
+    with Linked(tmp_path, broker.port, sparkplug=PLANT | {"datasets": False}) as line:
+        host.nth("NBIRTH")
+        assert values(host.data("Result/Id", line.produce()))["Displacement/Max"] == 3.625
+        host.write({"Command/Resend": "1", "Node Control/Rebirth": True})
+        host.wait(lambda: len(host.result_ids()) > 1 and len(host.seen("NBIRTH")) == 2)
+    assert DataType.DATASET not in {
+        metric.datatype for _, payload in host.messages() for metric in payload.metrics
+    }
 
 
 def test_commands_act_and_are_answered(host, line):
@@ -153,6 +180,7 @@ def test_a_retained_command_is_ignored(broker, host, tmp_path, caplog):
         ({"Command/Reference": True}, {"command": "reference"}),
         ({"Command/Reference Part": "7"}, {"command": "reference", "part_id": "7"}),
         ({"Command/Replace Reference": True}, {"command": "reference", "replace": True}),
+        ({"Command/New Area": True}, {"command": "reference", "replace": True, "new_area": True}),
     ],
 )
 def test_each_command_metric_is_a_json_command(written, command):

@@ -54,6 +54,7 @@ def test_an_outage_and_a_kill_lose_nothing_and_every_message_fits_its_schema(bro
         assert not scada.command("recipe", name="none")["ok"]
         assert scada.command("inspect", request_id="twice") == scada.command("inspect", request_id="twice")
         scada.inspect(part_id="A-17")
+        assert scada.command("resend", first_id=1, last_id=3)["queued"] == 2
         assert [result["verdict"] for result in scada.results(2)] == ["FAIL", "INVALID"]
         daemon.kill()
         scada.status(online=False)
@@ -137,7 +138,7 @@ def test_tahu_reads_every_message_type_over_tls_with_access_rules(secure_broker,
     np.testing.assert_allclose(table[:, 2:4] - (3, 2), 0, atol=0.05)
 
 
-def test_the_subscriber_example_prints_verdicts(broker, tmp_path):
+def test_the_subscriber_example_prints_verdicts_and_events(broker, tmp_path):
     command = [sys.executable, ROOT / "deploy/subscriber.py", "127.0.0.1", str(broker.port)]
     broker.config += "\nlog_type subscribe"
     broker.restart()
@@ -148,9 +149,12 @@ def test_the_subscriber_example_prints_verdicts(broker, tmp_path):
                 line.produce(part_id="A-17")
                 line.produce(side=0)
                 printed = [example.stdout.readline().strip() for _ in range(3)]
+                broker.listen().command("resend", first_id=1)
+                event, again = sorted((example.stdout.readline().strip() for _ in range(2)), key=len)[::-1]
         finally:
             example.kill()
     assert printed[1:] == ["line-1 1 A-17 PASS", "line-1 2 - INVALID No frame."]
+    assert event.endswith("resend (mqtt): Sent again") and again == "line-1 1 A-17 PASS (sent again)"
 
 
 def test_mqtt_3_1_1_works_with_the_embedded_broker_of_the_demo(tmp_path):

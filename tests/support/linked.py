@@ -17,6 +17,7 @@ from speckleqc.store.database import Database
 from speckleqc.store.ids import IdFile
 from speckleqc.store.ledger import Ledger
 from speckleqc.store.outbox import Outbox
+from speckleqc.store.resends import queue_again
 
 
 def make_field(side):
@@ -51,6 +52,7 @@ class Linked:
         )
         self.health = Health()
         self.commands = []
+        self.origins = []
         self.received_s = None  # of the last command
         self.recipe = RecipeName(name="carton", digest="0")
         self._ids = IdFile(folder)
@@ -117,14 +119,18 @@ class Linked:
             id=result_id, time=now, station=name, part_id=part_id, source="replay", recipe=self.recipe
         )
 
-    def _submit(self, command, received_s=None):
+    def _submit(self, command, received_s=None, *, origin):
         self.received_s = received_s
         self.commands.append(command)
-        result_id = None
+        self.origins.append(origin)
+        result_id, reply = None, Future()
+        if command.command == "resend":
+            reply.set_result(queue_again(self.ledger, command))
+            self.health.record("resend", "Sent again", origin)
+            return reply
         if command.command == "inspect":
             result_id = self.produce(part_id=command.part_id)
         elif command.command == "recipe":
             self.recipe = RecipeName(name=command.name, digest="1")
-        reply = Future()
         reply.set_result(Reply(request_id=command.request_id, ok=True, id=result_id))
         return reply

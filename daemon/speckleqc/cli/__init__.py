@@ -23,6 +23,7 @@ COMMANDS = {
     "gauge": "study noise, repeatability and capability, and propose limits",
     "history": "find stored results, and draw them",
     "export": "write stored results as CSV, and their fields as .npz",
+    "resend": "have the running station publish stored results again",
     "replay": "judge stored parts under another recipe or model",
 }
 

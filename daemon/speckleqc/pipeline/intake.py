@@ -136,8 +136,7 @@ class Intake:
         return Reply(request_id=command.request_id, ok=True)
 
     def _resend(self, command: Resend, origin: Origin) -> Reply:
-        """Results go again in the format that asked for them."""
-        reply = queue_again(self._ledger, "sparkplug" if origin.interface == "sparkplug" else "json", command)
+        reply = queue_again(self._ledger, command)
         if reply.queued:
             first_id, last_id = command.first_id, command.last_id or command.first_id
             message = f"{reply.queued} results with ids from {first_id} to {last_id} are published again"

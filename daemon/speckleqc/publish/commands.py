@@ -9,17 +9,37 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from speckleqc.records.commands import Command, Inspect, Reply, Request, SelectRecipe, Submit, TakeReference
+from speckleqc.records.commands import (
+    Command,
+    Inspect,
+    Reply,
+    Request,
+    Resend,
+    SelectRecipe,
+    Submit,
+    TakeReference,
+)
+from speckleqc.records.event import Origin
+from speckleqc.triggers.submitting import submit_safely
 
 MAX_COMMAND_BYTES = 8192
 MAX_WAITING = 10_000
 EXAMPLE = '{"command": "inspect", "part_id": "A-17"}'
-KINDS: dict[str, type[Command]] = {"inspect": Inspect, "reference": TakeReference, "recipe": SelectRecipe}
+KINDS: dict[str, type[Command]] = {
+    "inspect": Inspect,
+    "reference": TakeReference,
+    "recipe": SelectRecipe,
+    "resend": Resend,
+}
 RULES = {
     "request_id": "text of up to 200 characters, or a whole number",
     "part_id": "text of 1 to 200 characters",
     "name": "a recipe's name",
     "replace": "true or false, without quotes",
+    "new_area": "true or false, without quotes",
+    "first_id": "a result's id: a whole number from 1, without quotes",
+    "last_id": "a result's id: a whole number from 1, without quotes",
+    "format": "json or sparkplug",
 }
 
 
@@ -78,7 +98,7 @@ class Desk:
     def idle(self) -> bool:
         return not self._unanswered and not self.replies
 
-    def take(self, command: Command | Reply, received_s: float) -> None:
+    def take(self, command: Command | Reply, received_s: float, origin: Origin) -> None:
         """A command that could not be read is its own reply, and keeps its place in the line."""
         if len(self._unanswered) >= MAX_WAITING:
             error = f"{MAX_WAITING} commands are waiting already. Send them more slowly."
@@ -87,16 +107,19 @@ class Desk:
         reply = Future[Reply]()
         self._unanswered.add(reply)
         reply.add_done_callback(self._answer)
-        self._worker.submit(self._hand_over, command, received_s, reply)
+        self._worker.submit(self._hand_over, command, received_s, origin, reply)
 
     def close(self) -> None:
         self._worker.shutdown(wait=False, cancel_futures=True)
 
-    def _hand_over(self, command: Command | Reply, received_s: float, reply: Future[Reply]) -> None:
+    def _hand_over(
+        self, command: Command | Reply, received_s: float, origin: Origin, reply: Future[Reply]
+    ) -> None:
         if isinstance(command, Reply):
             reply.set_result(command)
         else:
-            self._submit(command, received_s).add_done_callback(lambda done: reply.set_result(done.result()))
+            submitted = submit_safely(self._submit, command, received_s, origin)
+            submitted.add_done_callback(lambda done: reply.set_result(done.result()))
 
     def _answer(self, reply: Future[Reply]) -> None:
         self.replies.append(reply.result())

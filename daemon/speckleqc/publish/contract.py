@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from speckleqc.records.commands import Command, Reply
+from speckleqc.records.commands import Command, RepeatReply, Reply, ResendReply
+from speckleqc.records.event import Event
 from speckleqc.records.presence import Offline, Online
 from speckleqc.records.result import Result
 from speckleqc.records.summary import Summary
@@ -14,7 +15,8 @@ from speckleqc.records.summary import Summary
 FOLDER = Path(__file__).with_name("schemas")
 TOPICS: dict[str, Any] = {
     "command": Command,
-    "reply": Reply,
+    "event": Event,
+    "reply": Reply | RepeatReply | ResendReply,
     "result": Result,
     "status": Online | Offline,
     "summary": Summary,

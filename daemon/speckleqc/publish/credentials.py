@@ -22,6 +22,13 @@ def load_credentials(mqtt: MqttSettings) -> Credentials:
     return Credentials(_password(mqtt), _tls(mqtt))
 
 
+def login_of(mqtt: MqttSettings, user: str, password: str) -> tuple[MqttSettings, Credentials]:
+    """For another user of the station's broker."""
+    # Settings that name a password turn TLS on, unless the broker is on this machine.
+    other = mqtt.model_copy(update={"username": user, "password_file": None, "password_credential": "typed"})
+    return other, Credentials(password, _tls(other))
+
+
 def check_link(station: Station) -> None:
     """Raise InputError for an unusable file. A systemd credential exists only inside the unit."""
     if not station.mqtt.password_credential:

@@ -12,8 +12,10 @@ from speckleqc.publish.commands import parse_command
 from speckleqc.publish.connection import Connection, HungUp, Message
 from speckleqc.publish.feed import Feed
 from speckleqc.publish.link import Context, Link
+from speckleqc.publish.sources import RESENT_WINDOW
 from speckleqc.records import Record
 from speckleqc.records.commands import Reply
+from speckleqc.records.event import Origin
 from speckleqc.records.presence import Offline, Online
 from speckleqc.records.result import Result
 from speckleqc.records.status import Status
@@ -32,7 +34,9 @@ class JsonLink(Link):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._prefix = f"speckleqc/{context.station.station}/"
-        self._feed = Feed(self._outbox, context.health, self._prefix + "result")
+        self._result_feed = Feed(self._outbox, context.health, self._prefix + "result")
+        self._event_feed = Feed(self._events, context.health, self._prefix + "event")
+        self._resent_feed = Feed(self._resends, context.health, self._prefix + "resent", RESENT_WINDOW)
         self._replies_in_flight: list[Reply] = []
         self._summarised: Result | None = None
         self._announced: Status | None = None
@@ -46,7 +50,9 @@ class JsonLink(Link):
     def _serve(self, connection: Connection) -> None:
         self._subscribe(connection, self._prefix + "command", [self._prefix + "status"])
         self._summarised = self._announced = None
-        self._feed.restart()
+        feeds = (self._result_feed, self._event_feed, self._resent_feed)
+        for feed in feeds:
+            feed.restart()
         try:
             while True:
                 idle = self._desk.idle
@@ -56,7 +62,8 @@ class JsonLink(Link):
                 for message in self._poll(connection):
                     self._hear(message)
         except HungUp:
-            self._feed.hung_up()
+            for feed in feeds:
+                feed.hung_up()
             raise
         finally:
             self._desk.replies.extendleft(reversed(self._replies_in_flight))
@@ -75,7 +82,10 @@ class JsonLink(Link):
             self._publish(connection, "reply", reply := self._replies_in_flight[-1])
             if reply.ok and reply.id is None:  # no result follows, so the station itself has changed
                 self._status_changed()
-        if self._feed.send(connection, self._newest_id):
+        more = self._result_feed.send(connection, self._newest_id)
+        more |= self._event_feed.send(connection)
+        more |= self._resent_feed.send(connection)
+        if more:
             self._wake()
 
     def _announce(self, connection: Connection, status: Status) -> None:
@@ -108,7 +118,8 @@ class JsonLink(Link):
         elif message.retain:
             log.warning("Ignored a retained command. Clear it with an empty retained message.")
         else:
-            self._desk.take(parse_command(message.payload), message.earliest_s)
+            origin = Origin(interface="mqtt", user=message.user)
+            self._desk.take(parse_command(message.payload), message.earliest_s, origin)
 
     def _hear_status(self, payload: bytes) -> None:
         """Notice another station of this name, and correct a will that arrives after its successor."""

@@ -16,9 +16,11 @@ from typing import ClassVar
 from speckleqc.errors import StoreError
 from speckleqc.health import Health
 from speckleqc.publish.commands import Desk
-from speckleqc.publish.connection import Connection, LinkDown, Message
+from speckleqc.publish.connection import Connection, HungUp, Limits, LinkDown, Message, ask_limits
 from speckleqc.publish.credentials import Credentials
+from speckleqc.publish.sources import Events, Resends
 from speckleqc.records.commands import Submit
+from speckleqc.records.event import Event
 from speckleqc.records.result import Result
 from speckleqc.records.status import Status
 from speckleqc.settings.station import Station
@@ -54,9 +56,13 @@ class Link(ABC):
         self._context = context
         self._health = context.health
         self._outbox = Outbox(context.ledger, self.channel)
+        self._events = Events(context.ledger.events, self.channel)
+        self._resends = Resends(context.ledger, self.channel)
         self._desk = Desk(context.submit, self._wake)
         self._newest = self._newest_stored()
         self._instance = secrets.token_hex(6)
+        self._patience = 1
+        self._hung_up = False
         self._status_due_s = 0.0
         self._stop_by_s = math.inf
         self._stopping = threading.Event()
@@ -66,6 +72,7 @@ class Link(ABC):
         self._thread = threading.Thread(target=self._run, name=f"{self.channel}-link", daemon=True)
         context.ledger.on_result.append(self._note_result)
         context.health.on_alarm_change.append(self._status_changed)
+        context.health.on_event.append(self._note_event)
 
     @property
     def alive(self) -> bool:
@@ -83,6 +90,8 @@ class Link(ABC):
         if self.alive:
             self._thread.join(FLUSH_S + GOODBYE_S)
         self._desk.close()
+        self._health.on_alarm_change.remove(self._status_changed)  # it outlives a reload
+        self._health.on_event.remove(self._note_event)
 
     @abstractmethod
     def _will(self) -> Message: ...
@@ -93,15 +102,12 @@ class Link(ABC):
 
     def _run(self) -> None:
         mqtt = self._context.station.mqtt
-        # Not the station's name alone: two of one name would throw each other off for ever.
-        client_id = f"{self._context.station.station}-{self.channel}-{self._instance}"
         with self._woken, self._waker:
             while not self._stopping.is_set():
                 try:
-                    connection = Connection(mqtt, self._context.credentials, client_id, self._will())
-                    with closing(connection):
-                        self._serve(connection)
+                    self._connect_and_serve()
                 except LinkDown as error:
+                    self._hung_up |= isinstance(error, HungUp)
                     self._health.alarm(
                         self.down_alarm,
                         f"The broker at {mqtt.host}:{mqtt.broker_port} {error}. Results are kept for it.",
@@ -110,6 +116,21 @@ class Link(ABC):
                     log.exception("The %s link failed", self.channel)
                     self._health.alarm(self.down_alarm, "The link failed and starts over. Report the log.")
                 self._stopping.wait(random.uniform(*RECONNECT_S))
+
+    def _connect_and_serve(self) -> None:
+        station, credentials, will = self._context.station, self._context.credentials, self._will()
+        limits = Limits()
+        if self._hung_up and station.mqtt.protocol != "5":  # a 3.1.1 broker can refuse in no other way
+            limits = ask_limits(station.mqtt, credentials)
+            limits.check(retain=will.retain)
+        # Not the station's name alone: two of one name would throw each other off for ever.
+        client_id = f"{station.station}-{self.channel}-{self._instance}"
+        with closing(Connection(station.mqtt, credentials, client_id, will, self._patience)) as connection:
+            connection.limits = limits
+            try:
+                self._serve(connection)
+            finally:
+                self._patience = connection.liveness.patience_after_loss
 
     def _subscribe(self, connection: Connection, commands: str, others: Sequence[str]) -> None:
         if commands in connection.subscribe([commands, *others]):
@@ -161,6 +182,10 @@ class Link(ABC):
 
     def _note_result(self, result: Result) -> None:
         self._newest = result
+        self._wake()
+
+    def _note_event(self, event: Event) -> None:
+        self._resends.on_event(event)
         self._wake()
 
     def _status_changed(self) -> None:

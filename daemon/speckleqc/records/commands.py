@@ -45,6 +45,7 @@ class Resend(Request):
     first_id: ResultId
     last_id: ResultId | None = None
     """Included in the range. By default, only the result with first_id is sent."""
+    format: Literal["json", "sparkplug"] = "json"
 
 
 Command = Inspect | TakeReference | SelectRecipe | Resend

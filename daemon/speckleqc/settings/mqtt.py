@@ -55,3 +55,4 @@ class MqttSettings(Section):
 class SparkplugSettings(Section):
     group: TopicName
     primary_host: TopicName | None = None
+    datasets: bool = True  # some hosts reject a whole birth that holds one

@@ -12,8 +12,12 @@ MAX_WAITING = 10_000  # results, in each format
 MAX_MISSING_RUNS = 100
 
 
-def queue_again(ledger: Ledger, channel: str, command: Resend) -> ResendReply:
+def queue_again(ledger: Ledger, command: Resend) -> ResendReply:
     """Raises Refused or StoreError, and then queues nothing."""
+    if (channel := command.format) not in ledger.delivered:
+        raise Refused(
+            f"This station does not publish {channel}. Add it to the station file, or ask for json."
+        )
     first_id, last_id = command.first_id, command.last_id or command.first_id
     if first_id > last_id:
         raise Refused(f"first_id is {first_id}, which is above last_id, {last_id}. Swap them.")

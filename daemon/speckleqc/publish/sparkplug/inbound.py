@@ -1,5 +1,6 @@
 """What a host tells an edge node: NCMD and STATE."""
 
+import re
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -17,6 +18,7 @@ _COMMANDS: dict[str, tuple[dict[str, Any], str | None]] = {
     "Command/Reference": ({"command": "reference"}, None),
     "Command/Reference Part": ({"command": "reference"}, "part_id"),
     "Command/Replace Reference": ({"command": "reference", "replace": True}, None),
+    "Command/New Area": ({"command": "reference", "replace": True, "new_area": True}, None),
     "Command/Recipe": ({"command": "recipe"}, "name"),
 }
 
@@ -39,10 +41,23 @@ def parse_ncmd(payload: bytes) -> tuple[bool, list[Command | Reply]]:
             continue  # a button that is released
         elif name == REBIRTH:
             rebirth = True
+        elif name == "Command/Resend":
+            commands.append(_resend(value))
         else:
             keys, text_key = _COMMANDS[name]
             commands.append(command_from(keys | {text_key: value} if text_key else keys))
     return rebirth, commands
+
+
+def _resend(text: str | bytes) -> Command | Reply:
+    """Protobuf gives bytes for text that is not UTF-8."""
+    ids = isinstance(text, str) and re.fullmatch(r"\s*(\d{1,19})(?:\s*(?:\.\.|-)\s*(\d{1,19}))?\s*", text)
+    if not ids:
+        return _refusal("Command/Resend holds no ids. Write a result's id, or a range such as 100..200.")
+    first_id, last_id = int(ids[1]), int(ids[2] or ids[1])
+    return command_from(
+        {"command": "resend", "first_id": first_id, "last_id": last_id, "format": "sparkplug"}
+    )
 
 
 def _refusal(error: str) -> Reply:

@@ -6,12 +6,14 @@ from contextlib import suppress
 from typing import Any
 
 from speckleqc.errors import StoreError
-from speckleqc.publish.connection import WINDOW, Connection, HungUp, Message
+from speckleqc.publish.connection import WINDOW, Connection, Message
 from speckleqc.publish.link import Context, Link
+from speckleqc.publish.sources import RESENT_WINDOW
 from speckleqc.publish.sparkplug import tags
 from speckleqc.publish.sparkplug.inbound import parse_ncmd, parse_state
-from speckleqc.publish.sparkplug.receipts import Receipts
-from speckleqc.publish.sparkplug.wire import Payload
+from speckleqc.publish.sparkplug.receipts import Receipts, Stored
+from speckleqc.publish.sparkplug.wire import DataType, Payload
+from speckleqc.records.event import Origin
 from speckleqc.records.result import Result
 
 BD_SEQ_KEY = "sparkplug_next_bd_seq"
@@ -30,15 +32,17 @@ class EdgeNode(Link):
         assert context.station.sparkplug
         self._group, host = context.station.sparkplug.group, context.station.sparkplug.primary_host
         self._state_topic = host and f"spBv1.0/STATE/{host}"
-        self._receipts = Receipts(self._outbox, context.health)
+        self._receipts = Receipts(context.health)
         self._bd_seq = 0
-        with suppress(StoreError):
+        with suppress(StoreError, ValueError):
             self._bd_seq = int(context.ledger.database.state(BD_SEQ_KEY) or 0)
         self._seq = 0
         self._live: tags.Values = dict.fromkeys(tags.TYPES) | tags.AT_REST  # what a host holds
         self._live |= {tags.FIELD: tags.NO_FIELD, "Reply/Count": 0}
-        self._sent_id = 0
+        self._datasets = context.station.sparkplug.datasets
+        self._sent_id = self._sent_event_id = self._sent_turn = 0
         self._birth_id = 0  # results up to this one are history
+        self._birth_ms = 0
         self._birth_due = False
         self._host_online = False
         self._host_left = False
@@ -70,9 +74,6 @@ class EdgeNode(Link):
                 for message in self._poll(connection):
                     self._hear(message)
             self._say_goodbye(connection)
-        except HungUp:
-            self._receipts.fail()  # some brokers refuse a large message so
-            raise
         finally:
             self._bd_seq = next_bd_seq
             self._receipts.forget()
@@ -89,7 +90,9 @@ class EdgeNode(Link):
         if self._receipts.needs_probe(connection):
             self._live["Status/Ready"] = None  # so that it counts as changed
         if self._receipts.start_over:
-            self._receipts.start_over, self._birth_due, self._sent_id = False, True, 0
+            self._receipts.start_over, self._birth_due = False, True
+            self._sent_id = self._sent_event_id = self._sent_turn = 0
+        self._birth_due |= _now_ms() < self._birth_ms  # the clock stepped back
         if self._room(connection) and self._birth_due:
             self._send_birth(connection)
         if self._room(connection) and (status := self._fresh_status()):
@@ -99,6 +102,10 @@ class EdgeNode(Link):
             self._send_values(connection, tags.reply_values(self._desk.replies.popleft(), count))
         if self._room(connection) and self._sent_id < self._newest_id:
             self._send_results(connection)
+        if self._room(connection):
+            self._send_events(connection)
+        if self._room(connection) and self._receipts.room > WINDOW - RESENT_WINDOW:
+            self._send_again(connection)
 
     def _send_results(self, connection: Connection) -> None:
         for result_id, text in self._outbox.after(self._sent_id, self._room(connection)):
@@ -107,50 +114,79 @@ class EdgeNode(Link):
             self._send_result(connection, result)
             self._wake()  # there may be more, and no answer need come
 
+    def _send_events(self, connection: Connection) -> None:
+        room = self._room(connection)
+        waiting = self._events.after(self._sent_event_id, room + 1)
+        for event_id, text in waiting[:room]:
+            self._sent_event_id = event_id
+            self._wake()
+            try:
+                values = tags.event_values(text)
+            except ValueError:
+                log.warning("Event %d is garbled in the database, and is not published", event_id)
+                continue
+            time_ms = values["Event/Time"]
+            stored = Stored(self._events.acknowledge, event_id, is_result=False)
+            if time_ms < self._birth_ms and event_id != waiting[-1][0]:  # the live tags show the newest
+                self._publish(connection, "NDATA", tags.history(values, time_ms), stored)
+            else:
+                self._send_values(connection, values, time_ms, stored)
+
+    def _send_again(self, connection: Connection) -> None:
+        for turn, text in self._resends.after(self._sent_turn, 1):
+            values, self._sent_turn = self._result_values(Result.model_validate_json(text)), turn
+            stored = Stored(self._resends.acknowledge, turn)
+            self._publish(connection, "NDATA", tags.history(values, values["Result/Time"]), stored)
+            self._wake()
+
     def _room(self, connection: Connection) -> int:
         return max(0, min(connection.room, self._receipts.room))
 
     def _send_birth(self, connection: Connection) -> None:
         measured = {}
         if (newest := self._newest) and newest.id >= (self._live["Result/Id"] or 0):
-            measured = tags.result_values(newest, with_field=self._receipts.with_field)
+            measured = self._result_values(newest)
         self._live |= measured | tags.status_values(self._context.status()) | {"bdSeq": self._bd_seq}
-        now_ms = _now_ms()
-        metrics = [
-            tags.metric(name, value, measured["Result/Time"] if name in measured else now_ms, birth=True)
-            for name, value in self._live.items()
-        ]
+        # A host marks tags stale at the time of a death, and may ignore any value that is stamped earlier.
+        self._birth_ms = _now_ms()
+        metrics = [tags.metric(*item, self._birth_ms, birth=True) for item in self._live.items()]
         self._seq, self._birth_due, self._birth_id = 0, False, newest.id if newest else 0
-        self._publish(connection, "NBIRTH", sorted(metrics, key=lambda metric: metric.timestamp))
+        self._publish(connection, "NBIRTH", metrics)
 
-    def _send_values(self, connection: Connection, values: tags.Values) -> None:
+    def _send_values(
+        self, connection: Connection, values: tags.Values, time_ms: int = 0, stored: Stored | None = None
+    ) -> None:
+        """As live data, by default of the present."""
         if values:
             self._live |= values
-            now_ms = _now_ms()
-            self._publish(connection, "NDATA", [tags.metric(*item, now_ms) for item in values.items()])
+            time_ms = max(time_ms or _now_ms(), self._birth_ms)
+            self._publish(
+                connection, "NDATA", [tags.metric(*item, time_ms) for item in values.items()], stored
+            )
 
     def _send_result(self, connection: Connection, result: Result) -> None:
-        values = tags.result_values(result, with_field=self._receipts.with_field)
-        time_ms, historical = values["Result/Time"], result.id <= self._birth_id
-        if not historical:
+        values, stored = self._result_values(result), Stored(self._outbox.acknowledge, result.id)
+        self._sent_id, time_ms = result.id, values["Result/Time"]
+        if result.id <= self._birth_id:
+            self._publish(connection, "NDATA", tags.history(values, time_ms), stored)
+        else:
             # Every part states its verdict, or after a lost message a host would show it the last one's.
-            values = self._changes(values) | {
-                name: values[name] for name in ("Result/Verdict", "Result/Passed")
-            }
-            self._live |= values
-        metrics = [tags.metric(name, value, time_ms) for name, value in values.items()]
-        for metric in metrics if historical else []:
-            metric.is_historical = True
-        self._sent_id = result.id
-        self._publish(connection, "NDATA", metrics, result.id)
+            verdict = {name: values[name] for name in ("Result/Verdict", "Result/Passed")}
+            self._send_values(connection, self._changes(values) | verdict, time_ms, stored)
+
+    def _result_values(self, result: Result) -> tags.Values:
+        return tags.result_values(result, with_field=self._datasets and self._receipts.with_field)
 
     def _changes(self, values: tags.Values) -> tags.Values:
         return {name: value for name, value in values.items() if value != self._live[name]}
 
-    def _publish(self, connection: Connection, kind: str, metrics: list[Any], result_id: int = 0) -> None:
+    def _publish(
+        self, connection: Connection, kind: str, metrics: list[Any], stored: Stored | None = None
+    ) -> None:
+        metrics = [metric for metric in metrics if self._datasets or metric.datatype != DataType.DATASET]
         payload = Payload(timestamp=_now_ms(), metrics=metrics, seq=self._seq).SerializeToString()
         self._seq = (self._seq + 1) % 256
-        self._receipts.sent(payload, result_id)
+        self._receipts.sent(payload, stored)
         if connection.fits(self._topic(kind), payload):  # if not, it is missed like any that was dropped
             connection.publish_once(self._topic(kind), payload)
 
@@ -165,7 +201,7 @@ class EdgeNode(Link):
             rebirth, commands = parse_ncmd(message.payload)
             self._birth_due |= rebirth
             for command in commands:
-                self._desk.take(command, message.earliest_s)
+                self._desk.take(command, message.earliest_s, Origin(interface="sparkplug", user=message.user))
 
     def _hear_state(self, payload: bytes) -> None:
         state = parse_state(payload)

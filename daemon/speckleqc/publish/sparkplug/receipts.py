@@ -4,14 +4,16 @@ Births and data go at QoS 0, which has no acknowledgement and hides a refusal. S
 its own topics, and a result leaves the outbox only when it comes back. If a message does not, the node
 starts over: first as it was, then without the field, in case of a size limit. If nothing comes back even
 then, it keeps the live tags going and every result in the outbox, until something does.
+A lost connection proves nothing about a message, and does not count.
 """
 
 import time
 from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
 
 from speckleqc.health import Health
 from speckleqc.publish.connection import WINDOW, Connection
-from speckleqc.store.outbox import Outbox
 
 PATIENCE_S = 1.5
 WITHOUT_FIELD_S = 60.0  # then the field is tried again
@@ -19,13 +21,20 @@ LEAN, DEAF = 2, 3  # failures in a row
 ALARM = "sparkplug_refused"
 
 
+class Stored(NamedTuple):
+    """What a message holds of an outbox."""
+
+    acknowledge: Callable[[int], None]
+    id: int
+    is_result: bool = True
+
+
 class Receipts:
-    def __init__(self, outbox: Outbox, health: Health) -> None:
+    def __init__(self, health: Health) -> None:
         self.start_over = False  # a new birth is due, and then the results from the oldest on
         self._failures = 0
-        self._outbox = outbox
         self._health = health
-        self._awaited: deque[tuple[int, int]] = deque(maxlen=WINDOW)  # payload hash and result id
+        self._awaited: deque[tuple[int, Stored | None]] = deque(maxlen=WINDOW)  # with the payload's hash
         self._progress_s = 0.0
         self._failed_s = 0.0
         self._pinged = False  # since the last progress
@@ -42,11 +51,10 @@ class Receipts:
         self._awaited.clear()
         self.start_over = True
 
-    def sent(self, payload: bytes, result_id: int) -> None:
-        """`result_id` is 0 for a message that holds no result."""
+    def sent(self, payload: bytes, stored: Stored | None) -> None:
         if not self._awaited:
             self._progress_s, self._pinged = time.monotonic(), False
-        self._awaited.append((hash(payload), result_id))
+        self._awaited.append((hash(payload), stored))
 
     def heard(self, payload: bytes) -> None:
         if (key := hash(payload)) not in dict(self._awaited):
@@ -55,12 +63,12 @@ class Receipts:
             self._failures = 0
             self.forget()
         elif key != self._awaited[0][0]:
-            self.fail()
+            self._fail()
         else:
             self._progress_s, self._pinged = time.monotonic(), False
-            if result_id := self._awaited.popleft()[1]:
-                self._outbox.acknowledge(result_id)
-            if self.with_field and (result_id or not self._awaited):
+            if stored := self._awaited.popleft()[1]:
+                stored.acknowledge(stored.id)
+            if self.with_field and ((stored and stored.is_result) or not self._awaited):
                 self._failures = 0
                 self._health.clear(ALARM)
 
@@ -77,13 +85,13 @@ class Receipts:
         if self._failures >= DEAF:
             return True
         if self._pinged:
-            self.fail()
+            self._fail()
         elif self._awaited:
             self._pinged = True
             connection.ping(lambda refusal: None)
         return False
 
-    def fail(self) -> None:
+    def _fail(self) -> None:
         """Count it against the broker if a message is still out."""
         if not self._awaited:
             return

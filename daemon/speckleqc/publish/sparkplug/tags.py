@@ -1,5 +1,6 @@
 """The metrics of a station: their names, types and units, and their values for a result or a status."""
 
+import json
 import math
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from speckleqc.publish.sparkplug.wire import VALUE_FIELD, DataSet, DataType, Metric
 from speckleqc.records import unix_s
-from speckleqc.records.commands import Reply
+from speckleqc.records.commands import Reply, ResendReply
+from speckleqc.records.event import Event
 from speckleqc.records.result import Displacement, Result
 from speckleqc.records.status import Status
 from speckleqc.records.summary import summarise
@@ -26,11 +28,22 @@ TYPES = {
     "Command/Reference": DataType.BOOLEAN,
     "Command/Reference Part": DataType.STRING,
     "Command/Replace Reference": DataType.BOOLEAN,
+    "Command/New Area": DataType.BOOLEAN,
     "Command/Recipe": DataType.STRING,
+    "Command/Resend": DataType.STRING,
     "Reply/Count": DataType.INT64,
     "Reply/Ok": DataType.BOOLEAN,
     "Reply/Error": DataType.STRING,
     "Reply/Result Id": DataType.INT64,
+    "Reply/Queued": DataType.INT64,
+    "Reply/Missing": DataType.STRING,
+    "Event/Id": DataType.INT64,
+    "Event/Time": DataType.DATETIME,
+    "Event/Kind": DataType.STRING,
+    "Event/Interface": DataType.STRING,
+    "Event/User": DataType.STRING,
+    "Event/Message": DataType.STRING,
+    "Event/Details": DataType.STRING,
     "Status/Ready": DataType.BOOLEAN,
     "Status/Recipe": DataType.STRING,
     "Status/Alarm Count": DataType.INT64,
@@ -94,6 +107,14 @@ def metric(name: str, value: Any, time_ms: int, *, birth: bool = False) -> Any:
     return made
 
 
+def history(values: Values, time_ms: int) -> list[Any]:
+    """Metrics that a host stores, and that do not replace its live values."""
+    metrics = [metric(name, value, time_ms) for name, value in values.items()]
+    for each in metrics:
+        each.is_historical = True
+    return metrics
+
+
 def result_values(result: Result, *, with_field: bool) -> Values:
     summary = summarise(result, {})
     return {
@@ -114,6 +135,19 @@ def result_values(result: Result, *, with_field: bool) -> Values:
     }
 
 
+def event_values(text: bytes) -> Values:
+    event = Event.model_validate_json(text)
+    return {
+        "Event/Id": event.id,
+        "Event/Time": round(unix_s(event.time) * 1000),
+        "Event/Kind": event.kind,
+        "Event/Interface": event.interface,
+        "Event/User": event.user,
+        "Event/Message": event.message,
+        "Event/Details": json.dumps(event.details, ensure_ascii=False),
+    }
+
+
 def status_values(status: Status) -> Values:
     return {
         "Status/Ready": status.ready,
@@ -129,8 +163,12 @@ def status_values(status: Status) -> Values:
 
 def reply_values(reply: Reply, count: int) -> Values:
     """With the command metrics at rest again, which tells a host that its write is over."""
-    answer = {"Reply/Count": count, "Reply/Ok": reply.ok, "Reply/Error": reply.error or ""}
-    return AT_REST | answer | {"Reply/Result Id": reply.id}
+    answer: Values = {"Reply/Count": count, "Reply/Ok": reply.ok, "Reply/Error": reply.error or ""}
+    answer |= {"Reply/Result Id": reply.id, "Reply/Queued": None, "Reply/Missing": None}
+    if isinstance(reply, ResendReply):
+        missing = " ".join(f"{run.first_id}..{run.last_id}" for run in reply.missing)
+        answer |= {"Reply/Queued": reply.queued, "Reply/Missing": missing}
+    return AT_REST | answer
 
 
 def _data_set(field: Displacement) -> bytes:

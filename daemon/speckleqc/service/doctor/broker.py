@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pydantic import ValidationError
 
 from speckleqc.errors import InputError
-from speckleqc.publish.connection import Connection, LinkDown
+from speckleqc.publish.connection import Connection, LinkDown, ask_limits
 from speckleqc.publish.credentials import load_credentials
 from speckleqc.records.presence import Online
 from speckleqc.service.doctor.finding import Finding
@@ -31,6 +31,7 @@ def check_broker(station: Station, *, running: bool) -> Iterator[Finding]:
             yield Finding("FAIL", "broker", str(error))
         return
     try:
+        ask_limits(mqtt, credentials).check(retain=True)
         with closing(Connection(mqtt, credentials, f"doctor-{secrets.token_hex(6)}", None)) as connection:
             if f"{topic}/command" in connection.subscribe([f"{topic}/command", f"{topic}/status"]):
                 raise LinkDown(f"does not let this station hear {topic}/command. Correct its access rules")
