@@ -19,9 +19,11 @@ class Moment(NamedTuple):
 
     @property
     def age_s(self) -> float:
-        """Only the wall clock reaches back past a reboot."""
+        """Only the wall clock reaches back past a reboot. If it has gone back, count from the boot."""
         now = Moment.now()
-        return now.uptime_s - self.uptime_s if now.boot_id == self.boot_id else now.unix_s - self.unix_s
+        if now.boot_id == self.boot_id:
+            return now.uptime_s - self.uptime_s
+        return now.unix_s - self.unix_s if now.unix_s >= self.unix_s else now.uptime_s
 
 
 def cautious_now_s() -> float:

@@ -19,3 +19,11 @@ class Refused(SpeckleError):
 
 class StoreError(SpeckleError):
     """The data folder could not be read or written just now."""
+
+
+class DatabaseLocked(StoreError):
+    """Another program holds a lock on the database."""
+
+
+class DamagedResult(StoreError):
+    """One stored result cannot be read. The rest of the database may be sound."""

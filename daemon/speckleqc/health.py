@@ -12,6 +12,7 @@ from speckleqc.records import time_text
 from speckleqc.records.event import STATION, Event, EventKind, Origin
 
 MAX_WAITING_EVENTS = 10_000
+LOSS_ALARM_S = 3600
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,7 @@ class Health:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._alarms: dict[str, str] = {}
+        self._ends_s: dict[str, float] = {}  # of the alarms that end by themselves
         self._counters: Counter[str] = Counter()
         self.on_alarm_change: list[Callable[[], None]] = []  # each must return at once
         self.new_events: deque[Event] = deque(maxlen=MAX_WAITING_EVENTS)  # the event log takes them from here
@@ -52,6 +54,16 @@ class Health:
         if event:
             self._announce(event)
         self._changed()
+
+    def alarm_of_loss(self, code: str, message: str) -> None:
+        """Raise an alarm that no cure can end, as the harm is done. It stands for an hour."""
+        self._ends_s[code] = time.monotonic() + LOSS_ALARM_S
+        self.alarm(code, message)
+
+    def end_old_alarms(self) -> None:
+        for code, end_s in list(self._ends_s.items()):
+            if time.monotonic() > end_s:
+                self.clear(code)
 
     def clear(self, code: str) -> None:
         with self._lock:

@@ -122,10 +122,13 @@ def test_damage_found_while_running_costs_only_the_damaged_result(tmp_path):
         store.inspect(3)
         with store.database.transaction() as connection:
             connection.execute("UPDATE payloads SET zlib_json = x'00' WHERE id = 2")
-        assert store.waiting() == []
+        assert store.waiting() == [1, 3]
         assert store.inspect().id == 4
         assert store.waiting() == [1, 3, 4]
-        assert store.gaps()[0][0] <= 2 <= store.gaps()[0][1]
+        assert store.gaps() == [(2, 2, "damaged_database")]
+        assert list(store.health.alarms()) == ["result_damaged"]
+        assert [event.details["first_id"] for event in store.events("gap")] == [2]
+    assert not (tmp_path / "damaged").exists()
 
 
 @pytest.mark.parametrize("table", ["results", "triggers", "state", "requests"])
@@ -164,15 +167,15 @@ def test_an_unsaved_or_garbled_trigger_among_saved_ones_is_a_gap(tmp_path):
         assert store.gaps() == [(1, 1, "unwritable_disk"), (3, 3, "damaged_database")]
 
 
-@pytest.mark.parametrize("name", ["station.db", "ids"])
-def test_a_deleted_file_reuses_no_id(tmp_path, name):
+@pytest.mark.parametrize(("name", "cause"), [("station.db", "damaged_database"), ("ids", "restore")])
+def test_a_deleted_file_reuses_no_id(tmp_path, name, cause):
     with Store(tmp_path) as store:
         store.inspect(3)
     (tmp_path / name).unlink()
     with Store(tmp_path) as store:
         new_id = store.inspect().id
         assert new_id > 3
-        assert store.gaps()[-1][1:] == (new_id - 1, "damaged_database")
+        assert store.gaps()[-1][1:] == (new_id - 1, cause)
 
 
 def test_a_newer_database_is_refused_and_left_untouched(tmp_path):

@@ -1,15 +1,13 @@
 """What a release stored must open whole in every later one. Never regenerate a sample: add another."""
 
 import json
-import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support.broker import Broker
-from support.station import Daemon, part, write_station
+from support.station import Daemon, write_station
 
 from speckleqc.images import read_image
 from speckleqc.inference.overlap import OverlapModel
@@ -54,28 +52,3 @@ def test_bundles_of_version_1_answer_as_they_did():
     speckle, one_cell = read_image(SAMPLE / "good.png"), np.array([[True, False], [False, False]])
     model = OverlapModel.load(SAMPLE / "overlap")
     assert [model.choose(speckle, np.roll(speckle, px, 1), 50, one_cell)[0] for px in (2, 22)] == [0, 0.5]
-
-
-def test_the_documented_backup_restores_a_station_that_repeats_no_id(tmp_path):
-    if not shutil.which("sqlite3"):
-        pytest.skip("the sqlite3 command is not installed")
-    manual = (Path(__file__).parents[2] / "docs/storage.md").read_text("utf-8")
-    backup, restore = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)
-    with Broker(tmp_path / "broker") as broker:
-        scada = broker.listen()
-        with Daemon(write_station(tmp_path, broker.port, frames=[part().before])) as daemon:
-            scada.status()
-            scada.command("reference")
-            before, _ = scada.inspect(), scada.inspect()
-            subprocess.run(["sh", "-ec", backup], cwd=tmp_path, check=True)
-            after = scada.inspect()
-            daemon.stop()
-            scada.status(online=False)
-            subprocess.run(["sh", "-ec", restore], cwd=tmp_path, check=True)
-            daemon.start()
-            (gap,) = scada.status()["gaps"]
-            restored = scada.inspect()
-            assert (tmp_path / "data/station.db-wal").exists()
-    assert (restored["verdict"], restored["reference"]) == ("PASS", before["reference"])
-    assert gap["first_id"] <= after["id"] <= gap["last_id"] == restored["id"] - 1
-    assert History(tmp_path / "data").result(before["id"]).verdict == "PASS"

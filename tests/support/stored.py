@@ -30,10 +30,10 @@ class Store:
         self.ids.close()
         self.database.close()
 
-    def accept(self, age_s=0, request=None):
+    def accept(self, age_s=0, request=None, part_id=None):
         known = {
             "station": "s",
-            "part_id": None,
+            "part_id": part_id,
             "source": "replay",
             "recipe": RecipeName(name="r", digest="d"),
         }

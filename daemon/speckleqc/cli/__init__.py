@@ -21,9 +21,11 @@ COMMANDS = {
     "samples": "write simulated images to follow the tutorial with",
     "calibrate": "find the scale in mm per pixel, or print a target for it",
     "gauge": "study noise, repeatability and capability, and propose limits",
-    "history": "find stored results, and draw them",
+    "history": "find stored results and events, and draw results",
     "export": "write stored results as CSV, and their fields as .npz",
     "resend": "have the running station publish stored results again",
+    "backup": "copy a station's data, also while it runs",
+    "restore": "put a backup into a stopped station",
     "replay": "judge stored parts under another recipe or model",
 }
 

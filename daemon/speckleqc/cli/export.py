@@ -57,7 +57,7 @@ def _export_fields(history: History, query: Query, path: Path) -> int:
             raise InputError(f"Cannot make the folder {path}: {error.strerror}. Name another.") from None
     count = 0
     for entry in with_progress(history, query):
-        result = history.result(entry.id)
+        result = history.result(entry.id) if single else history.sound_result(entry.id)
         if result and result.displacement:
             with writing(path if single else path / f"{entry.id}.npz", ".npz", history.data_dir) as file:
                 write_npz(file, result, result.displacement)

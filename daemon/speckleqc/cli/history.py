@@ -3,16 +3,20 @@
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
 from pathlib import Path
+from typing import get_args
 
+from speckleqc.cli.events import print_events
 from speckleqc.cli.search import add_search_arguments, query_of
 from speckleqc.cli.wording import describe, printable
 from speckleqc.errors import InputError
 from speckleqc.pictures import KINDS, save_picture, save_series
+from speckleqc.records.event import EventKind
 from speckleqc.records.result import Result
 from speckleqc.settings.station import load_station
 from speckleqc.store.history import Entry, History, Query
 
 LISTED = 20
+LISTED_EVENTS = 100
 DRAWN = 10_000
 MAX_LIMIT = 100_000
 ROW = "{:>8}  {:19}  {:7}  {:16}  {:>8}  {:>6}  {:>6}  {}"
@@ -21,9 +25,20 @@ ROW = "{:>8}  {:19}  {:7}  {:16}  {:>8}  {:>6}  {:>6}  {}"
 def add_arguments(parser: ArgumentParser) -> None:
     add_search_arguments(parser)
     parser.add_argument(
-        "--limit", type=int, metavar="N", help=f"the newest N ({LISTED}; in a series, {DRAWN})"
+        "--limit",
+        type=int,
+        metavar="N",
+        help=f"the newest N ({LISTED}; events, {LISTED_EVENTS}; in a series, {DRAWN})",
     )
-    parser.add_argument("--json", action="store_true", help="print one whole result to a line")
+    parser.add_argument("--json", action="store_true", help="print one whole result or event to a line")
+    parser.add_argument(
+        "--events",
+        nargs="*",
+        type=str.lower,
+        choices=get_args(EventKind),
+        metavar="KIND",
+        help=f"list events, not results: all, or only these kinds: {', '.join(get_args(EventKind))}",
+    )
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the newest result found")
     parser.add_argument("--kind", type=str.lower, choices=KINDS, default="arrows", help="what --plot draws")
     parser.add_argument("--series", type=Path, metavar="FILE", help="draw the results over time")
@@ -33,6 +48,9 @@ def run(arguments: Namespace) -> int:
     if arguments.limit is not None and not 1 <= arguments.limit <= MAX_LIMIT:
         raise InputError(f"--limit is {arguments.limit}. Give 1 to {MAX_LIMIT}, or use 'speckleqc export'.")
     query, history = query_of(arguments), History(load_station(arguments.config).data_dir)
+    if arguments.events is not None:
+        print_events(history, query, arguments, arguments.limit or LISTED_EVENTS)
+        return 0
     entries = history.find(query, arguments.limit or LISTED)
     for path in filter(None, (arguments.plot, arguments.series)):
         if not entries:
@@ -46,7 +64,7 @@ def run(arguments: Namespace) -> int:
         digests = {entry.recipe_digest for entry in drawn}
         save_series(arguments.series, drawn, {digest: history.recipe(digest) for digest in digests})
     if arguments.json:
-        for result in filter(None, (history.result(entry.id) for entry in entries)):
+        for result in filter(None, (history.sound_result(entry.id) for entry in entries)):
             print(result.to_json())
     elif entries:
         _print_entries(history, query, entries)
@@ -58,7 +76,7 @@ def run(arguments: Namespace) -> int:
 def _print_entries(history: History, query: Query, entries: list[Entry]) -> None:
     counts = history.counts(query)
     total = sum(counts.values())
-    if total == 1 and (result := history.result(entries[0].id)):
+    if total == 1 and (result := history.sound_result(entries[0].id)):
         _print_part(history, entries[0], result)
         return
     print(ROW.format("id", "local time", "verdict", "part", "max px", "valid", "Ra µm", "reasons"))

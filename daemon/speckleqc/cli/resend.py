@@ -1,7 +1,6 @@
 """`speckleqc resend`: finds results in the history, and asks the running station to publish them again."""
 
 import getpass
-import os
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from itertools import islice
@@ -11,6 +10,7 @@ from speckleqc.errors import InputError
 from speckleqc.publish.commander import Commander
 from speckleqc.publish.credentials import load_credentials, login_of
 from speckleqc.records.commands import Resend
+from speckleqc.records.event import command_line
 from speckleqc.settings.station import load_station
 from speckleqc.store.history import History
 from speckleqc.store.resends import MAX_WAITING
@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> int:
         )
     else:
         mqtt, credentials = station.mqtt, load_credentials(station.mqtt)
-    user = os.environ.get("SUDO_USER") or getpass.getuser()
+    user = command_line().user or ""
     with closing(Commander(station.station, mqtt, credentials, user)) as commander:
         for first_id, last_id in _runs(ids):
             command = Resend(command="resend", first_id=first_id, last_id=last_id, format=arguments.format)

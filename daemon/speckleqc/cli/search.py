@@ -17,7 +17,7 @@ def add_search_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("config", type=Path, metavar="CONFIG", help="the station file")
     group = parser.add_argument_group("which results (all, unless narrowed)")
     group.add_argument("--id", metavar="N", help="a result's id, or a range: 100..200, ..200, 100..")
-    group.add_argument("--part", metavar="ID", help="a part id, exactly")
+    group.add_argument("--part", metavar="ID", help="a whole part id")
     group.add_argument(
         "--verdict", action="append", metavar="V", help="PASS, FAIL, INVALID, or several: FAIL,INVALID"
     )

@@ -4,16 +4,15 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from queue import Queue
 
 from speckleqc.cameras.base import Edge
-from speckleqc.errors import Refused, SpeckleError, StoreError
+from speckleqc.errors import Refused, SpeckleError
 from speckleqc.health import Health
 from speckleqc.pipeline.job import Job, ReferenceOrder
 from speckleqc.pipeline.recipe_book import RecipeBook
 from speckleqc.records import time_text
-from speckleqc.records.commands import Command, Inspect, Reply, Resend, SelectRecipe
+from speckleqc.records.commands import Command, Inspect, RepeatReply, Reply, Resend, SelectRecipe
 from speckleqc.records.event import STATION, Origin
 from speckleqc.records.reasons import Reason
 from speckleqc.records.result import Trigger
@@ -26,6 +25,7 @@ MAX_WAITING_JOBS = 10_000
 MAX_WAITING_FRAMES = 8
 PULSE_WAIT_S = 60  # for the pulse that a reference command waits for
 UNSAVED = "The part is being inspected, but the disk cannot record it. Free some space."
+RECIPE_CHANGED = "The recipe changed before a trigger pulse came. Send the command again."
 STOPPING = "The station is stopping. Send the command again when it is back."
 
 
@@ -57,7 +57,7 @@ class Intake:
                 if isinstance(command, Inspect):
                     return _done(self._inspect(command, key, received_s))
                 if isinstance(command, SelectRecipe):
-                    return _done(self._select(command, key))
+                    return _done(self._select(command, key, origin))
                 if isinstance(command, Resend):
                     return _done(self._resend(command, origin))
                 return self._order(ReferenceOrder(command, origin), key, received_s)
@@ -89,13 +89,15 @@ class Intake:
     def _inspect(self, command: Inspect, key: str | None, received_s: float) -> Reply:
         if self._station.trigger.type == "hardware":
             raise Refused("This station inspects on its camera's trigger line, and takes no inspect command.")
-        job = Job(self._book.current, command.part_id, received_s)
+        job = self._job(command.part_id, received_s)
         trigger, saved = self._accept(job, key)
         return _accepted(command, trigger.id, saved)
 
     def _pulse(self, edge: Edge) -> None:
         self._refuse_if_full()
-        job = Job(self._book.current, None, edge.time_s)
+        job = self._job(None, edge.time_s)
+        if self._armed and self._armed.inspector.name.name != job.inspector.name.name:
+            self._disarm(RECIPE_CHANGED)  # by a reload
         if self._armed and edge.time_s >= self._armed.triggered_s:
             job.order, self._armed = self._armed.order, None
         if edge.image is None:
@@ -109,6 +111,10 @@ class Intake:
         else:
             job.frames["speckle"] = edge.image
         self._accept(job, None)
+
+    def _job(self, part_id: str | None, triggered_s: float) -> Job:
+        doubt = self._book.doubt  # first, as a reload clears it only after it has set the recipe
+        return Job(self._book.current, part_id, triggered_s, doubt=doubt)
 
     def _accept(self, job: Job, key: str | None) -> tuple[Trigger, bool]:
         def trigger_for(result_id: int) -> Trigger:
@@ -129,10 +135,14 @@ class Intake:
             job.trigger.set_result(trigger)
         return trigger, saved
 
-    def _select(self, command: SelectRecipe, key: str | None) -> Reply:
-        self._book.select(command.name)
-        self._disarm("The recipe changed before a trigger pulse came. Send the command again.")
-        self._remember(key)
+    def _select(self, command: SelectRecipe, key: str | None, origin: Origin) -> Reply:
+        self._book.select(command.name, origin)
+        self._disarm(RECIPE_CHANGED)
+        if key:  # a client that gives all its commands one request_id must be able to change back
+            names = {command.name, *self._book.names.values()}
+            others = [requests.key_of(command.model_copy(update={"name": name})) for name in names]
+            self._ledger.forget([other for other in others if other])
+        self._ledger.remember(key)
         return Reply(request_id=command.request_id, ok=True)
 
     def _resend(self, command: Resend, origin: Origin) -> Reply:
@@ -147,12 +157,19 @@ class Intake:
 
     def _order(self, order: ReferenceOrder, key: str | None, received_s: float) -> Future[Reply]:
         command = order.command
-        job = Job(self._book.current, command.part_id, received_s, order=order)
+        job = self._job(command.part_id, received_s)
+        job.order, per_part, recipe = order, job.inspector.displacement.per_part, job.inspector.name.name
+        if job.doubt:
+            raise Refused(job.doubt.message)
         if not self._station.cameras.speckle:
             raise Refused("This station has no speckle camera, so it needs no reference.")
-        if job.inspector.displacement.per_part and command.part_id is None:
+        if per_part and command.part_id is None:
+            raise Refused(f"Recipe '{recipe}' takes a reference for each part. Add a part_id.")
+        # A PLC cannot leave its part number out.
+        if not per_part and command.part_id is not None and order.origin.interface != "modbus":
             raise Refused(
-                f"Recipe '{job.inspector.name.name}' takes a reference for each part. Add a part_id."
+                f"Recipe '{recipe}' has one standing reference for all parts. Leave out the part_id to take "
+                "that one, or choose a recipe with a reference for each part."
             )
         if self._armed:
             raise Refused("Another reference command is waiting for its trigger pulse. Wait for its reply.")
@@ -169,7 +186,7 @@ class Intake:
         with self._lock:
             del self._orders[key]
             if reply.ok:
-                self._remember(key)
+                self._ledger.remember(key)
 
     def _disarm(self, error: str) -> None:
         if self._armed and self._armed.order:
@@ -177,13 +194,16 @@ class Intake:
         self._armed = None
 
     def _earlier(self, command: Command, key: str) -> Future[Reply] | None:
-        if found := self._ledger.recall(key):
-            return _done(_accepted(command, *found))
-        return self._orders.get(key)
-
-    def _remember(self, key: str | None) -> None:
-        with suppress(StoreError), self._ledger.database.transaction(durable=True) as connection:
-            requests.remember(connection, key, None)
+        if not (found := self._ledger.recall(key)):
+            return self._orders.get(key)
+        reply = _accepted(command, *found)
+        if isinstance(command, SelectRecipe) and not self._book.is_chosen(command.name):
+            error = (
+                "This is a repeat of an earlier command, and another recipe has been chosen since. "
+                "Send it with a new request_id."
+            )
+            reply = Reply(request_id=command.request_id, ok=False, error=error)
+        return _done(RepeatReply(**dict(reply)))
 
 
 def _accepted(command: Command, result_id: int | None, saved: bool) -> Reply:

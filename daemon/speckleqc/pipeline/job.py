@@ -33,6 +33,7 @@ class Job:
     triggered_s: float  # on the monotonic clock
     trigger: Future[Trigger | None] | None = None  # gives None if the trigger had to be refused after all
     order: ReferenceOrder | None = None
+    doubt: Reason | None = None  # no recipe is chosen, so `inspector` must not judge
     frames: dict[str, Image] = field(default_factory=dict)  # by camera, and then "reference"
     faults: dict[str, Reason] = field(default_factory=dict)  # by camera
     findings: Findings = field(default_factory=Findings)

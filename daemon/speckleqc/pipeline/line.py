@@ -105,7 +105,10 @@ class Line:
         return True
 
     def _examine(self, job: Job) -> bool:
-        examine(job, self._referencing)
+        if job.doubt:
+            job.findings.reasons.append(job.doubt)
+        else:
+            examine(job, self._referencing)
         return job.trigger is not None
 
     def _record(self, job: Job) -> bool:

@@ -7,7 +7,7 @@ from speckleqc.health import Health
 from speckleqc.records.event import STATION, Origin
 from speckleqc.records.result import ReferenceName
 from speckleqc.store import evidence
-from speckleqc.store.database import Database
+from speckleqc.store.database import DAMAGED, Database
 from speckleqc.store.references import Reference
 
 UNKNOWN = "yes"  # in place of an id: the recipe has had a standing reference, but which is not known
@@ -57,7 +57,7 @@ class ReferenceRecord:
     def ever_taken(self, recipe: str) -> bool:
         """After damage to the database nobody knows, so the answer is yes."""
         with suppress(StoreError):
-            return bool(self._database.state(_key(recipe)) or self._database.state("damaged"))
+            return bool(self._database.state(_key(recipe)) or self._database.state(DAMAGED))
         return True
 
     def _announce(

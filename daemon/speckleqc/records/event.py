@@ -1,5 +1,8 @@
 """What happened at a station, other than a result, and who caused it."""
 
+import getpass
+import os
+from contextlib import suppress
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -32,6 +35,13 @@ class Origin(Record):
 
 
 STATION = Origin(interface="station")
+
+
+def command_line() -> Origin:
+    """The person who ran this program, also through sudo."""
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return Origin(interface="command_line", user=os.environ.get("SUDO_USER") or getpass.getuser())
+    return Origin(interface="command_line")
 
 
 class Event(Origin):

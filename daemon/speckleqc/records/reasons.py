@@ -21,6 +21,7 @@ Doubt = Literal[
     "roughness_saturated",
     "roughness_blurred",
     "roughness_unfamiliar",
+    "no_recipe",
     "no_reference",
     "reference_taken",
     "reference_refused",

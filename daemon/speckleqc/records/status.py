@@ -5,7 +5,7 @@ from typing import Literal
 from speckleqc.records import Record, Source, Time
 from speckleqc.records.result import RecipeName
 
-GapCause = Literal["unwritable_disk", "damaged_database", "full_outbox", "broker_refusal"]
+GapCause = Literal["unwritable_disk", "damaged_database", "full_outbox", "broker_refusal", "restore"]
 
 
 class Alarm(Record):

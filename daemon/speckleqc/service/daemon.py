@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
+from speckleqc import __version__
 from speckleqc.errors import InputError, SpeckleError
 from speckleqc.health import Health
 from speckleqc.pipeline.inspector import Inspector
+from speckleqc.records.event import Origin, command_line
 from speckleqc.records.status import Status
 from speckleqc.service.running import Running, warmed_up
 from speckleqc.service.setup import Setup, load_setup
@@ -18,6 +20,7 @@ from speckleqc.store.folder import owning
 
 TICK_S = 1.0
 DEFAULT_STUCK_S = 30  # at one job; under systemd, the watchdog's own interval
+SIGNAL = Origin(interface="signal")
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +47,7 @@ class Daemon:
         inspectors = warmed_up(setup)
         gc.freeze()  # or a full collection walks all of numba's objects, and stalls a part for 0.1 s
         self._running = Running(setup, inspectors, self._health)
+        self._running.put_on_record("start", f"Started speckleqc {__version__}", command_line())
 
     def run(self, signals: SimpleQueue[int]) -> None:
         log.info("Station %s is running", self._running.setup.station.station)
@@ -57,8 +61,10 @@ class Daemon:
                 except Empty:
                     continue
                 if received != signal.SIGHUP:
+                    self._health.record("stop", f"Stopping on {signal.Signals(received).name}", SIGNAL)
                     return
                 self._reload()
+            self._health.record("stop", "Stopping, as a thread of the station has ended")
             raise RuntimeError("A thread of the station has ended; the log above says why.")
         finally:
             self._supervisor.stopping()
@@ -80,10 +86,12 @@ class Daemon:
         try:
             self._apply(load_setup(self._running.setup.path))
         except (SpeckleError, OSError) as error:  # if the old parts cannot restart, `run` finds them dead
-            self._health.alarm("reload", f"The new settings were refused, so the old ones stay. {error}")
+            message = f"The new settings were refused, so the old ones stay. {error}"
+            self._health.record("reload_refused", message, SIGNAL)
+            self._health.alarm("reload", message)
         else:
             self._health.clear("reload")
-            log.info("Reloaded %s", self._running.setup.path)
+            self._running.put_on_record("reload", f"Reloaded {self._running.setup.path}", SIGNAL)
         self._supervisor.ready()
 
     def _apply(self, setup: Setup) -> None:
@@ -92,6 +100,7 @@ class Daemon:
         if setup.station.data_dir != old.setup.station.data_dir:
             raise InputError("data_dir cannot change in a reload. Restart the station instead.")
         inspectors = warmed_up(setup)
+        old.vet_recipes(setup, inspectors)
         if setup.station == old.setup.station:
             old.change_recipes(setup, inspectors)
             return

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections.abc import Callable
 from contextlib import suppress
 
 from speckleqc.errors import StoreError
@@ -10,11 +11,12 @@ from speckleqc.recipe import PER_PART_REFERENCE_HOURS
 from speckleqc.settings.station import Station
 from speckleqc.store.ledger import Ledger
 from speckleqc.store.references import References
-from speckleqc.store.retention import prune
+from speckleqc.store.retention import prune, prune_events
+from speckleqc.store.salvaging import Salvaging
 from speckleqc.worker import Worker
 
 PERIOD_S = 1
-EXPIRE_EVERY = 60  # rounds; it looks at every per-part reference
+SELDOM_EVERY = 60  # rounds, for the chores that look at every per-part reference or event
 LIFETIMES = "reference lifetimes"
 
 
@@ -25,18 +27,27 @@ class Housekeeping(Worker):
         self._ledger = ledger
         self._references = references
         self._book = book
+        self._salvaging = Salvaging(ledger.database)
 
     def run(self) -> None:
+        ledger, storage = self._ledger, self._station.storage
+        often: list[Callable[[], None]] = [
+            ledger.database.tend,
+            self._book.keep_saved,
+            self._salvaging.step,
+            lambda: prune(ledger, self._station.data_dir, storage),
+            ledger.health.end_old_alarms,
+        ]
+        seldom: list[Callable[[], None]] = [self._expire_references, lambda: prune_events(ledger, storage)]
         for round_number in itertools.count():
-            stopping = self.stopping.wait(PERIOD_S)
-            self._ledger.flush()
-            if stopping:
-                return
-            with suppress(StoreError):  # the ledger raises the alarm
-                prune(self._ledger, self._station.data_dir, self._station.storage)
-            if round_number % EXPIRE_EVERY == 0:
-                with suppress(StoreError):
-                    self._expire_references()
+            if self.stopping.wait(PERIOD_S):
+                break
+            ledger.flush()
+            for chore in often if round_number % SELDOM_EVERY else often + seldom:
+                with suppress(StoreError):  # the ledger raises the alarm
+                    chore()
+        ledger.gaps.announce(at_once=True)
+        ledger.flush()
 
     def _expire_references(self) -> None:
         """Lifetimes are stored, as references outlive a recipe that is renamed, removed or made standing."""

@@ -1,5 +1,6 @@
 """The parts of one station, wired together, started in order and stopped in reverse."""
 
+import hashlib
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
@@ -16,6 +17,7 @@ from speckleqc.pipeline.recipe_book import RecipeBook
 from speckleqc.pipeline.referencing import Referencing, Unusable
 from speckleqc.publish.links import channels, open_links
 from speckleqc.records import time_text
+from speckleqc.records.event import EventKind, Origin
 from speckleqc.records.status import Alarm, Status
 from speckleqc.service.housekeeping import Housekeeping
 from speckleqc.service.setup import Setup
@@ -75,10 +77,32 @@ class Running:
         if self._handshake:
             self._handshake.beat()
 
+    def vet_recipes(self, setup: Setup, inspectors: Mapping[int, Inspector]) -> None:
+        self._book.vet(inspectors, setup.recipe_files)
+
     def change_recipes(self, setup: Setup, inspectors: Mapping[int, Inspector]) -> None:
         """Parts already triggered keep the recipe that they had."""
         self.setup = setup
-        self._book.load(inspectors)
+        self._book.load(inspectors, setup.recipe_files)
+
+    def put_on_record(self, kind: EventKind, message: str, origin: Origin) -> None:
+        """Record a start or a reload that succeeded, with the rules that now hold, and make them final."""
+        chosen = None if self._book.doubt else self._book.current
+        self._health.record(
+            kind,
+            f"{message}, with "
+            + (f"recipe {chosen.name.name!r} ({chosen.name.digest})" if chosen else "no recipe"),
+            origin,
+            version=__version__,
+            settings=hashlib.sha256(self.setup.station.model_dump_json().encode()).hexdigest()[:12],
+            recipe=chosen.name.name if chosen else None,
+            recipes={
+                each.name.name: {"number": number, "digest": each.name.digest, **each.model_names}
+                for number, each in self.inspectors.items()
+            },
+        )
+        self._book.put_on_record(origin)
+        self._ledger.drop_other_formats()
 
     def stop(self) -> None:
         self._exits.close()
@@ -108,11 +132,11 @@ class Running:
         database = self._exits.enter_context(closing(Database(station.data_dir, health)))
         ids = self._exits.enter_context(closing(IdFile(station.data_dir)))
         self._ledger = Ledger(database, ids, channels(station), health)
-        self._book = RecipeBook(inspectors, database)
+        self._book = RecipeBook(inspectors, self.setup.recipe_files, database, health)
         references = References(station.data_dir, station.storage.max_references_mb * 1e6)
         speckle = station.cameras.speckle
         referencing = Referencing(references, database, speckle.geometry if speckle else "", health)
-        if speckle and not self._book.current.displacement.per_part:
+        if speckle and not self._book.doubt and not self._book.current.displacement.per_part:
             with suppress(Unusable):  # it has raised its alarm
                 referencing.prepared(self._book.current, None)
         self._cameras = self._open_cameras()

@@ -1,5 +1,6 @@
 """A station with its recipes, checked against each other and against the models. Opens no device."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,12 @@ class Setup:
     path: Path
     station: Station
     recipes: dict[int, Recipe]  # by number, the first being 1
+
+    @property
+    def recipe_files(self) -> dict[int, str]:
+        """By number. They are relative to the station file, so that the whole folder can move."""
+        paths = {1: self.station.recipe, **self.station.other_recipes}
+        return {number: os.path.relpath(path, self.path.parent) for number, path in paths.items()}
 
 
 def load_setup(path: Path) -> Setup:

@@ -4,11 +4,13 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from speckleqc.errors import InputError
+
+FOLDERS = ("references", "images", "learned")  # with the database, these make a backup
 
 
 @contextmanager
@@ -24,6 +26,9 @@ def owning(data_dir: Path) -> Iterator[None]:
     try:
         if not _locked(handle):
             raise InputError(f"Another speckleqc is using {data_dir}. Stop it, or set another data_dir.")
+        for name in FOLDERS:  # so that a script that copies them works before the first part too
+            with suppress(OSError):
+                (data_dir / name).mkdir(exist_ok=True)
         yield
     finally:
         os.close(handle)
@@ -52,17 +57,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         partial.unlink(missing_ok=True)
     for entry in new_entries:
-        sync_folder(entry.parent)
+        sync(entry.parent)
 
 
-def sync_folder(folder: Path) -> None:
-    with _opened(folder) as handle:
+def sync(path: Path) -> None:
+    """Put a file, or a folder's list of names, safely on the disk."""
+    with _opened(path) as handle:
         os.fsync(handle)
 
 
-def set_aside(data_dir: Path, *paths: Path) -> Path:
-    """Move damaged files into a new folder under damaged/, and return that folder."""
-    folder = data_dir / "damaged" / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(8).hex()}"
+def set_aside(data_dir: Path, *paths: Path, under: str = "damaged") -> Path:
+    """Move files into a new folder, which nothing deletes, and return that folder."""
+    folder = data_dir / under / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(8).hex()}"
     folder.mkdir(parents=True)
     for path in paths:
         if path.exists():

@@ -1,6 +1,7 @@
 """Read a station's history, whether or not its daemon runs. Nothing here writes to the data folder."""
 
 import json
+import logging
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -9,17 +10,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from speckleqc.errors import InputError, StoreError
+from speckleqc.errors import DamagedResult, InputError, StoreError
 from speckleqc.records import Source, Verdict, time_text
+from speckleqc.records.event import Event
 from speckleqc.records.result import Result
 from speckleqc.store import schema
+from speckleqc.store.database import is_lock, locked
 from speckleqc.store.evidence import image_path
 
 MAX_ID = 2**63 - 1
 
 _SHARED_TESTS = {"verdicts": "instr(:verdicts, verdict)", "recipe": "recipe = :recipe"}
 _RESULT_TESTS = _SHARED_TESTS | {
-    "part_id": "part_id = :part_id",
+    "part_id": "part_id IN (SELECT :part_id UNION SELECT part_id FROM part_spellings WHERE key = :part_id)",
     "since_s": "time_s >= :since_s",
     "until_s": "time_s < :until_s",
 }
@@ -37,6 +40,8 @@ _WHOLE_BLOCK_TESTS = {  # it holds nothing else
 }
 _FIRST_OF_BLOCK = f"max(block * {schema.BLOCK}, :first_id)"
 _LAST_OF_BLOCK = f"min((block + 1) * {schema.BLOCK} - 1, :last_id)"
+
+log = logging.getLogger(__name__)
 
 
 class Entry(NamedTuple):
@@ -96,7 +101,7 @@ class History:
 
     def counts(self, query: Query) -> dict[Verdict, int]:
         """From the tallies; results are counted one by one only in blocks that the query cuts through."""
-        rows = f"FROM results WHERE {_tests(query, _RESULT_TESTS)}"
+        rows = f"FROM {_results(query)} WHERE {_tests(query, _RESULT_TESTS)}"
         if query.part_id is None:
             sql = f"""SELECT verdict, sum(CASE WHEN {_tests(query, _WHOLE_BLOCK_TESTS)} THEN parts ELSE (
                           SELECT count(*) {rows} AND recipe = tallies.recipe AND verdict = tallies.verdict
@@ -112,8 +117,36 @@ class History:
         rows = self._read("SELECT zlib_json FROM payloads WHERE id = :id", {"id": result_id})
         try:
             return Result.model_validate_json(schema.unpack(rows[0][0])) if rows else None
-        except (sqlite3.DatabaseError, ValueError) as error:
-            raise StoreError(f"Result {result_id} in {self._path} is damaged. Check the disk.") from error
+        except (DamagedResult, ValueError) as error:
+            raise DamagedResult(f"Result {result_id} in {self._path} is damaged. Check the disk.") from error
+
+    def sound_result(self, result_id: int) -> Result | None:
+        """For work on many results, which one damaged result must not stop. It is skipped with a warning."""
+        try:
+            return self.result(result_id)
+        except DamagedResult as error:
+            log.warning("%s It is left out.", error)
+            return None
+
+    def events(
+        self, since_s: float | None, until_s: float | None, kinds: Sequence[str], limit: int
+    ) -> list[Event]:
+        """Newest first. No `kinds` means all."""
+        sql = """SELECT id, CAST(json AS BLOB) FROM events
+                 WHERE (:since_s IS NULL OR time_s >= :since_s) AND (:until_s IS NULL OR time_s < :until_s)
+                 AND (:kinds = '' OR instr(:kinds, ' ' || kind || ' ')) ORDER BY id DESC LIMIT :limit"""
+        listed = "".join(f" {kind} " for kind in kinds)
+        events = []
+        for event_id, text in self._read(
+            sql, {"since_s": since_s, "until_s": until_s, "kinds": listed, "limit": limit}
+        ):
+            try:
+                events.append(Event.model_validate_json(text))
+            except ValueError:
+                log.warning(
+                    "Event %d in %s is damaged. Check the disk. It is left out.", event_id, self._path
+                )
+        return events
 
     def images(self, result: Result) -> dict[str, Path]:
         """The kept files, by role: speckle, microscope, reference. Retention may take one at any moment."""
@@ -132,8 +165,9 @@ class History:
 
     def _entries(self, query: Query, order: str, batch: int) -> Iterator[Entry]:
         """A batch to a read, as a long read would make the daemon's write-ahead log grow."""
-        sql = f"""SELECT {", ".join(Entry._fields)} FROM results WHERE {_tests(query, _RESULT_TESTS)}
-                  AND id BETWEEN :first_id AND :last_id ORDER BY id {order} LIMIT {batch:d}"""
+        sql = f"""SELECT {", ".join(Entry._fields)} FROM {_results(query)}
+                  WHERE {_tests(query, _RESULT_TESTS)} AND id BETWEEN :first_id AND :last_id
+                  ORDER BY id {order} LIMIT {batch:d}"""
         for first_id, last_id in self._spans(query, order):
             while first_id <= last_id:
                 rows = self._read(sql, _values(replace(query, first_id=first_id, last_id=last_id)))
@@ -155,15 +189,18 @@ class History:
     def _read(self, sql: str, values: Mapping[str, object]) -> list[Any]:
         """On a connection of its own, so that no read outlasts the call or a database that was replaced."""
         try:
-            with closing(self._connect()) as connection:
-                if not schema.version_of(connection, self._path):
+            with closing(schema.open_read_only(self._path)) as connection:
+                if not (version := schema.version_of(connection, self._path)):
                     raise sqlite3.DatabaseError("it holds no tables")
+                schema.view_as_current(connection, version)
                 return connection.execute(sql, values).fetchall()
         except FileNotFoundError:
             raise InputError(
                 f"There is no history in {self.data_dir} yet. Run the station first, or check its data_dir."
             ) from None
         except (OSError, sqlite3.OperationalError) as error:
+            if is_lock(error):
+                raise locked(self._path) from error
             cause = getattr(error, "strerror", error)
             raise StoreError(
                 f"Cannot read {self._path}: {cause}. Check that you may read the folder and its files."
@@ -173,12 +210,9 @@ class History:
                 f"{self._path} is damaged: {error}. Restart the station, which recovers what it can."
             ) from error
 
-    def _connect(self) -> sqlite3.Connection:
-        self._path.stat()
-        if Path(f"{self._path}-wal").exists():
-            return schema.open_read_only(self._path)
-        # No daemon has it open. Read any other way, SQLite would leave files that the daemon may not own.
-        return sqlite3.connect(f"{self._path.absolute().as_uri()}?immutable=1&mode=ro", uri=True)
+
+def _results(query: Query) -> str:
+    return "results" if query.part_id is None else "results INDEXED BY results_by_part"
 
 
 def _tests(query: Query, tests: Mapping[str, str]) -> str:
@@ -189,4 +223,5 @@ def _tests(query: Query, tests: Mapping[str, str]) -> str:
 
 def _values(query: Query) -> dict[str, object]:
     ids = {name: min(max(getattr(query, name), -1), MAX_ID) for name in ("first_id", "last_id")}
-    return vars(query) | ids | {"verdicts": " ".join(query.verdicts)}
+    part_id = query.part_id and schema.part_key(query.part_id)
+    return vars(query) | ids | {"verdicts": " ".join(query.verdicts), "part_id": part_id}

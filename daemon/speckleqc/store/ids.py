@@ -1,14 +1,17 @@
-"""A small file beside the database that says which result ids are spent, should the database not know."""
+"""A small file with the highest result id so far. It stops ids from repeating if the database is lost."""
 
 import os
 import struct
+import time
 import zlib
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from speckleqc.errors import InputError, StoreError
 
+FILE_NAME = "ids"
 VERSION = 1
+ID_MARGIN = 10_000  # more ids than this file can lag behind after a power cut
 _LAYOUT = struct.Struct("<5Q")
 
 
@@ -24,9 +27,10 @@ class IdFile:
     """Rewritten in place, which still works on a full disk."""
 
     def __init__(self, data_dir: Path) -> None:
-        self._path = data_dir / "ids"
+        self._path = data_dir / FILE_NAME
+        self.existed = self._path.exists()
         try:
-            self._handle = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o644)
+            self._handle = self._open()
             found = self._parse(os.pread(self._handle, _LAYOUT.size + 4, 0))
         except OSError as error:
             raise self._failure(error) from error
@@ -37,6 +41,9 @@ class IdFile:
         changed = replace(self.marks, **marks)
         body = _LAYOUT.pack(VERSION, *astuple(changed))
         try:
+            if not self._path.exists():  # deleted under the running station
+                deleted, self._handle = self._handle, self._open()
+                os.close(deleted)
             os.pwrite(self._handle, body + _checksum(body), 0)
             if durable:
                 os.fdatasync(self._handle)
@@ -46,6 +53,9 @@ class IdFile:
 
     def close(self) -> None:
         os.close(self._handle)
+
+    def _open(self) -> int:
+        return os.open(self._path, os.O_RDWR | os.O_CREAT, 0o644)
 
     def _parse(self, content: bytes) -> Marks | None:
         body, checksum = content[: _LAYOUT.size], content[_LAYOUT.size :]
@@ -58,6 +68,11 @@ class IdFile:
 
     def _failure(self, error: OSError) -> StoreError:
         return StoreError(f"Cannot write {self._path}: {error.strerror}. Make the data folder writable.")
+
+
+def beyond_any_count() -> int:
+    """An id for when the record is lost: no station counts as high as the milliseconds since 1970."""
+    return int(time.time() * 1000)
 
 
 def _checksum(body: bytes) -> bytes:

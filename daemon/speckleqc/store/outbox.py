@@ -17,15 +17,15 @@ class Outbox:
 
     def after(self, result_id: int, limit: int) -> list[tuple[int, bytes]]:
         """The id and JSON of the oldest waiting results that follow `result_id`."""
-        query = """SELECT id, zlib_json FROM outbox JOIN payloads USING (id)
-                   WHERE channel = ? AND id > ? ORDER BY id LIMIT ?"""
+        query = """SELECT id, id, zlib_json FROM outbox JOIN payloads USING (id)
+                   WHERE channel = ? AND id > ? ORDER BY id"""
         with suppress(StoreError), self._ledger.database.transaction() as connection:
             if is_new(connection):  # what it recovered is not queued yet, and must go first
                 return []
             result_id = max(result_id, self._ledger.delivered[self._channel])
-            found = connection.execute(query, (self._channel, result_id, limit)).fetchall()
-            found += [(rows.id, rows.zlib_json) for rows in self._ledger.unsaved() if rows.id > result_id]
-            return [(found_id, unpack(zlib_json)) for found_id, zlib_json in found[:limit]]
+            found = self._ledger.sound_payloads(connection, query, (self._channel, result_id), limit)
+            unsaved = [rows for rows in self._ledger.unsaved() if rows.id > result_id]
+            return found + [(rows.id, unpack(rows.zlib_json)) for rows in unsaved[: limit - len(found)]]
         return []
 
     def acknowledge(self, result_id: int) -> None:

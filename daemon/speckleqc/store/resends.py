@@ -6,7 +6,6 @@ from itertools import pairwise
 from speckleqc.errors import Refused, StoreError
 from speckleqc.records.commands import IdRange, Resend, ResendReply
 from speckleqc.store.ledger import Ledger
-from speckleqc.store.schema import unpack
 
 MAX_WAITING = 10_000  # results, in each format
 MAX_MISSING_RUNS = 100
@@ -63,11 +62,10 @@ class ResendOutbox:
 
     def after(self, turn: int, limit: int) -> list[tuple[int, bytes]]:
         """The turn and JSON of the first waiting results that follow `turn`."""
-        query = """SELECT turn, zlib_json FROM resends JOIN payloads USING (id)
-                   WHERE channel = ? AND turn > ? ORDER BY turn LIMIT ?"""
+        query = """SELECT turn, id, zlib_json FROM resends JOIN payloads USING (id)
+                   WHERE channel = ? AND turn > ? ORDER BY turn"""
         with suppress(StoreError), self._ledger.database.transaction() as connection:
-            rows = connection.execute(query, (self._channel, turn, limit))
-            return [(found, unpack(zlib_json)) for found, zlib_json in rows]
+            return self._ledger.sound_payloads(connection, query, (self._channel, turn), limit)
         return []
 
     def acknowledge(self, turn: int) -> None:

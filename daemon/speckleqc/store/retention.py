@@ -5,20 +5,59 @@ from contextlib import suppress
 from pathlib import Path
 
 from speckleqc.clock import cautious_now_s
+from speckleqc.records.event import FAULT_KINDS
 from speckleqc.settings.station import StorageSettings
 from speckleqc.store import requests
 from speckleqc.store.ledger import Ledger
+from speckleqc.store.outbox import Outbox
+from speckleqc.store.salvage import unfinished_salvages
 
 BATCH = 200  # rows deleted under one hold of the lock
+WARNING_SHARE = 0.8
+EVENTS_PER_MB = 200  # about a tenth of the database
+MAX_EVENTS = 100_000
 
 
 def prune(ledger: Ledger, data_dir: Path, limits: StorageSettings) -> None:
     """Raises StoreError."""
-    with ledger.database.transaction() as connection:
-        requests.forget_old(connection)
+    while _forget_requests(ledger):
+        pass
+    _warn_of_loss(ledger, limits)
     while _prune_results(ledger, limits):
         pass
     _prune_images(ledger, data_dir, limits.max_images_mb * 1e6)
+
+
+def prune_events(ledger: Ledger, limits: StorageSettings) -> None:
+    """Raises StoreError. Alarms and gaps have half of the room, so that a flapping fault hides no change."""
+    most = min(MAX_EVENTS, int(limits.max_results_mb * EVENTS_PER_MB))
+    with ledger.database.transaction() as connection:
+        old = (cautious_now_s() - limits.max_age_days * 86400, min(ledger.events.delivered.values()))
+        connection.execute("DELETE FROM events WHERE time_s < ? AND id <= ?", old)
+        faults = f"kind IN {FAULT_KINDS}"
+        for kinds in (faults, f"NOT {faults}"):
+            query = f"SELECT id FROM events WHERE {kinds} ORDER BY id DESC LIMIT 1 OFFSET {most // 2}"
+            connection.execute(f"DELETE FROM events WHERE {kinds} AND id <= ({query})")
+
+
+def _forget_requests(ledger: Ledger) -> bool:
+    with ledger.database.transaction() as connection:
+        return requests.forget_old(connection, BATCH) == BATCH
+
+
+def _warn_of_loss(ledger: Ledger, limits: StorageSettings) -> None:
+    with ledger.database.transaction() as connection:
+        (stored,) = connection.execute("SELECT coalesce(sum(parts), 0) FROM tallies").fetchone()
+        used_mb = _used_bytes(connection) / 1e6
+    owed = max(Outbox(ledger, channel).backlog() for channel in ledger.delivered)
+    if stored and used_mb * min(owed / stored, 1) > WARNING_SHARE * limits.max_results_mb:
+        ledger.health.alarm(
+            "outbox_filling",
+            f"Undelivered results fill over {WARNING_SHARE:.0%} of storage.max_results_mb, and at the limit "
+            "the oldest are deleted. Bring the broker back, or raise the limit and reload.",
+        )
+    else:
+        ledger.health.clear("outbox_filling")
 
 
 def _prune_results(ledger: Ledger, limits: StorageSettings) -> bool:
@@ -36,6 +75,11 @@ def _prune_results(ledger: Ledger, limits: StorageSettings) -> bool:
             connection.executemany("DELETE FROM outbox WHERE channel = ? AND id = ?", owed)
             if result_id > delivered:
                 ledger.gaps.add(result_id, result_id, "full_outbox")
+                ledger.health.alarm_of_loss(
+                    "results_dropped",
+                    "Undelivered results were deleted to keep within storage.max_results_mb: see gaps. "
+                    "Bring the broker back, or raise the limit and reload.",
+                )
     return bool(oldest)
 
 
@@ -49,6 +93,8 @@ def _prune_images(ledger: Ledger, data_dir: Path, max_bytes: float) -> None:
     with ledger.database.transaction() as connection:
         excess = connection.execute("SELECT bytes FROM image_total").fetchone()[0] - max_bytes
         first_id = connection.execute("SELECT coalesce(min(id), 0) FROM results").fetchone()[0]
+        if unfinished_salvages(connection):  # older results are still to come
+            first_id = 0
         doomed = []
         for name, result_id, size in connection.execute("SELECT name, id, bytes FROM images ORDER BY id"):
             if excess <= 0 and result_id >= first_id:

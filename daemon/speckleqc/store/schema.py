@@ -1,17 +1,19 @@
 """The database's tables, and how a result becomes rows."""
 
 import sqlite3
+import unicodedata
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from speckleqc.errors import InputError
+from speckleqc.errors import DamagedResult, InputError
 from speckleqc.records import unix_s
 from speckleqc.records.result import Result
 
 FILE_NAME = "station.db"
 VERSION = 2
 BLOCK = 1000  # ids to a tally
+_UNSEEN = "".join(map(chr, range(0x21))) + "\x7f\xa0\u200b\u3000\ufeff"
 
 # `results` stays narrow, so that searches over a million parts never touch the fields in `payloads`.
 # `tallies` gives the yield, and the blocks of ids that a search by time, verdict or recipe need look in.
@@ -49,11 +51,30 @@ CREATE TABLE recipes (digest TEXT PRIMARY KEY, json TEXT NOT NULL) WITHOUT ROWID
 CREATE TABLE requests (command TEXT NOT NULL UNIQUE, time_s REAL NOT NULL, id INTEGER);
 CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 """
-_FORMAT_2 = """
+# `part_spellings` has each part id that differs from the key that a search finds it by.
+_SPELLINGS = """SELECT DISTINCT part_id, part_key(part_id) AS key FROM results
+                WHERE part_id GLOB '*[^!-~]*' AND part_id != part_key(part_id)"""
+# Format 1 holds the choice of recipe as [name of the first, name of the chosen].
+CONVERT_RECIPE_CHOICE = """
+UPDATE OR REPLACE state SET key = 'recipe choice', value = CASE WHEN json_valid(value) THEN json_object(
+    'chosen', json_extract(value, '$[1]'),
+    'recipes', json_array(json_object('name', json_extract(value, '$[0]')))
+) ELSE value END WHERE key = 'recipe'"""
+_FORMAT_2 = f"""
 CREATE TABLE events (id INTEGER PRIMARY KEY, time_s REAL NOT NULL, kind TEXT NOT NULL, json TEXT NOT NULL);
 CREATE TABLE resends (
     turn INTEGER PRIMARY KEY AUTOINCREMENT, channel TEXT NOT NULL, id INTEGER NOT NULL, UNIQUE (channel, id)
 );
+{CONVERT_RECIPE_CHOICE};
+ALTER TABLE requests ADD COLUMN boot_id TEXT;
+ALTER TABLE requests ADD COLUMN uptime_s REAL;
+CREATE TABLE part_spellings (part_id TEXT PRIMARY KEY, key TEXT NOT NULL) WITHOUT ROWID;
+CREATE INDEX spellings_by_key ON part_spellings (key);
+INSERT INTO part_spellings {_SPELLINGS};
+CREATE TRIGGER spelling_gone AFTER DELETE ON results BEGIN
+    DELETE FROM part_spellings
+    WHERE part_id = old.part_id AND NOT EXISTS (SELECT 1 FROM results WHERE part_id = old.part_id);
+END;
 """
 _MIGRATIONS = (_FORMAT_1, _FORMAT_2)  # each leads from the format before it
 
@@ -62,12 +83,37 @@ def migrate(connection: sqlite3.Connection, version: int) -> None:
     """Bring a database of this format, or an empty one of format 0, up to date: all the way or not at all."""
     if version < VERSION:
         steps = "".join(_MIGRATIONS[version:])
+        connection.create_function("part_key", 1, part_key)
         with connection:
             connection.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {VERSION};")
 
 
+def view_as_current(connection: sqlite3.Connection, version: int) -> None:
+    """Let a reader, which must not migrate, search a database that no newer daemon has opened yet."""
+    if version < 2:
+        connection.create_function("part_key", 1, part_key)
+        connection.execute(f"CREATE TEMP VIEW part_spellings AS {_SPELLINGS}")
+        connection.execute("CREATE TEMP VIEW events (id, time_s, kind, json) AS SELECT 0, 0, '', '' WHERE 0")
+
+
+def part_key(part_id: str) -> str:
+    """A part id as people see it: accents composed, and no spaces or control characters at its ends."""
+    return unicodedata.normalize("NFC", part_id).strip(_UNSEEN)
+
+
 def open_read_only(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+    """Leaves no file behind, which the daemon might not own. Raises OSError if there is no database."""
+    path.stat()
+    unchanging = "" if log_path(path).exists() else "&immutable=1"  # no daemon has it open
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro{unchanging}", uri=True)
+
+
+def log_path(path: Path) -> Path:
+    return Path(f"{path}-wal")
+
+
+def sidecars(path: Path) -> tuple[Path, Path]:
+    return log_path(path), Path(f"{path}-shm")
 
 
 def version_of(connection: sqlite3.Connection, path: Path) -> int:
@@ -87,6 +133,13 @@ def last_accepted_id(connection: sqlite3.Connection) -> int:
     return int(connection.execute(query).fetchone()[0])
 
 
+def spend_ids(connection: sqlite3.Connection, last_id: int) -> None:
+    """Note that no trigger can get an id up to this one any more."""
+    if last_id > last_accepted_id(connection):
+        connection.execute("INSERT INTO triggers VALUES (?, '')", (last_id,))
+        connection.execute("DELETE FROM triggers WHERE id = ?", (last_id,))
+
+
 @dataclass(frozen=True)
 class Rows:
     """A result as the database holds it."""
@@ -94,6 +147,7 @@ class Rows:
     id: int
     summary: tuple[object, ...]
     zlib_json: bytes
+    part_id: str | None
 
     @classmethod
     def of(cls, result: Result) -> "Rows":
@@ -107,17 +161,19 @@ class Rows:
             *((grade.ra_um, grade.roughness_class) if grade else (None, None)),
             round(sum(matches) / len(matches), 4) if matches else None,
         )
-        return cls(result.id, summary, zlib.compress(result.to_json().encode(), 1))
+        return cls(result.id, summary, zlib.compress(result.to_json().encode(), 1), result.part_id)
 
     def insert(self, connection: sqlite3.Connection) -> None:
         marks = ", ".join("?" * len(self.summary))
         connection.execute(f"INSERT OR IGNORE INTO results VALUES ({marks})", self.summary)
         connection.execute("INSERT OR IGNORE INTO payloads VALUES (?, ?)", (self.id, self.zlib_json))
+        if self.part_id and (key := part_key(self.part_id)) != self.part_id:
+            connection.execute("INSERT OR IGNORE INTO part_spellings VALUES (?, ?)", (self.part_id, key))
 
 
 def unpack(zlib_json: bytes) -> bytes:
-    """A result's JSON. A payload that fails its checksum means a damaged database, and is raised as such."""
+    """A result's JSON. Raises DamagedResult."""
     try:
         return zlib.decompress(zlib_json)
     except (zlib.error, TypeError) as error:
-        raise sqlite3.DatabaseError("a stored result fails its checksum") from error
+        raise DamagedResult("A stored result fails its checksum. Check the disk.") from error

@@ -1,0 +1,20 @@
+"""`speckleqc restore`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from speckleqc.records.event import command_line
+from speckleqc.settings.station import load_station
+from speckleqc.store.backup import restore
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("config", type=Path, metavar="CONFIG", help="the station file")
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="a folder that 'backup' made")
+
+
+def run(arguments: Namespace) -> int:
+    count, replaced = restore(arguments.folder, load_station(arguments.config).data_dir, command_line())
+    print(f"Results in the history: {count:,}. The references are those of the backup.")
+    print(f"The earlier files are in {replaced}. Delete them when the station runs well.")
+    return 0
