@@ -75,6 +75,20 @@ def test_a_result_over_the_size_limit_becomes_a_gap_and_the_rest_arrive_in_order
         assert len(status["gaps"]) == 2 and status["alarms"][0]["code"] == "result_refused"
 
 
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_a_status_over_the_size_limit_holds_up_no_result(tmp_path, protocol):
+    with Broker(tmp_path / "broker", f"allow_anonymous true\n{LIMITS[1]}") as broker:
+        scada = broker.listen()
+        line = Linked(tmp_path, broker.port, protocol=protocol)
+        line.health.alarm("camera", "A long story. " * 1000)
+        line.produce(3)
+        with line:
+            assert [result["id"] for result in scada.results(3)] == [1, 2, 3]
+            assert "too large" in wait_until(lambda: line.alarm("status_refused"))
+            line.health.clear("camera")
+            wait_until(lambda: not line.alarm("status_refused"))
+
+
 @pytest.mark.parametrize("limit", LIMITS)
 def test_when_every_result_is_too_large_the_backlog_does_not_grow(tmp_path, limit):
     with Broker(tmp_path / "broker", f"allow_anonymous true\n{limit}") as broker:

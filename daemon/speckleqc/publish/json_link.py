@@ -9,7 +9,7 @@ from functools import partial
 from pydantic import TypeAdapter, ValidationError
 
 from speckleqc.publish.commands import parse_command
-from speckleqc.publish.connection import Connection, HungUp, Message
+from speckleqc.publish.connection import TOO_LARGE, Connection, HungUp, Message
 from speckleqc.publish.feed import Feed
 from speckleqc.publish.link import Context, Link
 from speckleqc.publish.sources import RESENT_WINDOW
@@ -78,8 +78,8 @@ class JsonLink(Link):
         if connection.room > 0 and (status := self._fresh_status()):
             self._announce(connection, status)
         while connection.room > 0 and self._desk.replies:
-            self._replies_in_flight.append(self._desk.replies.popleft())
-            self._publish(connection, "reply", reply := self._replies_in_flight[-1])
+            if self._publish(connection, "reply", reply := self._desk.replies.popleft()):
+                self._replies_in_flight.append(reply)
             if reply.ok and reply.id is None:  # no result follows, so the station itself has changed
                 self._status_changed()
         more = self._result_feed.send(connection, self._newest_id)
@@ -96,13 +96,21 @@ class JsonLink(Link):
             self._announced, self._heartbeat_s = timeless, time.monotonic() + HEARTBEAT_S
             self._publish(connection, "status", Online(**dict(status), instance=self._instance))
 
-    def _publish(self, connection: Connection, name: str, record: Record) -> None:
-        answered = partial(self._answered, name)
-        connection.publish(self._prefix + name, record.to_json().encode(), answered, retain=name != "reply")
+    def _publish(self, connection: Connection, name: str, record: Record) -> bool:
+        """Returns False for one over the broker's limit, which would end every connection if it were sent."""
+        topic, payload = self._prefix + name, record.to_json().encode()
+        if fits := connection.fits(topic, payload):
+            connection.publish(topic, payload, partial(self._answered, name), retain=name != "reply")
+        else:
+            self._set_alarm(name, TOO_LARGE)
+        return fits
 
     def _answered(self, name: str, refusal: str | None) -> None:
         if name == "reply" and self._replies_in_flight:
             del self._replies_in_flight[0]
+        self._set_alarm(name, refusal)
+
+    def _set_alarm(self, name: str, refusal: str | None) -> None:
         if refusal:
             self._health.alarm(
                 f"{name}_refused",
