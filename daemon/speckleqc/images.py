@@ -2,7 +2,9 @@
 
 import io
 import re
+import struct
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +12,19 @@ import cv2
 import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
+from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH, PREFIXES, ImageFileDirectory_v2
 
+from speckleqc import jpeg
 from speckleqc.errors import InputError
 
 Image = NDArray[Any]  # (height, width), uint8 or uint16
 
 SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".tif", ".tiff", ".webp")
+VIDEO_SUFFIXES = (".avi", ".cine", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv")
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 500_000_000
+MAX_PAGES = 100  # of a TIFF; further ones are not looked at
+SUBFILE_TYPE, PREVIEW_OR_MASK = 254, 0b101  # a TIFF tag, and its bits
 
 # read_image words its own errors. OpenCV 4, which numpy 1.26 needs, has this call at its top level.
 getattr(cv2.utils, "logging", cv2).setLogLevel(0)
@@ -25,6 +32,10 @@ getattr(cv2.utils, "logging", cv2).setLogLevel(0)
 
 def read_image(path: Path) -> Image:
     """Read an 8- or 16-bit file; a colour one gives its luma (Y) channel."""
+    if path.suffix.lower() in VIDEO_SUFFIXES:
+        raise InputError(
+            f"{path} is a video. Save its frames as images first, as with ffmpeg -i VIDEO frame-%04d.png"
+        )
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is over {MAX_FILE_BYTES // 10**6} MB. Give one frame to a file.")
@@ -40,33 +51,70 @@ def read_image(path: Path) -> Image:
 
 
 def _decode(data: bytes, path: Path) -> NDArray[Any]:
-    # Pillow vets the header without decoding; OpenCV decodes, as Pillow cuts 16-bit colour to 8 bits.
-    too_large = InputError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Crop it or scale it down.")
-    stacked = False
+    # Pillow reads the header without decoding; OpenCV decodes, as Pillow cuts 16-bit colour to 8 bits.
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            with PIL.Image.open(io.BytesIO(data)) as header:
-                width, height = header.size
-                # A phone's JPEG (MPO) carries a depth or gain map as a second frame.
-                if header.format != "MPO" and getattr(header, "is_animated", False):
-                    header.seek(1)
-                    stacked = header.size == (width, height)  # a smaller page is only a preview
-                else:
-                    header.verify()
+            areas_px = _tiff_areas_px(data) if data.startswith(tuple(PREFIXES)) else _areas_px(data)
     except PIL.Image.DecompressionBombError:
-        raise too_large from None
-    except (OSError, SyntaxError, ValueError, TypeError, EOFError):
-        pixels = None
-    else:
-        if width * height > MAX_PIXELS:
-            raise too_large
-        if stacked:
-            raise InputError(f"{path} holds several frames. Save each to a file of its own.")
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
-    if pixels is None:
-        raise InputError(f"{path} is truncated, damaged or not an image. Save it again as PNG, TIFF or JPEG.")
+        areas_px = [MAX_PIXELS + 1]
+    except (OSError, SyntaxError, ValueError, TypeError, EOFError, LookupError, OverflowError, struct.error):
+        raise _unreadable(path) from None
+    largest_px = max(areas_px)
+    if largest_px > MAX_PIXELS:
+        raise InputError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Crop it or scale it down.")
+    if not largest_px:
+        raise InputError(f"Only a preview can be read from {path}. Export the full image as PNG or TIFF.")
+    if areas_px.count(largest_px) > 1:
+        raise InputError(f"{path} holds several frames. Save each to a file of its own.")
+    if (pixels := _page(data, areas_px.index(largest_px))) is None:
+        raise _unreadable(path)
     return pixels
+
+
+def _areas_px(data: bytes) -> list[int]:
+    """The number of pixels in the first frame, and in the second if there is one."""
+    with PIL.Image.open(io.BytesIO(data)) as header:
+        # A phone's JPEG (MPO) carries a depth or gain map as a second frame.
+        animated = header.format != "MPO" and getattr(header, "is_animated", False)
+        area_px = header.width * header.height
+        if header.format in ("JPEG", "MPO") and area_px <= MAX_PIXELS and jpeg.is_damaged(data):
+            raise ValueError
+        header.verify()
+    return [area_px] * (2 if animated else 1)
+
+
+def _tiff_areas_px(data: bytes) -> list[int]:
+    """The number of pixels on each page; 0 for one that is marked as a preview or a mask.
+
+    Only the tags are read, because Pillow refuses to open layouts that it cannot decode, such as 10 bits.
+    """
+    big = data[2:4] == b"+\0"
+    file, tags = io.BytesIO(data), ImageFileDirectory_v2(data[: 16 if big else 8])
+    areas_px: dict[int, int] = {}  # by the page's offset
+    while (offset := tags.next) and offset not in areas_px and len(areas_px) < MAX_PAGES:
+        file.seek(offset)
+        tags.load(file)
+        side_page = tags.get(SUBFILE_TYPE, 0) & PREVIEW_OR_MASK
+        areas_px[offset] = 0 if side_page else int(tags[IMAGEWIDTH]) * int(tags[IMAGELENGTH])
+    if not areas_px:
+        raise EOFError
+    return list(areas_px.values())
+
+
+def _page(data: bytes, index: int) -> NDArray[Any] | None:
+    encoded, flags = np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+    with suppress(cv2.error):
+        if index == 0:
+            return cv2.imdecode(encoded, flags)
+        return next(iter(cv2.imdecodemulti(encoded, flags, range=(index, index + 1))[1]), None)
+    return None
+
+
+def _unreadable(path: Path) -> InputError:
+    known = path.suffix.lower() in SUFFIXES
+    cause = "truncated, damaged or not an image" if known else "not an image in a format that can be read"
+    return InputError(f"{path} is {cause}. Save it again as PNG, TIFF or JPEG.")
 
 
 def luma(pixels: NDArray[Any]) -> Image:
