@@ -52,6 +52,34 @@ def test_no_scale_comes_from_anything_but_a_board_seen_square_on(cli, tmp_path, 
     assert cause in cli("calibrate", path, "--square-mm", 2, status=2)
 
 
+def grid_target(shape, size, degrees=0, blur_px=1):
+    """Marks on a square grid of 60 px; `size` is a share of that."""
+    y, x = np.mgrid[:600, :600]
+    place = (x + 1j * y) * np.exp(1j * np.radians(degrees)) / 60
+    offset = place - np.round(place)
+    across, down = np.abs(offset.real), np.abs(offset.imag)
+    distance = {
+        "dots": np.abs(offset),
+        "squares": np.maximum(across, down),
+        "lines": np.minimum(across, down),
+    }
+    return cv2.GaussianBlur(np.where(distance[shape] < size / 2, 30, 220).astype(np.uint8), (0, 0), blur_px)
+
+
+@pytest.mark.parametrize("shape", ["dots", "squares", "lines"])
+@pytest.mark.parametrize(("degrees", "blur_px"), [(0, 1), (45, 4), (20, 9)])
+def test_a_grid_of_other_marks_is_never_taken_for_a_chessboard(shape, degrees, blur_px):
+    sizes = np.arange(0.1, 1, 0.1)
+    assert not [size for size in sizes if find_board(grid_target(shape, size, degrees, blur_px))]
+
+
+@pytest.mark.parametrize(("blur_px", "ink_spread_px"), [(6, 0), (1, 2)])
+def test_a_board_that_is_a_little_blurred_or_heavily_inked_is_read(blur_px, ink_spread_px):
+    image = np.kron(np.indices((12, 12)).sum(0) % 2, np.full((50, 50), 200)).astype(np.uint8) + 20
+    image = cv2.erode(image, np.ones((2 * ink_spread_px + 1,) * 2, np.uint8))
+    assert find_board(cv2.GaussianBlur(image, (0, 0), blur_px)).square_px == pytest.approx(50, rel=0.002)
+
+
 def test_the_target_s_page_has_its_true_size(cli, tmp_path):
     cli("calibrate", "--print", tmp_path / "target.pdf", "--square-mm", 5)
     box = re.search(rb"/MediaBox \[ 0 0 (\S+) (\S+) \]", (tmp_path / "target.pdf").read_bytes())

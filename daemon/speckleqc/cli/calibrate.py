@@ -66,7 +66,8 @@ def _from_image(path: Path, square_mm: float) -> float:
     board = find_board(image)
     if not board:
         raise InputError(
-            f"No chessboard was found in {path}. Lay it flat, in focus, with 7 to 30 squares across the view."
+            f"No chessboard was found in {path}. Lay it flat, in focus, with 7 to 30 squares across "
+            "the view. For a target of dots or lines, or a ruler, use --points."
         )
     if board.unevenness > UNEVEN:
         problem = (
