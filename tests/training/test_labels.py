@@ -13,7 +13,8 @@ import openpyxl
 
 import train
 from speckleqc.errors import InputError
-from training.labels import read_labels
+from training.labels import HEADINGS, read_labels
+from training.table import read_table
 
 BOUNDARIES_UM = (1.6, 6.3)
 
@@ -44,6 +45,40 @@ def test_spreadsheet_exports_read_as_the_plain_file(tmp_path, rows, encoding, se
     text = "".join(separator.join(row) + "\r\n" for row in [*table, ["", ""]])
     (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
     assert contents(tmp_path / "labels.csv") == rows
+
+
+@pytest.mark.parametrize(
+    ("encoding", "heading", "name"),
+    [
+        ("utf-8", "Ra (\N{GREEK SMALL LETTER MU}m)", "s"),
+        ("utf-8", "ra_um", "Naë"),
+        ("utf-8", "ra_um", "시편"),
+        ("cp949", "ra_um", "시편"),
+        ("cp949", "Ra (\N{GREEK SMALL LETTER MU}m)", "시료"),
+        ("cp1252", "Ra (µm)", "s"),
+        ("cp1252", "ra_um", "Prüfling"),
+    ],
+)
+def test_a_few_letters_beyond_ascii_are_read_as_written(tmp_path, rows, encoding, heading, name):
+    rows = [[file, file, ra_um] for file, _, ra_um in rows]
+    rows[0][:2] = (tmp_path / rows[0][0]).rename(tmp_path / f"{name}_0.png").name, name.casefold()
+    lines = [f"file,specimen,{heading}", *(",".join(map(str, row)) for row in rows)]
+    (tmp_path / "labels.csv").write_bytes("\r\n".join(lines).encode(encoding))
+    assert contents(tmp_path / "labels.csv") == rows
+
+
+@given(st.text(st.characters(categories=["L", "N", "S"], exclude_characters="|"), min_size=1, max_size=6))
+def test_valid_utf8_is_always_read_as_utf8(tmp_path_factory, name):
+    path = tmp_path_factory.getbasetemp() / "names.csv"
+    path.write_bytes(f"file,specimen\na.png,{name}\n".encode())
+    rows = read_table(path, HEADINGS, "")
+    assert rows[2]["specimen"] == unicodedata.normalize("NFC", name)
+
+
+def test_a_name_in_another_encoding_says_to_save_as_utf8(tmp_path, rows):
+    (tmp_path / "s0.png").rename(tmp_path / "проба.png")
+    (tmp_path / "labels.csv").write_bytes("file,ra_um\nпроба.png,3\n".encode("cp1251"))  # noqa: RUF001
+    assert "save the table in UTF-8" in read_labels(tmp_path / "labels.csv", BOUNDARIES_UM)[1][0]
 
 
 def test_workbook_with_a_cover_sheet_reads_as_the_plain_file(tmp_path, rows):

@@ -18,7 +18,7 @@ HEADINGS = {
     "ra_um": "(roughness)?ra(um|μm|micron|microns)?",
     "class": "(roughness)?(class|grade)|등급",
 }
-HINT = "Name the columns file, specimen, and ra_um (in µm) or class."
+HINT = "Name the columns file, specimen, and ra_um (in µm) or class. CSV is best saved in UTF-8."
 RA_RANGE_UM = (0.001, 500.0)
 MAX_CLASSES = 12
 MAX_SPREAD = 2.0  # between readings of one specimen
@@ -105,7 +105,10 @@ def _find(folder: Path, name: str) -> Path:
     try:
         return (path if path.is_file() else _by_folded_name(path.parent)[path.name.casefold()]).resolve()
     except (KeyError, OSError, ValueError):
-        raise InputError(f"the image {path} is missing. Correct the name, or delete the row.") from None
+        garbled = "" if name.isascii() else " If its letters look wrong here, save the table in UTF-8."
+        raise InputError(
+            f"the image {path} is missing. Correct the name, or delete the row.{garbled}"
+        ) from None
 
 
 @cache

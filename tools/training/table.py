@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping
 from itertools import islice, pairwise
 from pathlib import Path
 
-import charset_normalizer
 import openpyxl
+from bs4 import UnicodeDammit
 from openpyxl.utils.exceptions import InvalidFileException
 
 from speckleqc.errors import InputError
@@ -19,7 +19,9 @@ from speckleqc.errors import InputError
 MAX_BYTES = 20_000_000
 MAX_ROWS = 2000
 MAX_COLUMNS = 200
-ENCODINGS = ["utf_8", "utf_16", "cp949", "cp1252"]
+# Without a byte-order mark, the first that fits is taken. EUC-KR is the common part of CP949.
+# It comes before Windows-1252 because it seldom fits Western text, which CP949 often does.
+ENCODINGS = ["utf-8", "euc-kr", "cp1252", "cp949"]
 
 Grid = list[list[str]]
 
@@ -80,7 +82,7 @@ def _grids(path: Path) -> Iterator[Grid]:
             if any(map(any, grid[MAX_ROWS:])):
                 raise InputError(f"{path} has over {MAX_ROWS} rows. Train on a sample of them.")
             yield grid
-    except (csv.Error, zipfile.BadZipFile, InvalidFileException, KeyError, SyntaxError, UnicodeError):
+    except (csv.Error, zipfile.BadZipFile, InvalidFileException, KeyError, SyntaxError):
         raise InputError(f"{path} is damaged, or not a table. Save it as XLSX or as CSV in UTF-8.") from None
 
 
@@ -94,11 +96,9 @@ def _sheets(data: bytes) -> Iterator[Iterator[tuple[object, ...]]]:
 
 
 def _separated(data: bytes) -> Iterator[Iterator[list[str]]]:
-    text = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS).best()
-    if text is None:
-        raise UnicodeError
+    text = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup or ""
     for separator in ",;\t|":
-        yield csv.reader(io.StringIO(str(text), newline=""), delimiter=separator, skipinitialspace=True)
+        yield csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
 
 
 def _text(cell: object) -> str:
