@@ -4,7 +4,7 @@ set -euo pipefail
 shopt -s nullglob
 umask 022
 
-DEPLOY=$(dirname "$(readlink -f "$0")")
+DEPLOY=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 PREFIX=/opt/speckleqc
 CONFIG=/etc/speckleqc
 STATE=/var/lib/speckleqc
@@ -51,6 +51,10 @@ read_options() {
 }
 
 # The vendor builds PySpin for Python 3.10 with numpy 1, and for 3.12 with numpy 2.
+numpy_for_minor() {
+    if (($1 == 10)); then echo 'numpy<2'; else echo 'numpy>=2'; fi
+}
+
 choose_python() {
     local kept=("$PREFIX"/current/spinnaker_python-*.whl) wanted='' minor
     pyspin=${pyspin:-${kept[0]-}}
@@ -64,7 +68,7 @@ choose_python() {
         fail "$python is not installed. Use the PySpin wheel for this system's Python, or name one with --python."
     ((minor >= 10)) || fail "$python is Python 3.$minor, and 3.10 or later is needed. Name one with --python."
     [[ $minor == "${wanted:-$minor}" ]] || fail "The PySpin wheel is for Python 3.$wanted, but $python is 3.$minor."
-    if ((minor == 10)); then numpy='numpy<2'; else numpy='numpy>=2'; fi
+    numpy=$(numpy_for_minor "$minor")
 }
 
 # pip builds inside the folder that it is given, so it gets a copy.
@@ -134,6 +138,16 @@ as_service() {
     runuser -u speckleqc -- env --chdir=/ HOME="$CACHE" NUMBA_CACHE_DIR="$CACHE/numba" "$@"
 }
 
+# The SDK is loaded but not started, because starting it can stop the stream of a running station.
+check_imports() {
+    as_service "$release/bin/python" -c 'import speckleqc.service.daemon, speckleqc.cameras.worker' ||
+        fail "This release's packages do not load, so it was not installed. The lines above say which."
+    [[ $pyspin ]] || return 0
+    as_service timeout 120 "$release/bin/python" -c 'from speckleqc.cameras.spinnaker import import_sdk; import_sdk()' ||
+        fail "PySpin fails to load, so this release was not installed. Install the Spinnaker SDK, and give" \
+            "--pyspin the wheel of exactly the SDK's version."
+}
+
 install_service() {
     choose_python
     if [[ $wheels ]]; then
@@ -145,6 +159,7 @@ install_service() {
     build_release
     add_user
     add_settings
+    check_imports
     as_service "$release/bin/speckleqc" check "$CONFIG/station.yaml" ||
         fail "This release cannot run those settings, so it was not installed. Correct them and run this again."
     echo "Compiling the kernels"
@@ -192,7 +207,11 @@ need_root() {
     ((EUID == 0)) || fail "This needs root. Run it with sudo."
 }
 
-read_options "$@"
-scratch=$(mktemp -d) unfinished=''
-trap 'rm -rf "$scratch" ${unfinished:+"$unfinished"}' EXIT
-"$action"
+main() {
+    read_options "$@"
+    scratch=$(mktemp -d) unfinished=''
+    trap 'rm -rf "$scratch" ${unfinished:+"$unfinished"}' EXIT
+    "$action"
+}
+
+[[ ${BASH_SOURCE[0]} != "$0" ]] || main "$@" # the tests and the Makefile read only the functions

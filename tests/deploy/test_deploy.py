@@ -56,3 +56,37 @@ def test_the_installer_refuses_before_it_changes_anything(tmp_path, monkeypatch,
     done = run(DEPLOY / "install.sh", "--python", sys.executable, "--wheels", tmp_path, *options)
     assert done.returncode == 2
     assert words in done.stdout
+
+
+# The installer's own order of steps, with every step that would change this PC replaced.
+DRY_INSTALL = """
+source "$1"
+PREFIX=$PWD CACHE=$PWD CONFIG=$DEPLOY venv=$2
+need_root() { :; }
+add_user() { :; }
+add_settings() { :; }
+build_release() { release=$venv; }
+as_service() { PYTHONPATH=$PWD "$@"; }
+switch_release() { echo "The release was switched."; }
+main --python "$venv/bin/python" --pyspin ./*.whl
+"""
+
+
+@pytest.mark.parametrize(
+    ("pyspin", "installs"),
+    [
+        ("", True),
+        ("raise ImportError('libSpinnaker.so.4: cannot open shared object file')", False),
+        ("import os, signal; os.kill(os.getpid(), signal.SIGKILL)", False),
+    ],
+    ids=["loads", "fails", "crashes"],
+)
+def test_only_a_release_whose_pyspin_loads_replaces_the_running_one(tmp_path, monkeypatch, pyspin, installs):
+    monkeypatch.chdir(tmp_path)
+    Path("PySpin.py").write_text(pyspin)
+    tag = f"cp3{sys.version_info.minor}"
+    Path(f"spinnaker_python-4.4.0-{tag}-{tag}-linux_x86_64.whl").touch()
+    done = run("bash", "-c", DRY_INSTALL, "dry-install", DEPLOY / "install.sh", sys.prefix)
+    assert done.returncode == (0 if installs else 2), done.stdout
+    assert ("The release was switched." in done.stdout) == installs
+    assert ("PySpin fails to load" in done.stdout) != installs
