@@ -1,8 +1,10 @@
 PYTHON ?= python3
+STATION_PYTHON ?= python3.10
+STATION := .venv/station
 BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test lint bench schemas campaign soak plc-trial plant-trial dashboard-trial systemd-trial
+.PHONY: demo test test-station lint bench schemas campaign soak plc-trial plant-trial dashboard-trial systemd-trial video-trial
 
 # At a terminal the demo runs until Ctrl-C.
 demo: .venv/with-demo
@@ -10,6 +12,10 @@ demo: .venv/with-demo
 
 test: .venv/with-demo .venv/with-test
 	$(BIN)/pytest
+
+# What a FLIR station runs: Python 3.10, with the installer's numpy and whatever pip then picks.
+test-station: $(STATION)/installed
+	$(STATION)/bin/pytest -o cache_dir=$(STATION)/pytest-cache
 
 lint: .venv/with-demo .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .
@@ -30,9 +36,12 @@ soak: .venv/with-test
 plc-trial: .venv/with-test
 	PLC_PARTS=1000 $(BIN)/pytest -s tests/station/test_modbus.py
 
-# Outside CI: needs QEMU. The script names the packages.
+# These two are outside CI and need QEMU. Their scripts name the packages.
 systemd-trial:
 	$(AS_ROOT) tools/systemd_trial/run.sh
+
+video-trial: .venv/with-test
+	tools/video_trial/run.sh
 
 plant-trial: .venv/with-test
 	$(BIN)/pytest -s tests/publish/plant_trial.py
@@ -45,6 +54,13 @@ schemas: .venv/with-test
 
 .venv/with-%: setup.cfg | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+$(STATION)/installed: setup.cfg deploy/install.sh | $(BIN)/pip
+	$(STATION_PYTHON) -m venv --clear $(STATION)
+	minor=$$($(STATION)/bin/python -c 'import sys; print(sys.version_info.minor)') && \
+	numpy=$$(bash -c "source deploy/install.sh; numpy_for_minor $$minor") && \
+	$(STATION)/bin/pip install --quiet "$$numpy" --editable '.[demo,systemd,test]'
 	touch $@
 
 # Debian and Ubuntu leave part of Python's venv module to a package of its own.

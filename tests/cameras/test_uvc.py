@@ -7,11 +7,18 @@ import numpy as np
 import pytest
 from support.live_cameras import eventually, scene, shows, write_video
 
-from speckleqc.cameras import uvc
+from speckleqc.cameras import live, uvc
+from speckleqc.cameras.v4l2 import Format
 from speckleqc.errors import CameraError
 from speckleqc.settings.cameras import UvcSettings
 
-MANUAL = {"AUTO_EXPOSURE": 1, "AUTO_WB": 0, "AUTOFOCUS": 0}
+MANUAL = {"AUTO_EXPOSURE": 1, "AUTO_WB": 0, "AUTOFOCUS": 0, "AUTOGAIN": 0}
+
+
+@pytest.fixture
+def no_idle_checks(monkeypatch):
+    """An idle check reads a frame, and would meet a fault that is meant for a capture."""
+    monkeypatch.setattr(live, "IDLE_CHECK_S", 1000)
 
 
 def test_the_real_capture_gives_the_luma_of_a_lossless_file_in_a_loop(tmp_path, connect):
@@ -49,26 +56,67 @@ def test_the_name_is_resolved_anew_at_each_open(microscope, connect):
     assert microscope.state["source"] == "/dev/zero"
 
 
-def test_a_frame_that_ends_in_the_last_part_is_never_given(microscope, connect, health):
+@pytest.mark.usefixtures("no_idle_checks")
+@pytest.mark.parametrize("fourcc", ["YUYV", "MJPG"])
+def test_a_damaged_frame_costs_one_part(microscope, connect, health, fourcc):
+    microscope.set(formats=[fourcc])
     camera = connect(microscope)
-    microscope.show(scene(1))
-    microscope.fail_next(*[None] * 5, "cut_short")
-    with pytest.raises(CameraError, match="incomplete"):
+    for number, fault in enumerate(["lost_packet", "flagged", "empty"], 1):
+        microscope.show(scene(number))
+        microscope.fail_next(*[None] * 5, fault)
+        with pytest.raises(CameraError, match="incomplete"):
+            camera.grab()
+        assert np.corrcoef(camera.grab().ravel(), scene(number).ravel())[0, 1] > 0.99
+    assert health.counters() == {"microscope_frames_incomplete": 3}
+
+
+@pytest.mark.usefixtures("no_idle_checks")
+def test_damaged_frames_that_are_passed_over_cost_nothing(microscope, connect):
+    microscope.fail_next(*["flagged"] * 8)  # as the stream starts
+    camera = connect(microscope)
+    microscope.fail_next(*["empty"] * 5)
+    assert shows(camera.grab(), 0)
+
+
+def test_a_stall_is_an_alarm_that_heals(microscope, connect, health):
+    camera = connect(microscope)
+    microscope.set(stalled=True)
+    with pytest.raises(CameraError, match=r"sends no frames: none came within 0\.5 s"):
         camera.grab()
-    assert shows(camera.grab(), 1)
-    assert health.counters() == {"microscope_frames_incomplete": 1}
+    assert list(health.alarms()) == ["microscope_camera"]
+    microscope.set(stalled=False)
+    eventually(lambda: camera.ready)
+    assert shows(camera.grab(), 0)
+
+
+@pytest.mark.usefixtures("no_idle_checks")
+@pytest.mark.parametrize("change", [{"GAIN": 40}, {"AUTOGAIN": 1}])
+def test_a_control_that_changes_gives_no_frame_until_it_is_set_again(microscope, connect, change):
+    camera = connect(microscope)
+    held = microscope.state["nodes"]
+    microscope.set(nodes=held | change)
+    with pytest.raises(CameraError, match="gain has changed"):
+        camera.grab()
+    eventually(lambda: camera.ready)
+    assert microscope.state["nodes"] == held
+
+
+def test_an_uncompressed_format_is_preferred(microscope, connect):
+    microscope.set(formats=["MJPG", "YUYV"])
+    assert "160 x 120 px, YUYV" in connect(microscope).opened.description
 
 
 @pytest.mark.parametrize(("usual_s", "late_s"), [(0, 0.6), (0.125, 0)])
 def test_a_capture_is_late_by_what_it_takes_over_this_devices_usual(monkeypatch, usual_s, late_s):
     now_s, frame_s, numbers = [0.0], [usual_s], itertools.count()
 
-    def read():
+    def read(timeout_s):
         now_s[0] += frame_s[0]
-        return True, scene(next(numbers))
+        return scene(next(numbers)).tobytes()
 
-    capture = Mock(read=read, get=Mock(return_value=-1), set=Mock(return_value=False))
-    monkeypatch.setattr(uvc.cv2, "VideoCapture", lambda *_: capture)
+    device = Mock(read=read, buffer_count=4, control=lambda _: None, set_control=lambda *_: False)
+    device.set_format.return_value = Format("GREY", 160, 120, 160)
+    monkeypatch.setattr(uvc, "VideoDevice", lambda _: device)
     monkeypatch.setattr(uvc, "time", Mock(monotonic=lambda: now_s[0]))
     driver = uvc.UvcDriver(UvcSettings(type="uvc", path=os.devnull))
     driver.open()
@@ -78,7 +126,7 @@ def test_a_capture_is_late_by_what_it_takes_over_this_devices_usual(monkeypatch,
 
 
 def test_controls_are_locked_and_come_back_after_a_power_cycle(microscope, connect):
-    microscope.set(nodes={"FOCUS": 77})  # left there by another program
+    microscope.set(formats=["YUYV", "MJPG"], nodes={"FOCUS": 77})  # left there by another program
     camera = connect(microscope, exposure_us=8000, fourcc="mjpg", width_px=160, height_px=120)
     wanted = MANUAL | {"EXPOSURE": 80, "FOCUS": 77, "WB_TEMPERATURE": 4600, "GAIN": 0}
     assert microscope.state["nodes"] == wanted
@@ -100,6 +148,7 @@ def test_a_device_without_focus_controls_works(microscope, connect):
     ("state", "keys", "words"),
     [
         ({"stuck": ["AUTO_EXPOSURE"]}, {}, "keeps its automatic exposure on"),
+        ({"stuck": ["AUTOGAIN"]}, {}, "keeps its automatic gain on"),
         ({}, {"white_balance_k": 9000}, "does not take white_balance_k 9000"),
         ({}, {"fourcc": "H264"}, "no format H264"),
         ({}, {"width_px": 640, "height_px": 480}, "sends 160 x 120 px, not 640 x 480"),

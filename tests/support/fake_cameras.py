@@ -1,8 +1,7 @@
 """Steers fake cameras in other processes, through the files of one folder.
 
 Give `environment(flir, microscope)` to the daemon, or to this process before it makes a LiveCamera. A frame
-is the scene on show, with fresh noise in the lowest bit of its first 32 pixels, and for
-the microscope of its last row's too.
+is the scene on show, with fresh noise in the lowest bit of its first 32 pixels.
 """
 
 import fcntl
@@ -129,12 +128,15 @@ class FakeFlir(FakeDevice):
 
 
 class FakeMicroscope(FakeDevice):
-    """Faults, one for each frame read: hang, crash, unplug, cut_short. Give `path` to the station."""
+    """Faults, one for each frame read: hang, crash, unplug, flagged, lost_packet, empty.
+
+    Give `path` to the station. It sends no frames while `stalled` is set.
+    """
 
     variable, modules = "FAKE_V4L2", HERE / "fake_v4l2"
 
     def __init__(self, folder, scene=None, *, lacks=(), stuck=()):
-        super().__init__(folder, scene, lacks=lacks, stuck=stuck, nodes={})
+        super().__init__(folder, scene, lacks=lacks, stuck=stuck, nodes={}, formats=["GREY"], stalled=False)
         self.path = self.folder / "usb-microscope-video-index0"
         if scene is not None:
             self.plug()
@@ -146,7 +148,7 @@ class FakeMicroscope(FakeDevice):
     def plug(self):
         super().plug()
         if not self.path.is_symlink():
-            self.path.symlink_to(os.devnull)  # a character device; the fake never opens it
+            self.path.symlink_to(os.devnull)  # a character device; the fake answers its ioctls
 
 
 def environment(*devices):

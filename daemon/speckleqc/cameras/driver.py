@@ -7,9 +7,10 @@ from typing import Protocol
 import numpy as np
 
 from speckleqc.errors import CameraError
-from speckleqc.images import Image
-from speckleqc.settings.cameras import LiveSettings
+from speckleqc.images import Image, size_text
+from speckleqc.settings.cameras import LiveSettings, UvcSettings
 
+REPEATS_BEFORE_FROZEN = 3  # at long exposures some video devices fill their frame rate with repeats
 FROZEN = (
     "The camera is frozen: it sent the same frame twice, byte for byte. "
     "If this repeats, replug it or change its cable."
@@ -54,3 +55,13 @@ def repeats(image: Image, last: Image | None) -> bool:
     if last is None or not np.array_equal(image[0], last[0]):  # one row settles it for a working camera
         return False
     return np.array_equal(image, last) and bool(image.min() != image.max())
+
+
+def of_wanted_size(image: Image, settings: UvcSettings) -> Image:
+    width, height = settings.width_px, settings.height_px
+    if width and image.shape != (height, width):
+        raise CameraError(
+            f"The microscope sends {size_text(image)}, not {width} x {height} px. "
+            "Choose a size and fourcc that v4l2-ctl --list-formats-ext shows."
+        )
+    return image

@@ -13,20 +13,24 @@ from speckleqc.cameras.driver import BadFrame, Driver
 from speckleqc.cameras.process import Reply, SharedFrame
 from speckleqc.cameras.spinnaker import SpinnakerDriver
 from speckleqc.cameras.uvc import UvcDriver
+from speckleqc.cameras.video_file import VideoFileDriver
 from speckleqc.errors import CameraError
-from speckleqc.settings.cameras import SpinnakerSettings
+from speckleqc.settings.cameras import LiveSettings, SpinnakerSettings
 
 PR_SET_PDEATHSIG = 1
+
+
+def driver_for(settings: LiveSettings, *, wired: bool) -> Driver:
+    if isinstance(settings, SpinnakerSettings):
+        return SpinnakerDriver(settings, wired=wired)
+    is_file = os.access(settings.path, os.F_OK) and settings.path.is_file()
+    return VideoFileDriver(settings) if is_file else UvcDriver(settings)
 
 
 def serve(daemon: Connection, frame: SharedFrame) -> None:
     """Answer requests until the daemon hangs up, then release the device."""
     settings, wired = daemon.recv()
-    driver: Driver = (
-        SpinnakerDriver(settings, wired=wired)
-        if isinstance(settings, SpinnakerSettings)
-        else UvcDriver(settings)
-    )
+    driver = driver_for(settings, wired=wired)
     # The errors end here: a traceback that lived on would hold the camera, and the SDK could not be released.
     with suppress(EOFError, OSError):
         while True:
