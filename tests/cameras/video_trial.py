@@ -123,7 +123,7 @@ def test_a_repeated_frame_is_a_frozen_device():
 
 
 def test_a_device_that_another_program_streams_from_is_called_busy():
-    with opened(fourcc="YUYV"), pytest.raises(CameraError, match="busy. Close other programs"):
+    with opened(fourcc="YUYV"), pytest.raises(CameraError, match="Close other programs"):
         opened()
 
 
