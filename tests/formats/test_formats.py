@@ -2,16 +2,23 @@
 
 import json
 import shutil
+import sqlite3
+import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support.broker import Broker
 from support.station import Daemon, write_station
+from support.stored import Store
+from support.threaded import Threaded
 
 from speckleqc.images import read_image
 from speckleqc.inference.overlap import OverlapModel
 from speckleqc.inference.roughness import RoughnessModel
+from speckleqc.records.event import STATION
+from speckleqc.store.backup import restore
 from speckleqc.store.history import History, Query
 
 SAMPLE = Path(__file__).with_name("version-1")
@@ -44,6 +51,58 @@ def test_a_data_folder_of_version_1_opens_whole(tmp_path):
         assert holds(json.loads(result.to_json()), then)
         assert [read_image(path).shape for path in history.images(result).values()] == [(100, 100)] * 2
         assert history.recipe(result.recipe.digest)["displacement"]["limits"] == {"max_px": 2}
+
+
+def test_the_choice_references_requests_and_outboxes_of_version_1_hold(tmp_path):
+    """Release 0.1.0 stored this with recipe 2 chosen, and with two results owed to a Sparkplug host."""
+    shutil.copytree(SAMPLE / "two-recipes", tmp_path, dirs_exist_ok=True)
+    with closing(sqlite3.connect(tmp_path / "data/station.db")) as connection, connection:
+        connection.execute("UPDATE requests SET time_s = ?", (time.time(),))
+    published = json.loads((tmp_path / "results.json").read_text("utf-8"))
+    history = History(tmp_path / "data")
+
+    def check_history():
+        assert all(holds(json.loads(history.result(then["id"]).to_json()), then) for then in published)
+        assert [entry.id for entry in history.find(Query(part_id="시편-1"), 9)] == [1]
+
+    check_history()
+    assert history.events(None, None, (), 9) == []
+    with Broker(tmp_path / "broker") as broker:
+        scada = broker.listen()
+        config = write_station(
+            tmp_path,
+            broker.port,
+            frames=[read_image(SAMPLE / "good.png")],
+            displacement={"cell_px": 25},
+            other_recipes={2: "box.yaml"},
+            sparkplug={"group": "plant", "primary_host": "scada"},
+            storage={"max_age_days": 1e6},
+        )
+        with Threaded(config, scada) as line:
+            status = scada.status()
+            assert scada.command("inspect", part_id="used", request_id="once")["id"] == 2
+            new = [scada.inspect(part_id=part_id) for part_id in ("used", "waiting")]
+            scada.command("recipe", name="carton")
+            new.append(scada.inspect())
+            kinds = [event.kind for event in line.events("start", "restore", "recipe", "reference", "gap")]
+    assert (status["backlog"], status["gaps"], kinds) == (
+        {"json": 0, "sparkplug": 2},
+        [],
+        ["start", "recipe"],
+    )
+    assert [(result["id"], result["verdict"]) for result in new] == [(3, "PASS"), (4, "PASS"), (5, "PASS")]
+    for now, then in zip([new[2], new[0]], published, strict=True):
+        assert (now["recipe"], now["reference"]) == (then["recipe"], then["reference"])
+    check_history()
+
+
+@pytest.mark.parametrize("sample", ["data", "two-recipes/data"])
+def test_a_backup_of_version_1_is_restored(tmp_path, sample):
+    count, _ = restore(SAMPLE / sample, tmp_path, STATION)
+    with Store(tmp_path) as store:
+        assert (count, store.ledger.unfinished()) == (2, [])
+        assert store.inspect().id > 3
+    assert all(History(tmp_path).result(each).displacement for each in (1, 2))
 
 
 def test_bundles_of_version_1_answer_as_they_did():

@@ -5,7 +5,9 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support.broker import wait_until
@@ -139,13 +141,25 @@ def test_a_restore_on_another_machine_has_the_backups_recipe_and_new_ids(line, s
     assert line.history.result(1).time == backed_up[0]["time"]
 
 
-def test_ids_go_on_after_a_second_restore_although_the_clock_went_back(line, scada, monkeypatch):
-    assert line.run("backup", line.folder / "backup") == 0
+@pytest.mark.parametrize("way", ["command", "command on an empty disk", "by hand"])
+def test_ids_go_on_after_a_second_restore_although_the_clock_went_back(line, scada, monkeypatch, way):
+    backup = line.folder / "backup"
+    assert line.run("backup", backup) == 0
     restore(line)
-    first_id = scada.inspect()["id"]
-    monkeypatch.setattr("speckleqc.store.backup.beyond_any_count", lambda: 1000)
-    restore(line)
-    assert scada.inspect()["id"] > first_id
+    scada.inspect()
+    shutil.rmtree(backup)
+    assert line.run("backup", backup) == 0
+    ids = [scada.inspect()["id"] for _ in range(2)]
+    line.stop()
+    monkeypatch.setattr("speckleqc.store.ids.time", SimpleNamespace(time=lambda: time.time() - 86400))
+    if way != "command":
+        shutil.rmtree(line.data_dir)
+    if way == "by hand":
+        shutil.copytree(backup, line.data_dir)
+        line.start()
+    else:
+        restore(line)
+    assert scada.inspect()["id"] > max(ids)
 
 
 def test_a_slip_of_the_hand_harms_nothing(line, scada, capsys):

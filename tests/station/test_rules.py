@@ -1,15 +1,18 @@
 """The recipe and the zero change only when someone asks, and every change is on record."""
 
 import json
+import os
 import socket
+import time
 
 import pytest
 import yaml
-from support.broker import free_port
+from support.broker import free_port, wait_until
 from support.plc import Plc
 from support.station import part, write_station
 from support.threaded import Threaded
 
+from speckleqc.service import housekeeping
 from speckleqc.synth.line import Defect
 from speckleqc.triggers.registers import Verdict
 
@@ -137,6 +140,28 @@ def test_a_repeat_says_so_and_does_not_undo_a_later_change(line, scada):
     scada.command("recipe", name="box")
     late = scada.command("recipe", name="carton", request_id=1)
     assert (late["ok"], late["repeat"], outcome(scada)) == (False, True, STILL_BOX)
+
+
+def test_references_of_a_renamed_recipe_expire_when_it_said(tmp_path, broker, scada, monkeypatch):
+    monkeypatch.setattr(housekeeping, "PERIOD_S", 0.01)
+    monkeypatch.setattr(housekeeping, "SELDOM_EVERY", 1)
+    settings = {"reference": "per_part", "reference_expires_hours": 2}
+    with Threaded(
+        write_station(tmp_path, broker.port, frames=[GOOD.before], displacement=settings), scada
+    ) as line:
+        for part_id in "ab":
+            assert scada.command("reference", part_id=part_id)["ok"]
+        files = list(line.data_dir.glob("references/*/waiting/*.npz"))
+
+        def age(path, hours):
+            os.utime(path, (0, time.time() - hours * 3600))
+
+        age(files[0], 3)
+        wait_until(lambda: not files[0].exists())
+        write_recipe(tmp_path / "carton.yaml", "box", 2, reference="per_part")
+        line.restart()
+        age(files[1], 3)
+        wait_until(lambda: not files[1].exists())
 
 
 def test_history_lists_every_change_with_its_interface(line, scada, capsys, caplog):

@@ -13,7 +13,7 @@ from speckleqc.records.event import Origin
 from speckleqc.store import schema
 from speckleqc.store.database import DAMAGED, NEW, RESTORED, is_lock, locked
 from speckleqc.store.folder import FOLDERS, owning, set_aside, sync
-from speckleqc.store.ids import ID_MARGIN, IdFile, beyond_any_count
+from speckleqc.store.ids import IdFile, beyond_any_count
 from speckleqc.store.salvage import carry_over
 
 
@@ -51,8 +51,8 @@ def restore(source: Path, data_dir: Path, origin: Origin) -> tuple[int, Path]:
             database.execute("DELETE FROM state WHERE key = ?", (NEW,))
             database.execute("REPLACE INTO state VALUES (?, ?)", (RESTORED, origin.to_json()))
             # Another copy of this station may have run since the backup, so no count here can be trusted.
-            last_id = max(ids.marks.issued, schema.last_accepted_id(database)) + ID_MARGIN
-            last_id = max(last_id, beyond_any_count())
+            known_id = max(ids.marks.issued, schema.last_accepted_id(database))
+            last_id = max(known_id, beyond_any_count(0 if continued and ids.intact else known_id))
             schema.spend_ids(database, last_id)
             forgotten = {} if continued else {"delivered": 0, "unsaved_trigger": 0, "unsaved_result": 0}
             ids.update(issued=last_id, durable=True, **forgotten)

@@ -11,7 +11,6 @@ from speckleqc.errors import InputError, StoreError
 
 FILE_NAME = "ids"
 VERSION = 1
-ID_MARGIN = 10_000  # more ids than this file can lag behind after a power cut
 _LAYOUT = struct.Struct("<5Q")
 
 
@@ -70,9 +69,13 @@ class IdFile:
         return StoreError(f"Cannot write {self._path}: {error.strerror}. Make the data folder writable.")
 
 
-def beyond_any_count() -> int:
-    """An id for when the record is lost: no station counts as high as the milliseconds since 1970."""
-    return int(time.time() * 1000)
+def beyond_any_count(known_id: int = 0) -> int:
+    """An id for when the record is lost: no station counts as fast as the milliseconds since 1970.
+
+    If the clock is behind an id that is known, it has gone back, and proves nothing by itself.
+    """
+    now_ms = int(time.time() * 1000)
+    return now_ms if now_ms > known_id else known_id + now_ms
 
 
 def _checksum(body: bytes) -> bytes:

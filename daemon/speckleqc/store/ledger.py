@@ -16,10 +16,11 @@ from speckleqc.store import requests
 from speckleqc.store.database import DAMAGED, NEW, RESTORED, Database, is_new
 from speckleqc.store.events import EventLog
 from speckleqc.store.gaps import Gaps
-from speckleqc.store.ids import ID_MARGIN, IdFile, beyond_any_count
+from speckleqc.store.ids import IdFile, beyond_any_count
 from speckleqc.store.schema import Rows, last_accepted_id, spend_ids, unpack
 
 MAX_UNSAVED_BYTES = 50_000_000
+ID_MARGIN = 10_000  # more ids than the id file can lag behind after a power cut
 
 
 class Ledger:
@@ -237,7 +238,7 @@ class Ledger:
             message = "The database was missing, so the history starts anew. A restart clears this alarm."
             self.health.alarm("database_missing", message)
         if not self._ids.intact and (known_id or not remade or database.state(DAMAGED)):
-            return max(known_id, beyond_any_count())
+            return beyond_any_count(known_id)
         return known_id + ID_MARGIN if known_id and remade else known_id
 
     def _note_restore(self, *, by_hand: bool) -> bool:

@@ -16,7 +16,12 @@ Found = tuple[int | None]  # the result id that a command got
 
 def key_of(command: Command) -> str | None:
     """None for a command with no request_id, which always acts."""
-    return None if command.request_id is None else hashlib.sha256(command.to_json().encode()).hexdigest()[:32]
+    if command.request_id is None:
+        return None
+    # Stored keys stay valid when a command gains an optional key.
+    unused = command.model_dump().keys() - command.model_dump(exclude_defaults=True).keys()
+    text = command.model_dump_json(exclude=unused - {"part_id", "replace"})
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def remember(connection: sqlite3.Connection, key: str | None, result_id: int | None, moment: Moment) -> None:
