@@ -15,7 +15,7 @@ from support.witness import Witness, broken_promises
 FAULTS, PARTS, SEED = (int(os.environ.get(name, 0)) for name in ("FAULTS", "PARTS", "SEED"))
 
 
-@pytest.mark.timeout(300 + 10 * FAULTS)
+@pytest.mark.timeout(400 + 10 * FAULTS)
 def test_the_promises_hold_through_faults(tmp_path):
     with Campaign(tmp_path, SEED, longest_silence_s=30 if FAULTS else 1) as campaign:
         campaign.start()
@@ -23,11 +23,17 @@ def test_the_promises_hold_through_faults(tmp_path):
         campaign.run(PARTS or 400, kinds or list(campaign.kinds))
     witness = campaign.witness
     verdicts = Counter(witness.verdicts.values())
-    missing = max(witness.verdicts) - len(witness.verdicts)
+    unanswered = {result_id for result_id, _ in witness.acknowledged} - witness.verdicts.keys()
     print(
         f"{campaign.parts} parts, {len(campaign.defective)} defective, {len(witness.acknowledged)} replies ok"
     )
-    print(dict(campaign.faults), dict(verdicts), f"{missing} ids missing, {len(witness.arrivals)} deliveries")
+    print(
+        dict(campaign.faults),
+        dict(verdicts),
+        f"{len(witness.arrivals)} deliveries, {len(witness.resent)} resent",
+    )
+    print("Events:", dict(witness.event_counts()), "Gaps:", dict(Counter(gap[2] for gap in witness.gaps)))
+    assert unanswered == set()
     assert broken_promises(witness, campaign.defective, ["unwritable_disk"]) == []
     assert min(verdicts["PASS"], verdicts["FAIL"], verdicts["INVALID"]) > 0
 
@@ -49,7 +55,7 @@ def test_the_checker_catches_a_result_taken_from_the_outbox(tmp_path):
     assert broken_promises(witness, set()) == ["result 3 is missing"]
 
 
-ONE, TWO = (1, "a", "PASS", "x"), (2, "b", "FAIL", "y")
+ONE, TWO, FAR = (1, "a", "PASS", "x"), (2, "b", "FAIL", "y"), (10**12, "c", "PASS", "z")
 
 
 @pytest.mark.parametrize(
@@ -59,6 +65,9 @@ ONE, TWO = (1, "a", "PASS", "x"), (2, "b", "FAIL", "y")
         ([TWO], [(1, "a")], [(1, 1, "unwritable_disk")], None),
         ([TWO], [(1, "a")], [(1, 1, "full_outbox")], "result 1 is missing"),
         ([ONE], [(2, "b")], [], "result 2 is missing"),
+        ([ONE, FAR], [], [(2, 10**12 - 1, "restore")], None),
+        ([ONE, FAR], [(2, "b")], [(2, 10**12 - 1, "restore")], "result 2 is missing"),
+        ([ONE, FAR], [], [(5, 10**12 - 1, "restore")], "results 2 to 4 are missing"),
         ([TWO, ONE], [], [], "result 1 came after 2"),
         ([ONE, (1, "a", "INVALID", "z")], [], [], "id 1 was used twice"),
         ([(1, "b", "PASS", "x")], [], [], "part b was given PASS"),
@@ -66,5 +75,10 @@ ONE, TWO = (1, "a", "PASS", "x"), (2, "b", "FAIL", "y")
     ],
 )
 def test_the_checker_names_each_broken_promise(arrivals, acknowledged, gaps, problem):
-    witness = SimpleNamespace(arrivals=arrivals, acknowledged=acknowledged, gaps=gaps)
+    witness = SimpleNamespace(arrivals=arrivals, acknowledged=acknowledged, gaps=gaps, resent=[])
     assert broken_promises(witness, {"b"}, ["unwritable_disk"]) == ([problem] if problem else [])
+
+
+def test_the_checker_names_a_result_that_changed_when_it_was_sent_again():
+    witness = SimpleNamespace(arrivals=[ONE], acknowledged=[], gaps=[], resent=[ONE, (1, "a", "PASS", "z")])
+    assert broken_promises(witness, set()) == ["result 1 changed when it was sent again"]

@@ -3,25 +3,31 @@
 import os
 import random
 import resource
+import shutil
 import signal
 import subprocess
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import yaml
 from support.broker import Broker, wait_until
 from support.fake_cameras import FakeFlir, environment
-from support.station import Daemon, write_station
+from support.network import Network
+from support.station import Daemon, speckleqc, write_station
 from support.witness import Witness
 
+from speckleqc.recipe import load_recipe
 from speckleqc.synth.line import Defect, make_part
 
 SIZE_PX = 200
 GOOD = make_part(1, SIZE_PX)
 DEFECTIVE = [make_part(1, SIZE_PX, defect).after for defect in Defect]
 DISK_SIZE = "size=500m"
+LENIENT_PX = 50  # a limit under which defective parts pass
 WEIGHTS = {
     "kill": 12,
     "broker_restart": 8,
@@ -34,6 +40,15 @@ WEIGHTS = {
     "full_disk": 10,
     "unwritable_disk": 8,
     "clock_step": 12,
+    "flapping_link": 6,
+    "slow_link": 6,
+    "limit_edit": 5,
+    "recipe_rename": 4,
+    "edit_without_reload": 3,
+    "broken_edit": 3,
+    "station_edit": 4,
+    "restore": 5,
+    "resend": 4,
 }
 
 
@@ -41,13 +56,20 @@ def mount(*arguments):
     return subprocess.run(["mount", *map(str, arguments)], capture_output=True).returncode == 0
 
 
+def recipe(name, max_px):
+    return {"name": name, "displacement": {"limits": {"max_px": max_px}}}
+
+
 class Campaign(ExitStack):
+    """The line runs recipe 2. Recipe 1 is lenient, so a silent change to it shows as a false PASS."""
+
     def __init__(self, folder, seed, *, longest_silence_s):
         super().__init__()
         self.random = random.Random(seed)
         self.parts, self.defective, self.faults = 0, set(), Counter()
         self._folder, self._longest_silence_s = folder, longest_silence_s
         self._showing_defect = False
+        self._commands = 0
 
     def start(self):
         self._data = self._folder / "data"
@@ -57,26 +79,32 @@ class Campaign(ExitStack):
             self.callback(subprocess.run, ["umount", "--lazy", self._data])
         else:  # only root can make a disk to fill
             del self.kinds["full_disk"]
-        self._broker = self.enter_context(Broker(self._folder / "broker", persistent=True))
+        settings = "allow_anonymous true\nset_tcp_nodelay true"
+        self._broker = self.enter_context(Broker(self._folder / "broker", settings, persistent=True))
         self.witness = Witness(self._broker.port)
         self.callback(self.witness.close)
         self._flir = FakeFlir(self._folder / "flir", GOOD.before)
-        config = write_station(
+        self._network = self.enter_context(Network(self._broker.port))
+        self._recipe_file = self._folder / "box.yaml"
+        self._write_recipe("box", 2.0)
+        self._config = write_station(
             self._folder,
-            self._broker.port,
+            self._network.port,
+            recipe=recipe("carton", LENIENT_PX),
+            other_recipes={2: self._recipe_file.name},
             cameras={"speckle": {"type": "spinnaker", "timeout_s": 0.3}},
             storage={"max_images_mb": 20},
         )
         variables = environment(self._flir) | {"CLOCK_STEP": str(self._folder / "step")}
         variables["PYTHONPATH"] += f"{os.pathsep}{Path(__file__).with_name('stepped_clock')}"
+        self._environment = os.environ | variables
         self._step_clock(0)
-        self._daemon = self.enter_context(Daemon(config, variables))
+        self._daemon = self.enter_context(Daemon(self._config, variables))
         self._wait_until_ready()
-        for attempt in range(10):  # a busy machine may overrun
-            self.witness.send("reference", request_id=attempt)
-            if wait_until(lambda attempt=attempt: self.witness.replies.get(attempt))["ok"]:
-                return
-        raise AssertionError(self.witness.replies)
+        self._take_reference()
+        assert self._command("recipe", name="box")["ok"]
+        self._take_reference()
+        self._back_up()
 
     def run(self, parts, kinds):
         for number, kind in enumerate(kinds, 1):
@@ -94,7 +122,8 @@ class Campaign(ExitStack):
         """The line moves on only when the station has answered, as a trigger carries no time of its own."""
         self._showing_defect = self.random.random() < 0.3
         self._flir.show(self.random.choice(DEFECTIVE) if self._showing_defect else GOOD.after)
-        assert self._answered(self._trigger(), 60), self._daemon.log[-2000:]
+        assert self._answered(part_id := self._trigger(), 60), self._daemon.log[-2000:]
+        assert self.witness.digests[self.witness.replies[part_id]["id"]] == self._digest
 
     def settle(self):
         """Wait until the station is whole again. Commands keep their order, so none is still under way."""
@@ -165,6 +194,114 @@ class Campaign(ExitStack):
     def clock_step(self):
         self._burst(3)
         self._step_clock(self.random.choice([-86400, -3600, 0, 3600, 86400]))
+
+    def flapping_link(self):
+        """Each new connection ends as results start to flow, and then the link is sound again."""
+        breaks = self._network.breaks + (times := self.random.randint(4, 8))
+        self._network.break_next(times, b"line-1/result")
+        self._burst(self.random.randint(1, 30))
+        wait_until(lambda: self._network.breaks == breaks)
+
+    def slow_link(self):
+        self._network.bytes_per_s = self.random.choice([5_000, 20_000, 100_000])
+        assert self._answered(self._burst(self.random.randint(1, 10)), 60)
+        self.next_part()
+        self._network.bytes_per_s = None
+
+    def limit_edit(self):
+        self._write_recipe(self._name, round(self.random.uniform(1.5, 2.0), 3))
+        self._reload("reload")
+
+    def recipe_rename(self):
+        """Under its new name the recipe has no reference, so someone takes one."""
+        self._write_recipe(f"box-{self.parts}", self._max_px)
+        self._reload("reload")
+        self.next_part()
+        self._take_reference()
+        self._back_up()  # an older backup lacks this reference
+
+    def edit_without_reload(self):
+        with self._recipe_replaced_by(yaml.safe_dump(recipe(self._name, LENIENT_PX))):
+            for _ in range(5):
+                self.next_part()
+
+    def broken_edit(self):
+        with self._recipe_replaced_by(self.random.choice(["", "name: [", "name: box\nlimit: 50"])):
+            self._reload("reload_refused")
+            self.next_part()
+
+    def station_edit(self):
+        """Any change to the station file restarts the camera and the links."""
+        station = yaml.safe_load(self._config.read_text())
+        station["storage"]["max_images_mb"] = 41 - station["storage"]["max_images_mb"]
+        self._config.write_text(yaml.safe_dump(station))
+        self._reload("reload")
+
+    def restore(self):
+        """From an old backup or from one taken in mid-part, with results in flight at the stop."""
+        if self.random.random() < 0.5:
+            self._back_up()
+            self.next_part()
+        self._burst(5)
+        time.sleep(self.random.uniform(0, 0.02))
+        self.random.choice([self._daemon.stop, self._daemon.kill])()
+        done = speckleqc("restore", self._config, self._folder / "backup", env=self._environment)
+        assert done.returncode == 0, done.stderr
+        shutil.rmtree(self._data / "replaced")  # the disk is small
+        self._daemon.start()
+
+    def resend(self):
+        """A subscriber asks for the last results again, while new ones flow."""
+        ids = list(self.witness.verdicts)[-self.random.randint(1, 50) :]
+        heard = len(self.witness.resent)
+        self._burst(3)
+        reply = self._command("resend", first_id=ids[0], last_id=ids[-1])
+        assert self.witness.heard(lambda: len(self.witness.resent) >= heard + reply["queued"], 60)
+        assert reply["ok"] and ids[-1] in [arrival[0] for arrival in self.witness.resent[heard:]]
+
+    def _write_recipe(self, name, max_px):
+        self._recipe_file.write_text(yaml.safe_dump(recipe(name, max_px)))
+        self._name, self._max_px, self._digest = name, max_px, load_recipe(self._recipe_file).digest
+
+    @contextmanager
+    def _recipe_replaced_by(self, text):
+        self._recipe_file.write_text(text)
+        yield
+        self._write_recipe(self._name, self._max_px)
+
+    def _reload(self, event_kind):
+        """Within a burst of parts. Its outcome must be published."""
+        before = self.witness.event_counts()[event_kind]
+        self._burst(3)
+        self._daemon.reload()
+        wait_until(lambda: self.witness.event_counts()[event_kind] > before)
+        self._drain()
+
+    def _back_up(self):
+        """While parts flow."""
+        shutil.rmtree(self._folder / "backup", ignore_errors=True)
+        with ThreadPoolExecutor() as pool:
+            done = pool.submit(
+                speckleqc, "backup", self._config, self._folder / "backup", env=self._environment
+            )
+            while not done.done():
+                self.next_part()
+                time.sleep(0.05)
+        assert done.result().returncode == 0, done.result().stderr
+
+    def _take_reference(self):
+        self._flir.show(GOOD.before)
+        assert any(self._command("reference")["ok"] for _ in range(10))  # a busy machine may overrun
+
+    def _command(self, command, **keys):
+        """Its reply."""
+        request_id = self._commands = self._commands + 1
+        self.witness.send(command, request_id=request_id, **keys)
+        return wait_until(lambda: self.witness.replies.get(request_id))
+
+    def _drain(self):
+        """Wait until no part is under way, so that the line may move on."""
+        assert any(self._answered(self._trigger(), 1) for _ in range(60)), self._daemon.log[-2000:]
 
     def _trigger(self):
         self.parts += 1
