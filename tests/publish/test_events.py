@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv5
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
@@ -51,15 +52,17 @@ def broker_retained(broker):
     return late.messages
 
 
-def test_a_garbled_event_does_not_block_the_sparkplug_link(broker, tmp_path):
-    host = Host(broker.listen())
+@pytest.mark.parametrize("garbled", ["garbled", '{"kind": "rel0ad"}'])
+def test_a_garbled_event_blocks_no_link_and_subscribers_get_only_json(broker, tmp_path, garbled):
+    host = Host(scada := broker.listen())
     line = Linked(tmp_path, broker.port, sparkplug=PLANT)
     line.health.record("reload", "First")
     with line.ledger.database.transaction() as connection:
-        connection.execute("UPDATE events SET json = 'garbled'")
+        connection.execute("UPDATE events SET json = ?", (garbled,))
     line.health.record("reload", "Second")
     with line:
         host.data("Event/Message", "Second")
+        scada.first("event", lambda event: event.get("message") == "Second")
 
 
 def test_a_command_carries_its_interface_and_the_user_that_its_sender_names(broker, tmp_path):

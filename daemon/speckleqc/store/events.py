@@ -54,7 +54,8 @@ class EventLog:
             with suppress(StoreError):
                 self.save()
             with suppress(StoreError), self.database.transaction() as connection:
-                query = "SELECT id, CAST(json AS BLOB) FROM events WHERE id > ? ORDER BY id LIMIT ?"
+                query = """SELECT id, CAST(json AS BLOB) FROM events
+                           WHERE id > ? AND json_valid(json) ORDER BY id LIMIT ?"""
                 found = connection.execute(query, (event_id, limit)).fetchall()
                 found += [(each.id, each.to_json().encode()) for each in self._unsaved if each.id > event_id]
                 return found[:limit]
