@@ -52,7 +52,8 @@ def test_an_outage_and_a_kill_lose_nothing_and_every_message_fits_its_schema(bro
         host.nth("NBIRTH")
         assert scada.command("reference")["ok"]
         assert not scada.command("recipe", name="none")["ok"]
-        assert scada.command("inspect", request_id="twice") == scada.command("inspect", request_id="twice")
+        first = scada.command("inspect", request_id="twice")
+        assert scada.command("inspect", request_id="twice") == first | {"repeat": True}
         scada.inspect(part_id="A-17")
         assert scada.command("resend", first_id=1, last_id=3)["queued"] == 2
         assert [result["verdict"] for result in scada.results(2)] == ["FAIL", "INVALID"]
