@@ -189,15 +189,16 @@ def test_what_a_format_is_owed_goes_only_when_the_station_runs_without_it(tmp_pa
         assert owed() == 0
 
 
-def test_a_flapping_alarm_pushes_no_change_out_of_the_record(store):
-    store.health.record("recipe", "Changed")
+def test_a_flapping_alarm_and_reused_part_ids_push_no_change_out_of_the_record(store):
+    store.health.record("reference", "The zero changed", part_id=None)
     for _ in range(600):
+        store.health.record("reference", "A part came again", part_id="pallet 7")
         store.health.alarm("broker", "Down")
         store.health.clear("broker")
     store.ledger.flush()
     prune_events(store.ledger, StorageSettings(max_results_mb=5))
     events = store.events()
-    assert (len(events), events[0].kind, events[-1].kind) == (501, "recipe", "alarm_cleared")
+    assert (len(events), events[0].message, events[-1].kind) == (501, "The zero changed", "alarm_cleared")
 
 
 def test_a_request_is_remembered_after_ten_thousand_others(store, tmp_path):

@@ -29,13 +29,13 @@ def prune(ledger: Ledger, data_dir: Path, limits: StorageSettings) -> None:
 
 
 def prune_events(ledger: Ledger, limits: StorageSettings) -> None:
-    """Raises StoreError. Alarms and gaps have half of the room, so that a flapping fault hides no change."""
+    """Raises StoreError. Events that can come with every part have half of the room, and hide no others."""
     most = min(MAX_EVENTS, int(limits.max_results_mb * EVENTS_PER_MB))
     with ledger.database.transaction() as connection:
         old = (cautious_now_s() - limits.max_age_days * 86400, min(ledger.events.delivered.values()))
         connection.execute("DELETE FROM events WHERE time_s < ? AND id <= ?", old)
-        faults = f"kind IN {FAULT_KINDS}"
-        for kinds in (faults, f"NOT {faults}"):
+        frequent = f"""(kind IN {(*FAULT_KINDS, "resend")} OR instr(json, '"part_id":"'))"""
+        for kinds in (frequent, f"NOT {frequent}"):
             query = f"SELECT id FROM events WHERE {kinds} ORDER BY id DESC LIMIT 1 OFFSET {most // 2}"
             connection.execute(f"DELETE FROM events WHERE {kinds} AND id <= ({query})")
 
