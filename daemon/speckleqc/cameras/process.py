@@ -1,5 +1,6 @@
 """A driver in a process of its own, which can be killed, and the memory that its frames cross in."""
 
+import ctypes
 import mmap
 import os
 import signal
@@ -18,6 +19,7 @@ from speckleqc.images import MAX_PIXELS, Image
 from speckleqc.settings.cameras import LiveSettings
 
 DRIVER_MODULE = "speckleqc.cameras.worker"
+MFD_CLOEXEC = 1
 RELEASE_S = 5  # for the driver to release its device
 
 Layout = tuple[tuple[int, ...], str]  # a frame's shape and pixel type
@@ -43,7 +45,10 @@ class SharedFrame:
 
     @classmethod
     def create(cls) -> "SharedFrame":
-        fd = os.memfd_create("speckleqc-frame")
+        # Straight from the C library, because conda builds Python without os.memfd_create.
+        fd = ctypes.CDLL(None, use_errno=True).memfd_create(b"speckleqc-frame", MFD_CLOEXEC)
+        if fd < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         os.ftruncate(fd, 2 * MAX_PIXELS)
         return cls(fd)
 
