@@ -60,7 +60,7 @@ $(STATION)/installed: setup.cfg deploy/install.sh | $(BIN)/pip
 	$(STATION_PYTHON) -m venv --clear $(STATION)
 	minor=$$($(STATION)/bin/python -c 'import sys; print(sys.version_info.minor)') && \
 	numpy=$$(bash -c "source deploy/install.sh; numpy_for_minor $$minor") && \
-	$(STATION)/bin/pip install --quiet "$$numpy" --editable '.[demo,systemd,test]'
+	$(STATION)/bin/pip install --quiet --use-pep517 "$$numpy" --editable '.[demo,systemd,test]'
 	touch $@
 
 # Debian and Ubuntu leave part of Python's venv module to a package of its own.
