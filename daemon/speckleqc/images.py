@@ -12,9 +12,8 @@ import cv2
 import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
-from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH, PREFIXES, ImageFileDirectory_v2
 
-from speckleqc import jpeg
+from speckleqc import jpeg, tiff
 from speckleqc.errors import InputError
 
 Image = NDArray[Any]  # (height, width), uint8 or uint16
@@ -23,8 +22,6 @@ SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".tif", ".tiff", ".webp")
 VIDEO_SUFFIXES = (".avi", ".cine", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv")
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 500_000_000
-MAX_PAGES = 100  # of a TIFF; further ones are not looked at
-SUBFILE_TYPE, PREVIEW_OR_MASK = 254, 0b101  # a TIFF tag, and its bits
 
 # read_image words its own errors. OpenCV 4, which numpy 1.26 needs, has this call at its top level.
 getattr(cv2.utils, "logging", cv2).setLogLevel(0)
@@ -55,7 +52,7 @@ def _decode(data: bytes, path: Path) -> NDArray[Any]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            areas_px = _tiff_areas_px(data) if data.startswith(tuple(PREFIXES)) else _areas_px(data)
+            areas_px = tiff.page_areas_px(data) if tiff.is_tiff(data) else _areas_px(data)
     except PIL.Image.DecompressionBombError:
         areas_px = [MAX_PIXELS + 1]
     except (OSError, SyntaxError, ValueError, TypeError, EOFError, LookupError, OverflowError, struct.error):
@@ -82,24 +79,6 @@ def _areas_px(data: bytes) -> list[int]:
             raise ValueError
         header.verify()
     return [area_px] * (2 if animated else 1)
-
-
-def _tiff_areas_px(data: bytes) -> list[int]:
-    """The number of pixels on each page; 0 for one that is marked as a preview or a mask.
-
-    Only the tags are read, because Pillow refuses to open layouts that it cannot decode, such as 10 bits.
-    """
-    big = data[2:4] == b"+\0"
-    file, tags = io.BytesIO(data), ImageFileDirectory_v2(data[: 16 if big else 8])
-    areas_px: dict[int, int] = {}  # by the page's offset
-    while (offset := tags.next) and offset not in areas_px and len(areas_px) < MAX_PAGES:
-        file.seek(offset)
-        tags.load(file)
-        side_page = tags.get(SUBFILE_TYPE, 0) & PREVIEW_OR_MASK
-        areas_px[offset] = 0 if side_page else int(tags[IMAGEWIDTH]) * int(tags[IMAGELENGTH])
-    if not areas_px:
-        raise EOFError
-    return list(areas_px.values())
 
 
 def _page(data: bytes, index: int) -> NDArray[Any] | None:

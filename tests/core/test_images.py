@@ -63,14 +63,17 @@ def test_a_stack_of_frames_is_refused_but_a_preview_is_not(tmp_path):
         read_image(tmp_path / "a.tif")
 
 
-def tiff(*pages):
+def tiff(*pages, nested=None):
     """An uncompressed TIFF. Each page is its pixels, their bits, and its NewSubfileType."""
-    data = b"II*\0"
+    data = b"II*\0" if nested is None else tiff(nested)
+    nested_offset = int.from_bytes(data[4:8], "little")
     for pixels, bits, kind in pages:
         strip = np.packbits(pixels[..., None] >> np.arange(bits)[::-1] & 1).tobytes()
         height, width = pixels.shape
         tags = {254: kind, 256: width, 257: height, 258: bits, 259: 1, 262: 1, 273: len(data) + 4}
-        tags |= {278: height, 279: len(strip)}
+        tags |= {278: height, 279: len(strip)} | ({330: nested_offset} if nested else {})
+        if nested:  # the file starts with this page, and not with the nested one
+            data = data[:4] + struct.pack("<I", len(data) + 4 + len(strip)) + data[8:]
         data += struct.pack("<I", len(data) + 4 + len(strip)) + strip + struct.pack("<H", len(tags))
         data += b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
     return data + bytes(4)
@@ -90,6 +93,7 @@ THUMBNAIL = GREY[::4, ::4]
     [
         [(THUMBNAIL, 8, 1), (GREY, 8, 0)],
         [(THUMBNAIL, 8, 0), (THUMBNAIL, 8, 0), (GREY, 8, 0)],
+        [(GREY, 8, 1)],
         [(GREY, 8, 0), (GREY // 128, 1, 4)],
     ],
 )
@@ -101,11 +105,11 @@ def test_the_main_image_is_read_wherever_its_previews_are(tmp_path, pages):
 @pytest.mark.parametrize(
     ("data", "words"),
     [
-        (tiff((THUMBNAIL, 8, 1)), "Only a preview"),
+        (tiff((THUMBNAIL, 8, 0), nested=(GREY, 8, 0)), "Only a preview"),
         (tiff(*[(GREY, 8, 0), (THUMBNAIL, 8, 1)] * 2), "several frames"),
         (tiff((THUMBNAIL, 8, 0), (GREY, 8, 0))[:-1000], "truncated"),
     ],
-    ids=["preview alone", "stack with previews", "cut after the preview"],
+    ids=["image nested under its preview", "stack with previews", "cut after the preview"],
 )
 def test_a_preview_never_stands_in_for_the_image(tmp_path, data, words):
     (tmp_path / "a.tif").write_bytes(data)
