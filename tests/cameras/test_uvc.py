@@ -137,6 +137,13 @@ def test_controls_are_locked_and_come_back_after_a_power_cycle(microscope, conne
     assert microscope.state["nodes"] == wanted
 
 
+def test_a_value_left_by_an_automatic_control_is_held_as_the_device_rounds_it(microscope, connect):
+    microscope.set(nodes={"WB_TEMPERATURE": 7000})  # beyond what can be set by hand
+    camera = connect(microscope)
+    assert shows(camera.grab(), 0)
+    assert camera.opened.settings.white_balance_k == 6500
+
+
 def test_a_device_without_focus_controls_works(microscope, connect):
     microscope.set(lacks=["AUTOFOCUS", "FOCUS"])
     camera = connect(microscope)

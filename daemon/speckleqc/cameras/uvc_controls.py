@@ -58,13 +58,13 @@ class HeldControls:
         steps = self._device.control(control) if wanted is None else round(wanted / unit)
         if steps is None:
             return None
-        accepted = self._device.set_control(control, steps)
-        if wanted is None and not accepted:
-            return None
-        if not accepted or self._device.control(control) != steps:
+        kept = self._device.control(control) if self._device.set_control(control, steps) else None
+        if wanted is not None and kept != steps:
             raise CameraError(
-                f"The microscope does not take {key} {steps * unit}. Set it to a value that "
-                "v4l2-ctl --list-ctrls allows, or leave it out if the microscope has no such control."
+                f"The microscope does not take {key} {wanted:g}. Choose a value that "
+                f"v4l2-ctl --list-ctrls allows, or leave {key} out."
             )
-        self._expected[key] = control, steps
-        return steps * unit
+        if kept is None:
+            return None
+        self._expected[key] = control, kept
+        return kept * unit
