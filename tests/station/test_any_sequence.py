@@ -13,7 +13,7 @@ import numpy as np
 import yaml
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 from support.station import write_station
 from support.threaded import Threaded
 
@@ -60,7 +60,11 @@ class Line(RuleBasedStateMachine):
         self.requests = {}  # the id that each request_id got
         self.forgotten = set()  # the ids that a restore by hand took out of the history
         self.backups = []
+        # Each sequence starts where a fault shows soonest: on the strict recipe, with a backup at hand.
         self.take_reference()
+        self.choose(FILES[1], fixed_request_id=False)
+        self.take_reference()
+        self.back_up_in_mid_part()
 
     def write(self, file):
         rules = self.on_disk[file]
@@ -165,7 +169,6 @@ class Line(RuleBasedStateMachine):
             assert self.line.run("backup", folder) == 0
         self.backups.append((folder, stored, set(self.zeros), self.chosen, dict(self.requests)))
 
-    @precondition(lambda self: self.backups)
     @rule(data=st.data(), disk_lost=flags, by_hand=flags)
     def restore(self, data, disk_lost, by_hand):
         folder, stored, zeros, chosen, requests = self.backups[

@@ -74,7 +74,8 @@ def test_a_backup_from_before_the_first_part_repeats_no_id_and_retakes_no_zero(
     assert restored["reasons"][0]["code"] == "no_reference"
 
 
-def test_a_backup_in_mid_part_gives_that_part_no_second_result(tmp_path, broker, scada, scripts):
+@pytest.mark.parametrize("ids_kept", [True, False])
+def test_a_backup_in_mid_part_gives_that_part_no_second_result(tmp_path, broker, scada, scripts, ids_kept):
     back_up, put_back = scripts
     with Threaded(write_station(tmp_path, broker.port, frames=[GOOD.before]), scada) as line:
         scada.command("reference")
@@ -83,6 +84,9 @@ def test_a_backup_in_mid_part_gives_that_part_no_second_result(tmp_path, broker,
             back_up()
         first = scada.result(under_way)
         line.stop()
+        if not ids_kept:
+            shutil.rmtree(line.data_dir)
+            line.data_dir.mkdir()
         put_back()
         line.start()
         restored = scada.inspect()
