@@ -12,7 +12,7 @@ from speckleqc.errors import InputError
 from speckleqc.images import MAX_PIXELS, Image, size_text
 from speckleqc.inference.overlap import OverlapModel
 from speckleqc.measure.field import Field, Status
-from speckleqc.measure.matches import Flags
+from speckleqc.measure.blocks import Flags
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.paper import measure_paper
 from speckleqc.measure.reference import Reference
@@ -53,7 +53,7 @@ class Tracker:
     @property
     def reference_status(self) -> NDArray[np.uint8]:
         """The Status of each cell by the reference alone: VALID where it can be tracked."""
-        return self._reference.status.copy()
+        return self._reference.status[self._reference.grid.published].copy()
 
     @property
     def speckle_px(self) -> float:

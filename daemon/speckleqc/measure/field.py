@@ -1,8 +1,10 @@
 """A displacement field: what the tracker says about every cell."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +28,24 @@ class Status(IntEnum):
     DECORRELATED = 7
 
 
+class Spot(NamedTuple):
+    """A place in the reference that the motion does not explain."""
+
+    x: float
+    y: float
+    size_px: float  # the diameter of a disc of the same area
+
+
+class EdgeCell(NamedTuple):
+    """A vector from the strip that the grid leaves at the right or at the bottom of the frame."""
+
+    x: float
+    y: float
+    dx: float
+    dy: float
+    sigma: float
+
+
 @dataclass(frozen=True)
 class Field:
     """Where the reference's material went: x right, y down, in pixels; NaN where not valid.
@@ -42,6 +62,10 @@ class Field:
     quality: Cells  # correlation of the cell with its match, up to 1
     status: NDArray[np.uint8]  # a Status
     overlap: Cells  # cell sides added around the cell's own search window; NaN where it needed none
+    off_part: NDArray[np.bool_] | bool = False  # cells that the reference shows to be background
+    edge_cells: Sequence[EdgeCell] = ()
+    spots: Sequence[Spot] = ()  # largest first
+    smallest_spot_px: float | None = None  # that would have been seen; None if no pixel could be checked
 
     @property
     def valid(self) -> NDArray[np.bool_]:
@@ -55,22 +79,26 @@ class Field:
     def rigid(self) -> Rigid | None:
         """The motion of the largest set of cells that move as one; None with under three valid cells."""
         valid = self.valid
-        return fit_rigid(self._places[valid], self._vectors[valid], self.sigma[valid])
+        return fit_rigid(self._from_centre(self.x, self.y)[valid], self._vectors[valid], self.sigma[valid])
 
     def without_rigid(self) -> "Field":
         """What is left of each vector after the rigid motion; the field itself if that is unknown."""
         if self.rigid is None:
             return self
+        left = self._less(self.rigid, self.x, self.y, self._vectors)
+        edge_cells = []
+        for cell in self.edge_cells:
+            rest = complex(self._less(self.rigid, cell.x, cell.y, complex(cell.dx, cell.dy)))
+            edge_cells.append(cell._replace(dx=rest.real, dy=rest.imag))
+        return replace(self, dx=left.real, dy=left.imag, edge_cells=edge_cells)
+
+    def _less(self, rigid: Rigid, x: Cells | float, y: Cells | float, vectors: Points | complex) -> Points:
         # Turned back as well, so that the rest lies along the part's own axes and its strain is unchanged.
-        left = (self._vectors - self.rigid.vectors(self._places)) * np.exp(
-            -1j * np.radians(self.rigid.degrees)
-        )
-        return replace(self, dx=left.real, dy=left.imag)
+        return (vectors - rigid.vectors(self._from_centre(x, y))) * np.exp(-1j * np.radians(rigid.degrees))
+
+    def _from_centre(self, x: Cells | float, y: Cells | float) -> Points:
+        return np.asarray(x - self.x.mean() + 1j * (y - self.y.mean()), np.complex128)
 
     @property
     def _vectors(self) -> Points:
         return np.asarray(self.dx + 1j * self.dy, np.complex128)
-
-    @property
-    def _places(self) -> Points:
-        return np.asarray(self.x - self.x.mean() + 1j * (self.y - self.y.mean()), np.complex128)

@@ -17,6 +17,7 @@ CLOSE_PX = 0.015  # a step this small leaves an error far below the noise
 MAX_GRADIENT = 0.3
 BECOME_AFFINE, STAY_AFFINE = 24.0, 10.0  # chi-squared of the gradient's four terms
 SUPPORT_TO_BEND = 0.75  # with less, a new gradient may only be fitting the other material by chance
+MAX_TAIL = 4.0  # the frame's speckle area counts for a cell up to this many times the cell's own
 MISMATCH = 0.25  # 1 - correlation, below which a block always counts as matching
 
 
@@ -128,7 +129,7 @@ def _evidence(work: Workspace, whole: Likeness, speckle_area: float) -> float:
     """Chance correlation falls with the count of independent speckles, which a smooth cell lowers."""
     xx, xy, yy = used_sum(work, t.HXX), used_sum(work, t.HXY), used_sum(work, t.HYY)
     own_area = math.pi * whole.cell_variance * whole.pixels / math.sqrt(max(xx * yy - xy * xy, 1e-12))
-    freedom = whole.pixels / max(speckle_area, own_area) - 4
+    freedom = whole.pixels / min(max(speckle_area, own_area), MAX_TAIL * own_area) - 4
     return math.sqrt(max(-freedom * math.log(1.0001 - max(whole.correlation, 0.0) ** 2), 0.0))
 
 

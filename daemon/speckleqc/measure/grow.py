@@ -39,6 +39,7 @@ class Pair(NamedTuple):
     reference: Floats
     image: Floats
     mask: NDArray[np.bool_]
+    corners: NDArray[np.int64]  # for each cell, (top, left)
     trackable: NDArray[np.bool_]  # for each cell
     lookalike: Doubles  # for each cell, its best correlation with another place in the reference
     speckle_area: float
@@ -110,7 +111,7 @@ def _record(cell: Doubles, match: Match, lookalike: float, evidence: float) -> b
 
 @inner
 def _candidate(
-    progress: Progress, tile: Box, row: int, column: int, index: int, side: int
+    pair: Pair, progress: Progress, tile: Box, row: int, column: int, index: int
 ) -> tuple[Motion, float]:
     """The cell's neighbours' motions, then its seeds, each with the evidence it needs; 0 if there is none."""
     nothing = Motion(0.0, 0.0, 0.0, 0.0, 0.0, 0.0), 0.0
@@ -129,18 +130,19 @@ def _candidate(
     neighbour = progress.cells[r, c] if ours else progress.earlier[r, c]
     if neighbour[QUALITY] == 0:
         return nothing
-    return carried(motion_in(neighbour), -1.0 * across * side, -1.0 * down * side), EVIDENCE_BESIDE
+    here, there = pair.corners[row, column], pair.corners[r, c]
+    return carried(motion_in(neighbour), 1.0 * here[1] - there[1], 1.0 * here[0] - there[0]), EVIDENCE_BESIDE
 
 
 @inner
 def _visit(pair: Pair, progress: Progress, work: Workspace, tile: Box, row: int, column: int) -> bool:
     """Try the cell's new candidates. Returns whether its motion changed."""
     cell, side, changed = progress.cells[row, column], work.side, False
-    left, top = column * side, row * side
+    top, left = pair.corners[row, column, 0], pair.corners[row, column, 1]
     for index in range(8 + progress.seeds.shape[2]):
         if cell[QUALITY] >= pair.enough:
             break
-        start, evidence = _candidate(progress, tile, row, column, index, side)
+        start, evidence = _candidate(pair, progress, tile, row, column, index)
         if evidence == 0 or not _is_new(cell, progress.tried[row, column], start, evidence):
             continue
         if steepness(start) * side < 0.5 and _whole_pixel_correlation(pair, left, top, side, start) < 0.13:

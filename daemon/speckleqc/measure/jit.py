@@ -18,7 +18,7 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
     "_nrt": False,  # no reference counting of array views
 }
-_KERNEL_FILES = ("jit", "resample", "motion", "template", "solve", "fit", "grow")
+_KERNEL_FILES = ("jit", "resample", "motion", "template", "solve", "fit", "grow", "blocks")
 _VERSION = zlib.crc32(b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _KERNEL_FILES))
 
 

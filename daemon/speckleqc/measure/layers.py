@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from speckleqc.measure import grow
 from speckleqc.measure.contrast import Contrast
-from speckleqc.measure.matches import Flags, Matches, widened
+from speckleqc.measure.matches import Matches
+from speckleqc.measure.blocks import Flags, grown
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.reference import Reference
 from speckleqc.measure.windows import Box, echoes
@@ -41,7 +42,7 @@ def falsely_still(reference: Reference, image: Contrast, matches: Matches) -> Fl
         if (shift := _hidden_shift(reference, image, Box(row, row + 2, column, column + 2))) is None:
             break
         behind = suspect & _echoing(reference, image, shift)
-        behind &= widened(widened(_least_of_square(behind.astype(float)) > 0))
+        behind &= grown(_least_of_square(behind.astype(float)) > 0, 2)
         if not (behind & ~found).any():
             break
         found |= behind
@@ -64,16 +65,11 @@ def _hidden_shift(reference: Reference, image: Contrast, square: Box) -> Doubles
 
 def _echoing(reference: Reference, image: Contrast, shift: Doubles) -> Flags:
     """The cells where the difference is the negative of itself at `shift`, one way or the other."""
-    (rows, columns), side = reference.grid.shape, reference.grid.cell_px
-    difference = image.full - reference.contrast.full
-    here = difference[: rows * side, : columns * side]
-
-    def by_cell(values: NDArray[Any]) -> NDArray[Any]:
-        return cv2.resize(values, (columns, rows), interpolation=cv2.INTER_AREA)
-
+    grid, side = reference.grid, reference.grid.cell_px
+    here = image.full - reference.contrast.full
     least = max(MIN_ECHO, MIN_EVIDENCE * math.sqrt(reference.speckle_area) / side)
-    found = np.zeros((rows, columns), bool)
+    found = np.zeros(grid.shape, bool)
     for dx, dy in (shift, -shift):
-        there = cv2.warpAffine(difference, np.array([[1, 0, dx], [0, 1, dy]]), here.shape[::-1])
-        found |= -2 * by_cell(here * there) > least * by_cell(here * here + there * there)
+        there = cv2.warpAffine(here, np.array([[1, 0, dx], [0, 1, dy]]), here.shape[::-1])
+        found |= -2 * grid.means(here * there) > least * grid.means(here * here + there * there)
     return found

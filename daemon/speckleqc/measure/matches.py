@@ -1,21 +1,14 @@
 """The matches found so far in one pair of images."""
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from speckleqc.measure import grow
+from speckleqc.measure.blocks import Flags, grown
 from speckleqc.measure.grid import Grid, cells_of
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.pool import parallel_map
 from speckleqc.measure.template import workspace
 from speckleqc.measure.windows import PEAKS, Box
-
-Flags = NDArray[np.bool_]
-
-
-def widened(cells: Flags) -> Flags:
-    return cv2.dilate(cells.view(np.uint8), np.ones((3, 3), np.uint8)).view(np.bool_)
 
 
 class Matches:
@@ -60,7 +53,7 @@ class Matches:
         while tiles := self.grid.tiles_with(stirred & self.unsure):
             earlier = self.cells.copy()
             self._round(grow.Progress(self.cells, earlier, self._tried, self._seeds), tiles)
-            stirred = widened(self.cells[..., grow.QUALITY] != earlier[..., grow.QUALITY])
+            stirred = grown(self.cells[..., grow.QUALITY] != earlier[..., grow.QUALITY], 1)
         self._seeded[:] = False
 
     def _round(self, progress: grow.Progress, tiles: list[Box]) -> None:

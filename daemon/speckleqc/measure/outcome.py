@@ -1,29 +1,34 @@
 """From the matches to the field: why each failed cell failed, and the last corrections to the others."""
 
-from typing import Any
+from collections.abc import Callable
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.measure import grow
-from speckleqc.measure.exposure import PARTLY_BLANK, blank_parts
-from speckleqc.measure.field import Field, Status
-from speckleqc.measure.matches import Flags, Matches
+from speckleqc.measure.exposure import Causes, blank_cells
+from speckleqc.measure.field import EdgeCell, Field, Spot, Status
+from speckleqc.measure.blocks import Flags
+from speckleqc.measure.grid import Grid
+from speckleqc.measure.matches import Matches
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.reference import Reference
 from speckleqc.measure.template import shares_in_view, workspace
 
+PARTLY_BLANK = 1 / 3  # of a lost cell: then that is why it was lost
 OWED_IN_VIEW = 0.6  # a cell with this much in view is not excused
+SLACK_PX, BENT_PX = (
+    0.3,
+    1.2,
+)  # across a cell: how far its gradient may differ from its neighbours', and a bulge
 MAX_BEND = 0.04  # change of gradient from cell to cell; more is likely a tear
 # Errors that are alike in all of a cell's blocks, so that their scatter does not show them.
 INTERPOLATION_PX = 0.0002
 ALIASING_PX = 0.003  # for speckle that is all finer than the pixels
 
 
-def failure_causes(
-    reference: Reference, matches: Matches, image: NDArray[Any], white: int
-) -> NDArray[np.uint8]:
+def failure_causes(reference: Reference, matches: Matches, blank: Callable[[], Causes]) -> Causes:
     """Every cell's Status. A lost cell is looked for where the nearest trusted cell's motion takes it."""
     grid, status = reference.grid, reference.status.copy()
     doubtful = matches.doubtful
@@ -38,9 +43,9 @@ def failure_causes(
         return status
     lost[lost] = ~gone
     corners = grid.corners[lost] + motions[~gone, 1::-1].round().astype(np.int64)
-    corners = corners.clip(0, np.subtract(image.shape, grid.cell_px))
-    blank, causes = blank_parts(image, np.ones(image.shape, bool), corners, grid.cell_px, white)
-    status[lost] = np.where(blank < PARTLY_BLANK, Status.DECORRELATED, causes)
+    corners = corners.clip(0, np.subtract(grid.image_shape, grid.cell_px))
+    share, causes = blank_cells(blank(), corners, grid.cell_px)
+    status[lost] = np.where(share < PARTLY_BLANK, Status.DECORRELATED, causes)
     return status
 
 
@@ -66,17 +71,57 @@ def _share_in_view(reference: Reference, cells: Flags, motions: Doubles) -> Doub
     return shares
 
 
-def make_field(reference: Reference, matches: Matches, status: NDArray[np.uint8], overlap: Doubles) -> Field:
-    grid = reference.grid
-    cells = np.where((status == Status.VALID)[..., None], matches.cells, np.nan)
-    bulge = _bulge(cells, grid.cell_px)
-    dx, dy = cells[..., 0] - bulge[..., 0], cells[..., 1] - bulge[..., 1]
+def make_field(reference: Reference, matches: Matches, status: Causes, overlap: Doubles) -> Field:
+    grid, own = reference.grid, reference.grid.published
+    valid = np.equal(status, Status.VALID)
+    cells = np.where(valid[..., None], matches.cells, np.nan)
     floor_px = INTERPOLATION_PX + ALIASING_PX * reference.speckle.noise_share
-    variance = cells[..., grow.SIGMA] ** 2 + floor_px**2
-    quality = np.where(status == Status.VALID, cells[..., grow.QUALITY], np.nan)
+    sigma = np.hypot(cells[..., grow.SIGMA], floor_px)
+    dx, dy = np.moveaxis(cells[own][..., :2] - _bulge(cells[own], grid.cell_px), -1, 0)
+    at_edge = valid.copy()
+    at_edge[own] = False
+    edge = np.stack([grid.x, grid.y, cells[..., 0], cells[..., 1], sigma], axis=-1)[at_edge]
+    spots, smallest_spot_px = _spots(reference, matches, valid)
     return Field(
-        grid.cell_px, grid.x.copy(), grid.y.copy(), dx, dy, np.sqrt(variance), quality, status, overlap
+        cell_px=grid.cell_px,
+        x=grid.x[own].copy(),
+        y=grid.y[own].copy(),
+        dx=dx,
+        dy=dy,
+        sigma=sigma[own],
+        quality=cells[own][..., grow.QUALITY],
+        status=status[own],
+        overlap=overlap[own],
+        off_part=~reference.on_part[own],
+        edge_cells=[EdgeCell(*cell) for cell in edge.tolist()],
+        spots=spots,
+        smallest_spot_px=smallest_spot_px,
     )
+
+
+def _spots(reference: Reference, matches: Matches, valid: Flags) -> tuple[list[Spot], float | None]:
+    if not valid.any():
+        return [], None
+    motions = np.where(valid[..., None], matches.cells[..., :6], np.nan)
+    _tie_gradients(motions, reference.grid)
+    bent = np.linalg.norm(motions - matches.cells[..., :6], axis=-1) * reference.grid.cell_px > BENT_PX
+    if (borrowing := reference.touches_part & ~valid).any():
+        motions[borrowing] = expected_motions(matches, borrowing)
+    return reference.spot_finder.find(*reference.residual.mismatch(matches.pair.image, motions), valid, bent)
+
+
+def _tie_gradients(motions: Doubles, grid: Grid) -> None:
+    """Keep each cell's gradient near the slopes to its neighbours.
+
+    A cell's own gradient could explain a blister that none of the vectors shows.
+    """
+    for term, centres in enumerate((grid.x, grid.y)):
+        turned, centres = motions.swapaxes(0, 1 - term), centres.swapaxes(0, 1 - term)
+        slopes = np.full((len(turned) + 1, turned.shape[1], 2), np.nan)
+        slopes[1:-1] = np.diff(turned[..., :2], axis=0) / np.diff(centres, axis=0)[..., None]
+        least, most = np.fmin(slopes[:-1], slopes[1:]), np.fmax(slopes[:-1], slopes[1:])
+        slack, own = SLACK_PX / grid.cell_px, turned[..., 2 + term :: 2]
+        own[:] = np.fmin(np.fmax(own, np.minimum(least - slack, 0)), np.maximum(most + slack, 0))
 
 
 def _bulge(cells: Doubles, cell_px: int) -> Doubles:

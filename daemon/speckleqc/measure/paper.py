@@ -37,7 +37,7 @@ def measure_paper(reference: NDArray[Any], image: NDArray[Any], cell_px: int, ov
             slice(max(k * cell_px - margin, 0), (k + 1) * cell_px + margin) for k in (row, column)
         )
         by_shape[reference[rows, columns].shape].append(_Window((row, column), (rows, columns)))
-    found = np.full((3, *grid.shape), np.nan)
+    found = np.full((3, *overlaps.shape), np.nan)
 
     def register(windows: list[_Window]) -> None:
         height, width = reference[windows[0].area].shape
@@ -61,7 +61,9 @@ def measure_paper(reference: NDArray[Any], image: NDArray[Any], cell_px: int, ov
     masked = np.isnan(dx)
     status = np.where(masked, Status.MASKED, Status.VALID).astype(np.uint8)
     sigma = np.where(masked, np.nan, ROUNDING_SIGMA_PX)
-    return Field(cell_px, grid.x, grid.y, dx, dy, sigma, quality, status, overlaps)
+    return Field(
+        cell_px, grid.x[grid.published], grid.y[grid.published], dx, dy, sigma, quality, status, overlaps
+    )
 
 
 def _signed(index: int, side: int) -> int:

@@ -8,65 +8,74 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.measure import grow
+from speckleqc.measure.blocks import Flags, pixels_of
 from speckleqc.measure.contrast import choose_filter, local_contrast
-from speckleqc.measure.exposure import (
-    MOSTLY_BLANK,
-    PARTLY_BLANK,
-    blank_parts,
-    full_scale,
-    is_unlit,
-    sensor_only,
-)
+from speckleqc.measure.exposure import Causes, blank_blocks, blank_cells, full_scale
 from speckleqc.measure.field import Status
 from speckleqc.measure.grid import TILE_PX, Grid, one_cell
-from speckleqc.measure.matches import Flags, Matches, widened
+from speckleqc.measure.matches import Matches
 from speckleqc.measure.motion import Doubles
+from speckleqc.measure.mosaic import has_mosaic, without_mosaic
+from speckleqc.measure.part import caption, find_part
 from speckleqc.measure.pool import parallel_map
 from speckleqc.measure.resample import Floats
+from speckleqc.measure.residual import Residual
 from speckleqc.measure.speckle import describe_speckle
+from speckleqc.measure.spots import SpotFinder
 from speckleqc.measure.windows import PEAKS, Box, propose_close, repeats
 
-MIN_UNMASKED = 0.5  # of a cell's pixels
+MIN_ON_PART = 0.5  # of a cell's pixels
+COARSE_PX = 7  # larger speckle looks flat from close by
 NEAR_PX = 24  # the reach of the first search for lookalikes
 TWIN = 0.9  # a cell this like another place cannot be told from it
 PATTERN = 0.5  # where all of a cell's neighbours are this like other places, the pattern repeats
 
 
 class Reference:
-    def __init__(self, pixels: NDArray[Any], cell_px: int, mask: Flags | None, reach_px: float) -> None:
-        self.pixels, self.reach_px = pixels, reach_px
-        self.grid = Grid(pixels.shape, cell_px)
-        self.mask = np.ones(pixels.shape, bool) if mask is None else mask
-        self.speckle = describe_speckle(pixels, mask)
+    def __init__(self, raw: NDArray[Any], cell_px: int, mask: Flags | None, reach_px: float) -> None:
+        self.reach_px = reach_px
+        self.grid = Grid(raw.shape, cell_px)
+        self._mosaic = has_mosaic(raw)
+        self.pixels, white = self.developed(raw)
+        wanted = np.ones(raw.shape, bool) if mask is None else mask
+        uncovered = wanted & ~caption(raw)
+        blank = blank_blocks(self.pixels, white)
+        self.speckle = describe_speckle(self.pixels, uncovered & self._found(blank, 0))
+        if self.speckle.diameter_px > COARSE_PX:
+            blank = blank_blocks(self.pixels, white, self.speckle.diameter_px)
+        self.mask = uncovered & self._found(blank, self.speckle.diameter_px)  # the part's pixels
         self.filter = choose_filter(self.speckle)
-        white = full_scale(pixels)
-        self.contrast = local_contrast(pixels, self.filter, white)
-        self.speckle_area = describe_speckle(self.contrast.full, mask).area_px
-        self.status = self._exposure(white)
-        if mask is not None:
-            self._apply(mask)
+        self.contrast = local_contrast(self.pixels, self.filter, white)
+        self.speckle_area = describe_speckle(self.contrast.full, self.mask).area_px
+        half = self.contrast.half
+        half *= self.mask[1::2, 1::2]
+        self.status = self._status(blank, wanted)
+        self.on_part = np.equal(self.status, Status.VALID)  # for each cell
+        self.touches_part = self.grid.means(self.mask) > 0
+        self.residual = Residual(
+            self.contrast.full, self.mask, ~uncovered, self.grid, self.speckle.diameter_px
+        )
+        self.spot_finder = SpotFinder(self.grid, self.residual.speckle_areas())
         lookalike = self._lookalikes()
         self.status[lookalike >= TWIN] = Status.AMBIGUOUS
         self.lookalike = self._with_luck(lookalike)
 
-    def _exposure(self, white: int) -> NDArray[np.uint8]:
-        """A partly blank cell fails at the rim of a blank region, but not amid a sparse pattern."""
-        if is_unlit(self.pixels, white):
-            return np.full(self.grid.shape, Status.DARK, np.uint8)
-        corners = self.grid.corners.reshape(-1, 2)
-        found = blank_parts(self.pixels, self.mask, corners, self.grid.cell_px, white)
-        share, cause = found[0].reshape(self.grid.shape), found[1].reshape(self.grid.shape)
-        bare = sensor_only(self.pixels, self.grid.corners, self.grid.cell_px, white)
-        blank = widened(share > MOSTLY_BLANK) & (share >= PARTLY_BLANK)
-        return np.select([blank, bare], [cause, np.uint8(Status.NO_TEXTURE)], np.uint8(Status.VALID))
+    def developed(self, raw: NDArray[Any]) -> tuple[NDArray[Any], int]:
+        """A frame without what its sensor added, and its level of white."""
+        white = full_scale(raw)
+        if 2 * white < np.iinfo(raw.dtype).max:
+            raw = np.minimum(raw, 2 * white)  # a stuck pixel would outweigh its whole cell
+        return without_mosaic(raw) if self._mosaic else raw, white
 
-    def _apply(self, mask: Flags) -> None:
-        (rows, columns), side = self.grid.shape, self.grid.cell_px
-        covered = mask[: rows * side, : columns * side].view(np.uint8) * np.uint8(255)
-        unmasked = cv2.resize(covered, (columns, rows), interpolation=cv2.INTER_AREA)
-        self.status[unmasked < 255 * MIN_UNMASKED] = Status.MASKED
-        half = self.contrast.half
-        half *= mask[1::2, 1::2]
+    def _found(self, blank: Causes, speckle_px: float) -> Flags:
+        return pixels_of(find_part(blank > 0, speckle_px, self.grid.cell_px), self.pixels.shape)
+
+    def _status(self, blank: Causes, wanted: Flags) -> Causes:
+        grid = self.grid
+        status = blank_cells(blank, grid.corners, grid.cell_px)[1]
+        status[grid.means(self.mask) >= MIN_ON_PART] = Status.VALID
+        status[grid.means(wanted) < MIN_ON_PART] = Status.MASKED
+        return status
 
     def matches_in(self, image: Floats) -> Matches:
         return Matches(self._pair(image, self.lookalike), self.grid)
@@ -74,7 +83,9 @@ class Reference:
     def _pair(self, image: Floats, lookalike: Doubles) -> grow.Pair:
         trackable = np.equal(self.status, Status.VALID)
         noise = self.speckle_area, self.filter.shot_share
-        return grow.Pair(self.contrast.full, image, self.mask, trackable, lookalike, *noise)
+        return grow.Pair(
+            self.contrast.full, image, self.mask, self.grid.corners, trackable, lookalike, *noise
+        )
 
     def _lookalikes(self) -> Doubles:
         """Each cell's best correlation with another place: high in a periodic or striped pattern."""

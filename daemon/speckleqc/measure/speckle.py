@@ -23,24 +23,24 @@ def speckle_px(image: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> fl
 
 def describe_speckle(image: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> Speckle:
     """From the median of a few samples, so that an edge or a glint in one of them does not count."""
-    samples = _samples(image, mask)
-    side = samples.shape[-1]
+    side = min(SAMPLE_PX, *image.shape)
     taper = np.hanning(side + 2)[1:-1].astype(np.float32)
     window = np.outer(taper, taper)
     near = np.arange(-(side // 4), side // 4 + 1)
     found = []
-    for sample in samples:
-        lighting = cv2.blur(sample, (side // 2 | 1, side // 2 | 1))
-        spectrum = cv2.dft((sample - lighting) * window)
+    for box in _samples(image, mask, side):
+        inside = np.ones((side, side), np.float32) if mask is None else mask[box].astype(np.float32)
+        sample, around = image[box] * inside, (side // 2 | 1, side // 2 | 1)
+        lighting = cv2.blur(sample, around) / (cv2.blur(inside, around) + np.float32(1e-9))
+        spectrum = cv2.dft((sample - lighting) * inside * window)
         covariance = cv2.idft(cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT)
         if covariance[0, 0] > 0:
             found.append(_describe(covariance[near][:, near] / covariance[0, 0]))
     return Speckle(*np.median(found, axis=0).tolist()) if found else Speckle(1.0, 1.0, 1.0)
 
 
-def _samples(image: NDArray[Any], mask: NDArray[np.bool_] | None) -> NDArray[np.float32]:
+def _samples(image: NDArray[Any], mask: NDArray[np.bool_] | None, side: int) -> list[tuple[slice, slice]]:
     """Squares spread over the image, from among those that are least masked and have most contrast."""
-    side = min(SAMPLE_PX, *image.shape)
     tops, lefts = (np.linspace(0, n - side, min(n // side * 2 - 1, 7)).astype(int) for n in image.shape)
     boxes = [np.s_[top : top + side, left : left + side] for top in tops for left in lefts]
     if mask is not None:
@@ -49,7 +49,7 @@ def _samples(image: NDArray[Any], mask: NDArray[np.bool_] | None) -> NDArray[np.
     detail = np.array([np.abs(np.diff(image[box][::8, ::8].astype(np.float32))).mean() for box in boxes])
     lively = np.flatnonzero(detail >= 0.4 * detail.max())
     chosen = lively[np.linspace(0, lively.size - 1, min(SAMPLES, lively.size)).astype(int)]
-    return np.array([image[boxes[index]] for index in chosen], np.float32)
+    return [boxes[index] for index in chosen]
 
 
 def _describe(correlation: NDArray[Any]) -> Speckle:

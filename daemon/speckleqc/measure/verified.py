@@ -1,18 +1,20 @@
 """The verified method: cheap candidates first, and dearer searches only for the cells that are left."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.measure import grow
 from speckleqc.measure.contrast import local_contrast
-from speckleqc.measure.exposure import full_scale, is_unlit
+from speckleqc.measure.exposure import Causes, blank_blocks, blank_cells
 from speckleqc.measure.field import Field, Status
 from speckleqc.measure.grid import one_cell
-from speckleqc.measure.layers import falsely_still
-from speckleqc.measure.matches import Flags
+from speckleqc.measure.layers import STILL_PX, falsely_still
+from speckleqc.measure.blocks import Flags
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.outcome import expected_motions, failure_causes, make_field
 from speckleqc.measure.overlap import OVERLAPS
@@ -28,6 +30,7 @@ MIN_OWN_WINDOWS = 48
 FEW_LOST = 0.05  # of the cells
 TURNED_SHARE = 0.25  # of the cells must be lost for a rotation to be suspected
 TURNED_TRIES = 4
+POOR = 0.8  # a quality
 
 
 def measure_verified(
@@ -35,9 +38,6 @@ def measure_verified(
 ) -> Field:
     """`guessed` says that the overlaps are a network's guesses, which a wider window may overrule."""
     search = _Search(reference, image)
-    if is_unlit(image, search.white):
-        status = np.where(search.matches.unmatched, np.uint8(Status.DARK), reference.status)
-        return make_field(reference, search.matches, status, search.overlap)
     search.try_one_window()
     search.try_shared_windows()
     search.try_turning()
@@ -47,20 +47,30 @@ def measure_verified(
         search.try_whole_reach()
     search.try_close_by()
     status = search.causes()
+    search.distrust_sensor_pattern(status)
     status[falsely_still(reference, search.contrast, search.matches)] = Status.AMBIGUOUS
     return make_field(reference, search.matches, status, search.overlap)
 
 
 class _Search:
     def __init__(self, reference: Reference, image: NDArray[Any]) -> None:
-        self.reference, self.image, self.grid = reference, image, reference.grid
-        self.white = full_scale(image)
-        self.contrast = local_contrast(image, reference.filter, self.white)
+        self.reference, self.grid = reference, reference.grid
+        self.image, white = reference.developed(image)
+        self.contrast = local_contrast(self.image, reference.filter, white)
+        self.blank = cache(partial(blank_blocks, self.image, white, reference.speckle.diameter_px))
         self.matches = reference.matches_in(self.contrast.full)
         self.overlap = np.full(self.grid.shape, np.nan)
 
     def causes(self) -> NDArray[np.uint8]:
-        return failure_causes(self.reference, self.matches, self.image, self.white)
+        return failure_causes(self.reference, self.matches, self.blank)
+
+    def distrust_sensor_pattern(self, status: Causes) -> None:
+        """Hot pixels match themselves, poorly and in place, where the image shows nothing else."""
+        cells = self.matches.cells
+        still = np.equal(status, Status.VALID) & (np.hypot(cells[..., 0], cells[..., 1]) < STILL_PX / 2)
+        if (poor := still & (cells[..., grow.QUALITY] < POOR)).any():
+            share, causes = blank_cells(self.blank(), self.grid.corners[poor], self.grid.cell_px)
+            status[poor] = np.where(share > 0.5, causes, Status.VALID)
 
     def lost(self) -> Flags:
         """Cells that have no match, though nothing hides them."""
@@ -108,7 +118,10 @@ class _Search:
         wanted = _thinned(self.lost(), max(MIN_OWN_WINDOWS, OWN_WINDOWS * self.overlap.size))
         if not wanted.any():
             return
-        self.overlap[wanted] = choose(self.reference.pixels, self.image, self.grid.cell_px, wanted)
+        self.overlap[wanted] = OVERLAPS[-1]  # for cells at the edge, which lie off the network's grid
+        if (own := wanted[self.grid.published]).any():
+            chosen = choose(self.reference.pixels, self.image, self.grid.cell_px, own)
+            self.overlap[self.grid.published][own] = chosen
         self._search_own_windows(wanted)
 
     def try_whole_reach(self) -> None:

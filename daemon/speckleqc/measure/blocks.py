@@ -1,0 +1,47 @@
+"""Maps with one value for each small square of pixels. The last row and column may overhang the image."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Flags = NDArray[np.bool_]
+
+BLOCK_PX = 4
+
+
+def block_shape(image_shape: tuple[int, ...]) -> tuple[int, int]:
+    return -(-image_shape[0] // BLOCK_PX), -(-image_shape[1] // BLOCK_PX)
+
+
+def pixels_of(blocks: Flags, image_shape: tuple[int, ...]) -> Flags:
+    grown = cv2.resize(blocks.view(np.uint8), None, fx=BLOCK_PX, fy=BLOCK_PX, interpolation=cv2.INTER_NEAREST)
+    return np.ascontiguousarray(grown[: image_shape[0], : image_shape[1]]).view(np.bool_)
+
+
+def whole_blocks(pixels: Flags) -> Flags:
+    """The blocks in which every pixel is set."""
+    square = np.ones((BLOCK_PX, BLOCK_PX), np.uint8)
+    return cv2.erode(pixels.view(np.uint8), square, anchor=(0, 0))[::BLOCK_PX, ::BLOCK_PX] > 0
+
+
+def majority(flags: Flags, side: int) -> Flags:
+    """Where most of the square around is set. Unlike a mean, this keeps an edge in its place."""
+    return cv2.boxFilter(flags.view(np.uint8), cv2.CV_16U, (side, side), normalize=False) > side * side // 2
+
+
+def grown(flags: Flags, radius: int) -> Flags:
+    return cv2.dilate(flags.view(np.uint8), np.ones((2 * radius + 1,) * 2, np.uint8)).view(np.bool_)
+
+
+def shrunk(flags: Flags, radius: int) -> Flags:
+    """The map's own border does not wear it away."""
+    return ~grown(~flags, radius)
+
+
+def sums_in_squares(values: NDArray[Any], starts: NDArray[np.int64], ends: NDArray[np.int64]) -> NDArray[Any]:
+    """The sum from each (top, left) up to its (bottom, right)."""
+    sums = cv2.integral(values.view(np.uint8) if values.dtype == bool else values)
+    (top, left), (bottom, right) = np.moveaxis(starts, -1, 0), np.moveaxis(ends, -1, 0)
+    return np.asarray(sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left])

@@ -1,0 +1,23 @@
+"""Raw frames of a colour sensor, whose filters lay a still pattern two pixels wide over the surface."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+MIN_SHARE = 0.1  # of the differences between neighbouring pixels, as a variance
+_NULL = np.array([0.25, 0.5, 0.25])  # passes nothing that repeats every two pixels
+
+
+def has_mosaic(image: NDArray[Any]) -> bool:
+    """Whether the four pixels of a square differ in the same way all along the rows."""
+    height, width = image.shape[0] // 2 * 2, image.shape[1] // 2 * 2
+    squares = image[:height, :width].reshape(height // 2, 2, width // 2, 2)[:: max(height // 128, 1)]
+    steps = squares - squares.mean(axis=(1, 3), keepdims=True, dtype=np.float32)
+    steps = np.sign(steps) * np.sqrt(np.abs(steps))  # so that edges and stuck pixels weigh little
+    return bool(np.square(steps.mean(axis=(0, 2))).mean() > MIN_SHARE * np.square(steps).mean())
+
+
+def without_mosaic(image: NDArray[Any]) -> NDArray[Any]:
+    return cv2.sepFilter2D(image, -1, _NULL, _NULL)
