@@ -49,6 +49,8 @@ class DisplacementLimits(Limits):
     max_moving_mm2: NonNegative | None = None
     max_lost_cells: Count | None = None
     max_lost_mm2: NonNegative | None = None
+    max_spot_px: NonNegative | None = None  # a larger spot is a FAIL, and a smaller one may pass
+    max_spot_mm: NonNegative | None = None
 
     @model_validator(mode="after")
     def _moving_is_whole(self) -> "DisplacementLimits":
@@ -67,6 +69,7 @@ class Trust(Section):
     max_failed_share: Share = 0.02
     max_touching_failed: Count = 2
     max_out_of_view_share: Share = 0.25
+    max_spot_px: NonNegative = 0
 
 
 class Area(Section):
@@ -102,6 +105,7 @@ class DisplacementRecipe(Section):
     reference_expires_hours: Positive | None = None
     mm_per_px: Positive | None = None
     remove_rigid_motion: bool = False
+    follow_part: bool = False  # masks and zones move with a part that is seated aside
     ignore: Annotated[tuple[Area, ...], Field(max_length=200)] = ()  # masks: areas that are not measured
     zones: Annotated[tuple[Zone, ...], Field(max_length=200)] = ()
     model: FilePath | None = None
@@ -112,6 +116,13 @@ class DisplacementRecipe(Section):
     @property
     def has_limit(self) -> bool:
         return bool(self.limits or self.zones)
+
+    @property
+    def spot_limit_px(self) -> float | None:
+        """For the whole part."""
+        in_px, in_mm = self.limits.max_spot_px, self.limits.max_spot_mm
+        limits_px = [in_px, None if in_mm is None else in_mm / (self.mm_per_px or 1)]
+        return min((each for each in limits_px if each is not None), default=None)
 
     @property
     def per_part(self) -> bool:

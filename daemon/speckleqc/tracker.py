@@ -1,7 +1,7 @@
 """The displacement tracker: one reference, any number of images."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from speckleqc.errors import InputError
 from speckleqc.images import MAX_PIXELS, Image, size_text
 from speckleqc.inference.overlap import OverlapModel
-from speckleqc.measure.field import Field, Status
 from speckleqc.measure.blocks import Flags
+from speckleqc.measure.field import Field, Status
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.paper import measure_paper
+from speckleqc.measure.part import Part
 from speckleqc.measure.reference import Reference
 from speckleqc.measure.verified import ChooseOverlaps, measure_verified
+from speckleqc.measure.window import Fingerprint, fingerprint
 
 METHODS = ("verified", "paper")
 MIN_CELL_PX = 16
@@ -56,8 +58,27 @@ class Tracker:
         return self._reference.status[self._reference.grid.published].copy()
 
     @property
+    def on_part(self) -> Flags:
+        """The cells that the reference shows to lie on the part, and that are not masked."""
+        return self._reference.on_part[self._reference.grid.published].copy()
+
+    @property
+    def part(self) -> Part:
+        return self._reference.part
+
+    @property
+    def needed_cell_px(self) -> int | None:
+        """A cell size that suits the reference's speckle; None if `cell_px` does."""
+        return self._reference.needed_cell_px
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        """The reference's fine detail, by which a station finds what different surfaces share."""
+        return fingerprint(self._reference.contrast.full)
+
+    @property
     def speckle_px(self) -> float:
-        """The reference's speckle diameter. A cell should span at least three."""
+        """The reference's speckle diameter."""
         return self._reference.speckle.diameter_px
 
     def measure(self, image: Image) -> Field:
@@ -69,11 +90,16 @@ class Tracker:
 
     def _measure_paper(self, image: Image) -> Field:
         reference, status = self._reference.pixels, self.reference_status
+        image = self._reference.developed(image)[0]
         trackable = np.equal(status, Status.VALID)
         overlaps = np.where(trackable, 0.0, np.nan)
         if self._choose is not None:
             overlaps[trackable] = self._choose(reference, image, self.cell_px, trackable)
-        return replace(measure_paper(reference, image, self.cell_px, overlaps), status=status)
+        return replace(
+            measure_paper(reference, image, self.cell_px, overlaps),
+            status=status,
+            background=~self.on_part & (status != Status.MASKED),
+        )
 
     def _checked(self, image: Image) -> Image:
         pixels = _checked_image(image, "image")

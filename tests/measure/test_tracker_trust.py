@@ -169,7 +169,7 @@ def test_a_dark_sensor_s_own_pattern_is_no_still_part(hot_share, uneven_black, m
 
 
 # The dimmer reference is itself mostly hot pixels.
-@pytest.mark.parametrize(("light", "cause"), [(0.5, Status.DARK), (0.2, Status.NO_TEXTURE)])
+@pytest.mark.parametrize(("light", "cause"), [(0.5, Status.DARK), (0.2, Status.DARK)])
 def test_hot_pixels_do_not_hide_that_the_laser_went_off(light, cause):
     hot = 200 * (np.random.default_rng(0).random(SHAPE) < 0.03)
     field = Tracker(noisy(light * STILL.reference + hot, 1)).measure(noisy(hot, 2))

@@ -45,7 +45,7 @@ def fill(folder: Path, seed: int) -> None:
     (folder / "tighter.yaml").write_text(RECIPE.format(1.0))
     inspector, part = Inspector(load_recipe(folder / "carton.yaml")), make_part(seed, 1500)
     findings = Findings(reference=ReferenceName(id="c0ffee", time=None))
-    inspector.add_displacement(findings, inspector.tracker(part.before), part.after)
+    inspector.add_displacement(findings, inspector.baseline(part.before), part.after)
     now_s, rng = time.time(), np.random.default_rng(seed)
     trigger = Trigger(
         id=0, time=time_text(now_s), station=None, part_id=None, source="simulated", recipe=inspector.name

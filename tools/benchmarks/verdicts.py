@@ -33,7 +33,7 @@ class Trial(NamedTuple):
             make_part(self.seed, size_px, self.defect, 1.5 * self.limit_px, self.loose),
             Findings(),
         )
-        inspector.add_displacement(findings, inspector.tracker(part.before), part.after)
+        inspector.add_displacement(findings, inspector.baseline(part.before), part.after)
         return verdict_of(findings.reasons)
 
 

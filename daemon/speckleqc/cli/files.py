@@ -53,5 +53,6 @@ def judge_files(
             recipe=inspector.name,
         )
         result = findings.result(trigger)
-        tqdm.write(result.to_json() if as_json else describe(result))
+        limited = (inspector.displacement if result.displacement else inspector.roughness).has_limit
+        tqdm.write(result.to_json() if as_json else describe(result, limited=limited))
         yield result

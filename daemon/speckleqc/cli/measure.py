@@ -8,9 +8,9 @@ from pathlib import Path
 from speckleqc.cli.files import add_file_arguments, judge_files, recipe_with
 from speckleqc.errors import InputError
 from speckleqc.images import Image, read_image, size_text
+from speckleqc.judge.trust import coarse_text
 from speckleqc.pictures import save_picture
 from speckleqc.pipeline.inspector import Findings, Inspector
-from speckleqc.pipeline.referencing import coarse_speckle
 from speckleqc.recipe import MIN_CELL_PX
 from speckleqc.records.result import ReferenceName
 from speckleqc.store.references import image_id
@@ -42,10 +42,10 @@ def run(arguments: Namespace) -> int:
     plots = _plot_paths(arguments.plot, [arguments.reference, *arguments.images]) if arguments.plot else []
     inspector, reference = Inspector(recipe), read_image(arguments.reference)
     reference_name = ReferenceName(id=image_id(reference), time=None)
-    tracker = inspector.tracker(reference)
-    paper = inspector.tracker(reference, "paper") if arguments.method == "paper" else None
-    if warning := coarse_speckle(tracker, inspector):
-        logging.warning(warning)
+    baseline = inspector.baseline(reference)
+    paper = inspector.baseline(reference, method="paper").tracker if arguments.method == "paper" else None
+    if needed_cell_px := baseline.tracker.needed_cell_px:
+        logging.warning(coarse_text(needed_cell_px))
 
     def examine(findings: Findings, path: Path, image: Image) -> None:
         if image.shape != reference.shape:
@@ -54,7 +54,7 @@ def run(arguments: Namespace) -> int:
                 f"{size_text(reference)}. Use images of one size."
             )
         findings.reference = reference_name
-        inspector.add_displacement(findings, tracker, image, shown=paper.measure(image) if paper else None)
+        inspector.add_displacement(findings, baseline, image, shown=paper.measure(image) if paper else None)
 
     passed = True
     for result in judge_files(arguments.images, inspector, examine, as_json=arguments.json):

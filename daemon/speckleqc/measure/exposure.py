@@ -77,7 +77,7 @@ def blank_cells(blank: Causes, corners: NDArray[np.int64], side: int) -> tuple[D
 def _survey_pixels(
     pixels: NDArray[np.uint16], faint: float, half: Floats, noise: Floats, steep: Floats
 ) -> None:
-    """The mean of each square of four pixels; for each block, that mean's noise and the steep steps' share."""
+    """The mean of each square of four pixels; for each block, its noise and its share of steep steps."""
     quarter = np.float32(0.25)
     for row in range(half.shape[0]):
         upper, lower, means = pixels[2 * row], pixels[2 * row + 1], half[row]

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.measure.part import Part
 from speckleqc.measure.rigid import Points, Rigid, fit_rigid
-from speckleqc.measure.strain import Strain, strain_of
+from speckleqc.measure.strain import Strain, strain_of, strain_sigma_of
 
 Cells = NDArray[np.float64]  # (rows, columns)
 
@@ -62,7 +63,10 @@ class Field:
     quality: Cells  # correlation of the cell with its match, up to 1
     status: NDArray[np.uint8]  # a Status
     overlap: Cells  # cell sides added around the cell's own search window; NaN where it needed none
-    off_part: NDArray[np.bool_] | bool = False  # cells that the reference shows to be background
+    background: NDArray[np.bool_] | bool = False  # cells in which the reference shows too little of the part
+    part: Part | None = None
+    needed_cell_px: int | None = None  # if the cells are too small for the reference's speckle
+    window_share: float | None = None  # of the pattern, in the dirtiest place; None if it is not known
     edge_cells: Sequence[EdgeCell] = ()
     spots: Sequence[Spot] = ()  # largest first
     smallest_spot_px: float | None = None  # that would have been seen; None if no pixel could be checked
@@ -70,6 +74,15 @@ class Field:
     @property
     def valid(self) -> NDArray[np.bool_]:
         return np.equal(self.status, Status.VALID)
+
+    @property
+    def on_part(self) -> NDArray[np.bool_]:
+        return np.not_equal(self.status, Status.MASKED) & np.logical_not(self.background)
+
+    @cached_property
+    def strain_sigma(self) -> Cells:
+        """The standard uncertainty of each cell's strain, in its least certain direction."""
+        return strain_sigma_of(self._vectors, self.sigma, self.cell_px)
 
     @cached_property
     def strain(self) -> Strain:
@@ -94,7 +107,9 @@ class Field:
 
     def _less(self, rigid: Rigid, x: Cells | float, y: Cells | float, vectors: Points | complex) -> Points:
         # Turned back as well, so that the rest lies along the part's own axes and its strain is unchanged.
-        return (vectors - rigid.vectors(self._from_centre(x, y))) * np.exp(-1j * np.radians(rigid.degrees))
+        return np.asarray(
+            (vectors - rigid.vectors(self._from_centre(x, y))) * np.exp(-1j * np.radians(rigid.degrees))
+        )
 
     def _from_centre(self, x: Cells | float, y: Cells | float) -> Points:
         return np.asarray(x - self.x.mean() + 1j * (y - self.y.mean()), np.complex128)

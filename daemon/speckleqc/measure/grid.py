@@ -52,12 +52,14 @@ class Grid:
 
     def means(self, pixels: NDArray[Any]) -> NDArray[np.float64]:
         """The mean of each cell's pixels."""
-        return sums_in_squares(pixels, self.corners, self.corners + self.cell_px) / self.cell_px**2
+        return np.asarray(
+            sums_in_squares(pixels, self.corners, self.corners + self.cell_px) / self.cell_px**2
+        )
 
     def block_sums(self, blocks: NDArray[Any]) -> NDArray[Any]:
         """The sum over each cell's blocks."""
         sums = cv2.integral(blocks)[self.block_rows][:, self.block_columns]
-        return np.diff(np.diff(sums, axis=0), axis=1)
+        return np.asarray(np.diff(np.diff(sums, axis=0), axis=1))
 
     def by_block(self, cells: NDArray[Any]) -> NDArray[Any]:
         """Each cell's value in all of its blocks."""

@@ -6,16 +6,14 @@ that difference correlates with itself by -0.5 at the surface's shift. A surface
 """
 
 import math
-from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from speckleqc.measure import grow
+from speckleqc.measure.blocks import Flags, grown
 from speckleqc.measure.contrast import Contrast
 from speckleqc.measure.matches import Matches
-from speckleqc.measure.blocks import Flags, grown
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.reference import Reference
 from speckleqc.measure.windows import Box, echoes

@@ -4,12 +4,11 @@ from collections.abc import Callable
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from speckleqc.measure import grow
+from speckleqc.measure.blocks import Flags
 from speckleqc.measure.exposure import Causes, blank_cells
 from speckleqc.measure.field import EdgeCell, Field, Spot, Status
-from speckleqc.measure.blocks import Flags
 from speckleqc.measure.grid import Grid
 from speckleqc.measure.matches import Matches
 from speckleqc.measure.motion import Doubles
@@ -45,7 +44,8 @@ def failure_causes(reference: Reference, matches: Matches, blank: Callable[[], C
     corners = grid.corners[lost] + motions[~gone, 1::-1].round().astype(np.int64)
     corners = corners.clip(0, np.subtract(grid.image_shape, grid.cell_px))
     share, causes = blank_cells(blank(), corners, grid.cell_px)
-    status[lost] = np.where(share < PARTLY_BLANK, Status.DECORRELATED, causes)
+    unseen = np.where(reference.needed_px[lost] > grid.cell_px, Status.AMBIGUOUS, Status.DECORRELATED)
+    status[lost] = np.where(share < PARTLY_BLANK, unseen, causes)
     return status
 
 
@@ -92,7 +92,9 @@ def make_field(reference: Reference, matches: Matches, status: Causes, overlap: 
         quality=cells[own][..., grow.QUALITY],
         status=status[own],
         overlap=overlap[own],
-        off_part=~reference.on_part[own],
+        background=(~reference.on_part & (status != Status.MASKED))[own],
+        part=reference.part,
+        needed_cell_px=reference.needed_cell_px,
         edge_cells=[EdgeCell(*cell) for cell in edge.tolist()],
         spots=spots,
         smallest_spot_px=smallest_spot_px,

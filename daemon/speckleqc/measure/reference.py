@@ -1,6 +1,7 @@
 """All that can be known about the reference before any image is measured."""
 
-from functools import partial
+import math
+from functools import cached_property, partial
 from typing import Any
 
 import cv2
@@ -12,11 +13,12 @@ from speckleqc.measure.blocks import Flags, pixels_of
 from speckleqc.measure.contrast import choose_filter, local_contrast
 from speckleqc.measure.exposure import Causes, blank_blocks, blank_cells, full_scale
 from speckleqc.measure.field import Status
+from speckleqc.measure.fit import MAX_TAIL
 from speckleqc.measure.grid import TILE_PX, Grid, one_cell
 from speckleqc.measure.matches import Matches
-from speckleqc.measure.motion import Doubles
 from speckleqc.measure.mosaic import has_mosaic, without_mosaic
-from speckleqc.measure.part import caption, find_part
+from speckleqc.measure.motion import Doubles
+from speckleqc.measure.part import Part, caption, find_part
 from speckleqc.measure.pool import parallel_map
 from speckleqc.measure.resample import Floats
 from speckleqc.measure.residual import Residual
@@ -25,6 +27,7 @@ from speckleqc.measure.spots import SpotFinder
 from speckleqc.measure.windows import PEAKS, Box, propose_close, repeats
 
 MIN_ON_PART = 0.5  # of a cell's pixels
+MIN_SAMPLES = 30
 COARSE_PX = 7  # larger speckle looks flat from close by
 NEAR_PX = 24  # the reach of the first search for lookalikes
 TWIN = 0.9  # a cell this like another place cannot be told from it
@@ -40,10 +43,14 @@ class Reference:
         wanted = np.ones(raw.shape, bool) if mask is None else mask
         uncovered = wanted & ~caption(raw)
         blank = blank_blocks(self.pixels, white)
-        self.speckle = describe_speckle(self.pixels, uncovered & self._found(blank, 0))
+        self.speckle = describe_speckle(
+            self.pixels, uncovered & pixels_of(find_part(blank > 0, 0, cell_px), raw.shape)
+        )
         if self.speckle.diameter_px > COARSE_PX:
             blank = blank_blocks(self.pixels, white, self.speckle.diameter_px)
-        self.mask = uncovered & self._found(blank, self.speckle.diameter_px)  # the part's pixels
+        found = find_part(blank > 0, self.speckle.diameter_px, cell_px)
+        self.mask = uncovered & pixels_of(found, raw.shape)  # the pixels that are measured
+        self.part = Part.of(found, self.mask)
         self.filter = choose_filter(self.speckle)
         self.contrast = local_contrast(self.pixels, self.filter, white)
         self.speckle_area = describe_speckle(self.contrast.full, self.mask).area_px
@@ -55,10 +62,19 @@ class Reference:
         self.residual = Residual(
             self.contrast.full, self.mask, ~uncovered, self.grid, self.speckle.diameter_px
         )
-        self.spot_finder = SpotFinder(self.grid, self.residual.speckle_areas())
+        own_areas = self.residual.speckle_areas()
+        self.spot_finder = SpotFinder(self.grid, own_areas)
+        # For each cell, the side that holds enough independent samples to be told from chance.
+        self.needed_px = np.sqrt(MIN_SAMPLES * np.clip(self.speckle_area, own_areas, MAX_TAIL * own_areas))
         lookalike = self._lookalikes()
         self.status[lookalike >= TWIN] = Status.AMBIGUOUS
         self.lookalike = self._with_luck(lookalike)
+
+    @cached_property
+    def needed_cell_px(self) -> int | None:
+        """A cell size that suits this speckle, if the present one is too small for a tenth of the part."""
+        needed_px = np.quantile(self.needed_px[self.on_part], 0.9) if self.on_part.any() else 0
+        return math.ceil(1.15 * needed_px) if needed_px > self.grid.cell_px else None
 
     def developed(self, raw: NDArray[Any]) -> tuple[NDArray[Any], int]:
         """A frame without what its sensor added, and its level of white."""
@@ -66,9 +82,6 @@ class Reference:
         if 2 * white < np.iinfo(raw.dtype).max:
             raw = np.minimum(raw, 2 * white)  # a stuck pixel would outweigh its whole cell
         return without_mosaic(raw) if self._mosaic else raw, white
-
-    def _found(self, blank: Causes, speckle_px: float) -> Flags:
-        return pixels_of(find_part(blank > 0, speckle_px, self.grid.cell_px), self.pixels.shape)
 
     def _status(self, blank: Causes, wanted: Flags) -> Causes:
         grid = self.grid

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from speckleqc.measure.blocks import BLOCK_PX, Flags, shrunk, whole_blocks
 from speckleqc.measure.grid import Grid
 from speckleqc.measure.jit import inner, kernel, unsigned
-from speckleqc.measure.motion import Doubles, Motion, carried, motion_in, steepness
+from speckleqc.measure.motion import Doubles, carried, motion_in, steepness
 from speckleqc.measure.pool import parallel_map
 from speckleqc.measure.resample import TAPS, Floats, copy_patch, shifted, warped
 

@@ -50,7 +50,7 @@ class SpotFinder:
         """For each cell, the mismatch of the surface around it, as light and focus differ over a part."""
         own = self._grid.block_sums(mismatch) / np.maximum(self._grid.block_sums(checked.view(np.uint8)), 1)
         filled = np.where(valid, own, np.median(own[valid])).astype(np.float32)
-        return np.clip(cv2.medianBlur(filled, 5), LEAST_USUAL, MOST_USUAL).astype(np.float64)
+        return np.asarray(np.clip(cv2.medianBlur(filled, 5), LEAST_USUAL, MOST_USUAL), np.float64)
 
     def _spots(self, ratios: Floats, bent: Flags) -> list[Spot]:
         suspect = cv2.GaussianBlur(ratios, (5, 5), 0.9) > 0
@@ -68,7 +68,7 @@ class SpotFinder:
                 self._grid.by_block(bent).ravel()[places],
             )
         )
-        self.evidence = evidence * np.where(in_bent > 0, 3, 1)
+
         found = np.flatnonzero(evidence > np.where(in_bent > 0, BENT_EVIDENCE, EVIDENCE))
         middle = (BLOCK_PX - 1) / 2
         return [

@@ -36,8 +36,27 @@ def strain_of(vectors: Points, sigma: Cells, cell_px: int) -> Strain:
     return Strain(xx, yy, (along_x * along_y.conj()).real / 2)
 
 
+def strain_sigma_of(vectors: Points, sigma: Cells, cell_px: int) -> Cells:
+    return np.fmax(_slope_sigma(vectors.T, sigma.T).T, _slope_sigma(vectors, sigma)) / cell_px
+
+
 def _slope(vectors: Points, sigma: Cells) -> Points:
-    """The change from row to row: the mean of a cell's steps up and down, without any that crosses a tear."""
+    """The change from row to row: the mean of a cell's steps up and down."""
+    up, down = _steps(vectors, sigma)
+    return np.where(np.isnan(up), down, np.where(np.isnan(down), up, (up + down) / 2))
+
+
+def _slope_sigma(vectors: Points, sigma: Cells) -> Cells:
+    no_up, no_down = np.isnan(_steps(vectors, sigma))
+    above, below = (
+        np.where(no_up, sigma, np.roll(sigma, 1, 0)),
+        np.where(no_down, sigma, np.roll(sigma, -1, 0)),
+    )
+    return np.asarray(np.hypot(above, below) / np.where(no_up | no_down, 1, 2))
+
+
+def _steps(vectors: Points, sigma: Cells) -> tuple[Points, Points]:
+    """Each cell's steps up and down; NaN for one that crosses a tear."""
     steps = np.full((len(vectors) + 3, vectors.shape[1]), np.nan, complex)
     steps[2:-2] = np.diff(vectors, axis=0)
     noise = TEAR_PX + 6 * np.fmax(sigma[1:], sigma[:-1])
@@ -49,5 +68,4 @@ def _slope(vectors: Points, sigma: Cells) -> Points:
     beyond = np.where(np.isnan(beyond), np.fmin(before, after), beyond)
     allowed = noise + 2.5 * np.nan_to_num(np.fmin(changes[1:-4], changes[4:-1]))
     steps[2:-2][~(beyond <= allowed)] = np.nan
-    up, down = steps[1:-2], steps[2:-1]
-    return np.where(np.isnan(up), down, np.where(np.isnan(down), up, (up + down) / 2))
+    return steps[1:-2], steps[2:-1]

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.measure import grow
+from speckleqc.measure.blocks import Flags
 from speckleqc.measure.contrast import local_contrast
 from speckleqc.measure.exposure import Causes, blank_blocks, blank_cells
 from speckleqc.measure.field import Field, Status
 from speckleqc.measure.grid import one_cell
 from speckleqc.measure.layers import STILL_PX, falsely_still
-from speckleqc.measure.blocks import Flags
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.outcome import expected_motions, failure_causes, make_field
 from speckleqc.measure.overlap import OVERLAPS
@@ -47,8 +47,8 @@ def measure_verified(
         search.try_whole_reach()
     search.try_close_by()
     status = search.causes()
-    search.distrust_sensor_pattern(status)
     status[falsely_still(reference, search.contrast, search.matches)] = Status.AMBIGUOUS
+    search.distrust_sensor_pattern(status)
     return make_field(reference, search.matches, status, search.overlap)
 
 
@@ -67,10 +67,11 @@ class _Search:
     def distrust_sensor_pattern(self, status: Causes) -> None:
         """Hot pixels match themselves, poorly and in place, where the image shows nothing else."""
         cells = self.matches.cells
-        still = np.equal(status, Status.VALID) & (np.hypot(cells[..., 0], cells[..., 1]) < STILL_PX / 2)
-        if (poor := still & (cells[..., grow.QUALITY] < POOR)).any():
-            share, causes = blank_cells(self.blank(), self.grid.corners[poor], self.grid.cell_px)
-            status[poor] = np.where(share > 0.5, causes, Status.VALID)
+        quality = cells[..., grow.QUALITY]
+        still = (quality > 0) & (np.hypot(cells[..., 0], cells[..., 1]) < STILL_PX / 2)
+        if (still & (quality < POOR)).any():
+            share, causes = blank_cells(self.blank(), self.grid.corners[still], self.grid.cell_px)
+            status[still] = np.where(share > 0.5, causes, status[still])
 
     def lost(self) -> Flags:
         """Cells that have no match, though nothing hides them."""

@@ -30,7 +30,7 @@ def mark_causes(axes: Axes, shown: ShownField) -> dict[str, Any]:
     tint = np.zeros((*field.status.shape, 4))
     cell_pt = 72 * axes.bbox.width / axes.figure.dpi / max(field.status.shape)
     for status, (name, colour, symbol) in CAUSES.items():
-        if not (cells := field.status == status).any():
+        if not (cells := (field.status == status) & np.logical_not(field.background)).any():
             continue
         tint[cells] = to_rgba(colour, 0.8)
         look: dict[str, Any] = {"ls": "", "marker": symbol, "color": canvas.INK, "markeredgewidth": 0.8}

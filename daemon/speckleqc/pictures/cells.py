@@ -2,34 +2,30 @@
 
 import numpy as np
 
-from speckleqc.measure.field import Cells, Field
-from speckleqc.measure.strain import Strain
-from speckleqc.records.result import Displacement, PerCell
+from speckleqc.records.field import stored_field
+from speckleqc.records.result import Displacement
 
 
 class ShownField:
     """The field as it was judged: less its rigid motion, where the recipe takes that out."""
 
     def __init__(self, section: Displacement) -> None:
-        def cells(values: PerCell) -> Cells:
-            return np.array(values, np.float64).reshape(section.rows, section.columns)
-
-        x, y = np.meshgrid(section.x, section.y)
-        status = np.array(section.status, np.uint8).reshape(x.shape)
-        field = Field(
-            *(section.cell_px, x, y, cells(section.dx), cells(section.dy)),
-            *(cells(section.sigma), cells(section.quality), status, cells(section.overlap)),
-        )
+        field = stored_field(section)
+        self.seat_px = section.part.seat_px if section.part else (0, 0)
         self.rigid_removed = section.rigid_removed and field.rigid is not None
         self.field = field.without_rigid() if self.rigid_removed else field
         self.length_px = np.hypot(self.field.dx, self.field.dy)
-        self.strain = Strain(**{name: cells(values) for name, values in section.strain}).principal
+        self.strain = field.strain.principal
         self.unit, self.per_px = ("mm", section.mm_per_px) if section.mm_per_px else ("px", 1.0)
 
     def extent(self, height_px: int, width_px: int) -> tuple[float, float, float, float]:
         """The left, right, bottom and top edges of an area that starts at the image's corner."""
         left, right, bottom = ((edge_px - 0.5) * self.per_px for edge_px in (0, width_px, height_px))
         return left, right, bottom, left
+
+    @property
+    def frame_extent(self) -> tuple[float, float, float, float]:
+        return self.extent(*self.field.part.frame_px[::-1]) if self.field.part else self.grid_extent
 
     @property
     def grid_extent(self) -> tuple[float, float, float, float]:

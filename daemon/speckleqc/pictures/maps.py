@@ -14,11 +14,12 @@ from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
 from speckleqc.images import Image
-from speckleqc.measure.field import Cells, Status
+from speckleqc.measure.field import Cells
 from speckleqc.pictures import Settings, canvas
 from speckleqc.pictures.causes import mark_causes
 from speckleqc.pictures.cells import ShownField
 from speckleqc.pictures.marks import Marks
+from speckleqc.pictures.part import mark_part
 from speckleqc.pictures.photo import shrunk_to_bytes
 from speckleqc.records.result import Displacement
 
@@ -38,10 +39,12 @@ def draw_map(
         axes.text(0.5, 0.5, "No displacement was measured.", ha="center")
         return
     shown, marks = ShownField(section), Marks.of(recipe)
+    keys = {}
     if kind in ("arrows", "failed"):
         _backdrop(axes, shown, reference)
-        if keys := mark_causes(axes, shown):
-            figure.legend(keys.values(), keys.keys(), loc="outside lower center", ncols=3, handlelength=0.8)
+        keys = mark_causes(axes, shown)
+    if keys := keys | mark_part(axes, shown):
+        figure.legend(keys.values(), keys.keys(), loc="outside lower center", ncols=3, handlelength=0.8)
     MAPS[kind](axes, shown, marks)
     _zones(axes, shown, marks)
     _fit(axes, shown)
@@ -55,6 +58,7 @@ def draw_thumbnail(figure: Figure, section: Displacement, recipe: Settings) -> N
     axes.set_axis_off()
     _length_heat(axes, shown, Marks.of(recipe))
     mark_causes(axes, shown)
+    mark_part(axes, shown)
     _fit(axes, shown)
 
 
@@ -117,8 +121,8 @@ def _overlap(axes: Axes, shown: ShownField, marks: Marks) -> None:
 
 
 def _failed(axes: Axes, shown: ShownField, marks: Marks) -> None:
-    unmasked = (shown.field.status != Status.MASKED).sum()
-    axes.set_title(f"{unmasked - shown.field.valid.sum():,} of {unmasked:,} cells have no vector")
+    on_part = shown.field.on_part.sum()
+    axes.set_title(f"{on_part - shown.field.valid.sum():,} of {on_part:,} cells have no vector")
 
 
 MAPS: dict[str, Callable[[Axes, ShownField, Marks], None]] = {
@@ -150,7 +154,9 @@ def _length_heat(axes: Axes, shown: ShownField, marks: Marks) -> ScalarMappable:
 
 def _zones(axes: Axes, shown: ShownField, marks: Marks) -> None:
     for name, box_px in marks.zones_px.items():
-        left, top, width, height = (length_px * shown.per_px for length_px in box_px)
+        left, top, width, height = (
+            length_px * shown.per_px for length_px in np.add(box_px, (*shown.seat_px, 0, 0))
+        )
         for colour, style in (("white", "-"), (canvas.INK, "--")):
             axes.add_patch(
                 Rectangle((left, top), width, height, fill=False, color=colour, ls=style, zorder=4)
@@ -160,7 +166,7 @@ def _zones(axes: Axes, shown: ShownField, marks: Marks) -> None:
 
 
 def _fit(axes: Axes, shown: ShownField) -> None:
-    left, right, bottom, top = shown.grid_extent
+    left, right, bottom, top = shown.frame_extent
     axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
 
 

@@ -32,7 +32,7 @@ def _track(job: Job, referencing: Referencing) -> None:
     else:
         job.findings.reference = prepared.reference.name
         job.frames["reference"] = prepared.reference.image
-        job.inspector.add_displacement(job.findings, prepared.tracker, image)
+        job.inspector.add_displacement(job.findings, prepared.baseline, image)
 
 
 def _take_reference(job: Job, referencing: Referencing) -> None:
@@ -42,8 +42,9 @@ def _take_reference(job: Job, referencing: Referencing) -> None:
         try:
             if job.order and not job.order.command.replace:
                 referencing.refuse_if_taken(job.inspector, job.reference_key)
+            new_area = bool(job.order and job.order.command.new_area)
             job.findings.reference = referencing.take(
-                job.inspector, job.reference_key, job.frames["speckle"], job.origin
+                job.inspector, job.reference_key, job.frames["speckle"], job.origin, new_area=new_area
             ).name
             reason = Reason(
                 code="reference_taken", message="This frame became the reference, so it was not judged."

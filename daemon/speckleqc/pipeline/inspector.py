@@ -1,14 +1,15 @@
 """Measure and judge images under one recipe. The daemon and the commands share this."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from speckleqc.images import Image
-from speckleqc.judge.areas import Layout
+from speckleqc.judge.areas import Layout, read_masks
 from speckleqc.judge.displacement import Assessment
 from speckleqc.judge.roughness import roughness_reasons
-from speckleqc.measure.field import Field
+from speckleqc.measure.field import Cells, Field
+from speckleqc.measure.window import behind_window
 from speckleqc.pipeline.sections import displacement_section, roughness_section
 from speckleqc.recipe import DisplacementRecipe, Recipe, RoughnessRecipe
 from speckleqc.records.reasons import Reason, verdict_of
@@ -36,6 +37,15 @@ class Findings:
         return Result(**dict(trigger), **vars(self), verdict=verdict_of(self.reasons))
 
 
+@dataclass(frozen=True)
+class Baseline:
+    """A reference that is ready to be measured from."""
+
+    tracker: "Tracker"
+    layout: Layout
+    shared_pattern: Cells | None = None  # for each cell, where the station has seen enough other surfaces
+
+
 class Inspector:
     """For one thread at a time. Each model, with its heavy imports, is loaded when first needed."""
 
@@ -45,6 +55,8 @@ class Inspector:
         self.displacement = recipe.displacement or DisplacementRecipe()
         self.roughness = recipe.roughness or RoughnessRecipe()
         self.model_names: dict[str, str] = {}  # of those that were warmed up
+        # Read now, with the digest, so that a later edit of a file cannot change the rules unseen.
+        self._masks = read_masks(self.displacement)
         self._layouts: dict[tuple[int, ...], Layout] = {}
 
     @cached_property
@@ -68,28 +80,46 @@ class Inspector:
         if microscope:
             self.model_names["roughness"] = self.roughness_model.bundle.name
 
-    def layout(self, image: Image) -> Layout:
-        if image.shape not in self._layouts:
-            self._layouts = {image.shape: Layout(self.displacement, image.shape)}
-        return self._layouts[image.shape]
+    def layout(self, shape: tuple[int, ...], seat_px: tuple[int, int] = (0, 0)) -> Layout:
+        if any(seat_px):
+            return Layout(self.displacement, shape, self._masks, seat_px)
+        if shape not in self._layouts:
+            self._layouts = {shape: Layout(self.displacement, shape, self._masks)}
+        return self._layouts[shape]
 
-    def tracker(self, reference: Image, method: str = "verified") -> "Tracker":
+    def baseline(
+        self, reference: Image, seat_px: tuple[int, int] = (0, 0), method: str = "verified"
+    ) -> Baseline:
         from speckleqc.tracker import Tracker
 
-        recipe, mask = self.displacement, self.layout(reference).measured
-        return Tracker(
-            reference, recipe.cell_px, method, mask=mask, reach_px=recipe.reach_px, overlap=self.overlap_model
-        )
+        recipe, layout = self.displacement, self.layout(reference.shape, seat_px)
+        options: dict[str, Any] = {
+            "mask": layout.measured,
+            "reach_px": recipe.reach_px,
+            "overlap": self.overlap_model,
+        }
+        return Baseline(Tracker(reference, recipe.cell_px, method, **options), layout)
+
+    def assess(self, baseline: Baseline, image: Image) -> Assessment:
+        measured = baseline.tracker.measure(image)
+        if baseline.shared_pattern is not None:
+            measured = behind_window(measured, baseline.shared_pattern)
+        return Assessment(measured, self.displacement, baseline.layout)
 
     def add_displacement(
-        self, findings: Findings, tracker: "Tracker", image: Image, *, shown: Field | None = None
+        self, findings: Findings, baseline: Baseline, image: Image, *, shown: Field | None = None
     ) -> Assessment:
-        """The verdict always rests on `tracker`, even when another method's field is `shown`."""
-        measured = tracker.measure(image)
-        assessment = Assessment(measured, self.displacement, self.layout(image))
+        """The verdict always rests on `baseline`, even when another method's vectors are `shown`."""
+        assessment = self.assess(baseline, image)
         if self.displacement.judge:
             findings.reasons += assessment.reasons()
-        findings.displacement = displacement_section(shown or measured, assessment, self.displacement)
+        measured = assessment.field
+        if shown:
+            found = "part", "spots", "smallest_spot_px"
+            measured = replace(shown, **{name: getattr(measured, name) for name in found})
+        findings.displacement = displacement_section(
+            measured, assessment, self.displacement, baseline.layout.seat_px
+        )
         findings.models["overlap"] = self.overlap_model.bundle.name
         return assessment
 

@@ -9,20 +9,21 @@ import numpy as np
 from speckleqc.errors import InputError, Refused, SpeckleError
 from speckleqc.health import Health
 from speckleqc.images import Image, size_text
-from speckleqc.judge.trust import causes_text
+from speckleqc.judge.trust import causes_text, coarse_text, no_part
 from speckleqc.measure.field import Status
-from speckleqc.pipeline.inspector import Inspector
+from speckleqc.pipeline.experience import Experience
+from speckleqc.pipeline.inspector import Baseline, Inspector
 from speckleqc.pipeline.reference_record import ReferenceRecord
 from speckleqc.records.event import STATION, Origin
 from speckleqc.records.reasons import Doubt, Reason
 from speckleqc.store.database import Database
+from speckleqc.store.learned import Learned
 from speckleqc.store.references import DamagedReference, NoRoom, Reference, References
 
 if TYPE_CHECKING:
     from speckleqc.tracker import Tracker
 
 MIN_TRACKABLE_SHARE = 0.5
-MIN_SPECKLES_PER_CELL = 3
 RETAKE = 'Send {"command": "reference", "replace": true} with the surface at rest.'
 
 
@@ -37,7 +38,7 @@ class Prepared:
     inspector: Inspector
     part_id: str | None
     reference: Reference
-    tracker: "Tracker"
+    baseline: Baseline
 
 
 class Referencing:
@@ -46,6 +47,7 @@ class Referencing:
     def __init__(self, references: References, database: Database, geometry: str, health: Health) -> None:
         self._references = references
         self._record = ReferenceRecord(database, health)
+        self._experience = Experience(Learned(database.data_dir), health)
         self._geometry = geometry
         self._health = health
         self._latest: Prepared | None = None
@@ -69,14 +71,23 @@ class Referencing:
         return False
 
     def take(
-        self, inspector: Inspector, part_id: str | None, image: Image, origin: Origin = STATION
+        self,
+        inspector: Inspector,
+        part_id: str | None,
+        image: Image,
+        origin: Origin = STATION,
+        *,
+        new_area: bool = False,
     ) -> Reference:
         """Raises a SpeckleError, and then keeps the old reference."""
-        tracker = inspector.tracker(image)
-        _refuse_untrackable(tracker)
         reference = Reference.of(image, self._geometry)
+        baseline = self._experience.baseline(inspector, reference, new_area=new_area)
+        _refuse_untrackable(baseline.tracker)
         self._save(inspector, part_id, reference, origin)
-        self._use(Prepared(inspector, part_id, reference, tracker))
+        self._experience.learn_pattern(reference, baseline)
+        if new_area:
+            self._experience.learn_anew(inspector, reference, baseline, origin)
+        self._use(Prepared(inspector, part_id, reference, baseline))
         return reference
 
     def prepared(self, inspector: Inspector, part_id: str | None, image: Image | None = None) -> Prepared:
@@ -113,7 +124,9 @@ class Referencing:
     def _prepare(self, inspector: Inspector, part_id: str | None) -> Prepared:
         reference = self._load(inspector, part_id)
         try:
-            return Prepared(inspector, part_id, reference, inspector.tracker(reference.image))
+            return Prepared(inspector, part_id, reference, self._experience.baseline(inspector, reference))
+        except Refused as error:
+            raise Unusable("reference_mismatch", str(error)) from error
         except InputError as error:  # the recipe's masks or cells no longer fit it
             raise Unusable("reference_mismatch", f"{error} Or: {RETAKE}") from error
 
@@ -148,8 +161,11 @@ class Referencing:
         if prepared.part_id is None:
             self._record.in_use(prepared.inspector.name.name, prepared.reference.name)
             self._health.clear("reference")
-        if warning := coarse_speckle(prepared.tracker, prepared.inspector):
-            self._health.alarm("coarse_speckle", warning)
+        if prepared.reference.geometry == self._geometry:
+            self._experience.learn_area(prepared.inspector, prepared.reference, prepared.baseline)
+        self._experience.report_window(prepared.baseline)
+        if needed_cell_px := prepared.baseline.tracker.needed_cell_px:
+            self._health.alarm("coarse_speckle", coarse_text(needed_cell_px))
         else:
             self._health.clear("coarse_speckle")
         return prepared
@@ -158,23 +174,16 @@ class Referencing:
         return self._record.ever_taken(inspector.name.name)
 
 
-def coarse_speckle(tracker: "Tracker", inspector: Inspector) -> str | None:
-    cell_px = inspector.displacement.cell_px
-    if not cell_px < MIN_SPECKLES_PER_CELL * tracker.speckle_px:
-        return None
-    return f"A cell of {cell_px} px spans under {MIN_SPECKLES_PER_CELL} speckles. Raise cell_px."
-
-
 def _expired(reference: Reference, inspector: Inspector) -> bool:
     return reference.taken.age_s > inspector.displacement.reference_lifetime_s
 
 
 def _refuse_untrackable(tracker: "Tracker") -> None:
-    status = tracker.reference_status[tracker.reference_status != Status.MASKED]
-    if not status.size:
-        raise Refused("The recipe ignores the whole frame. Shrink its ignored areas.")
+    if not tracker.on_part.any():
+        raise Refused(no_part(tracker.reference_status).message)
+    status = tracker.reference_status[tracker.on_part]
     if (share := np.mean(status == Status.VALID)) < MIN_TRACKABLE_SHARE:
         raise Refused(
-            f"Only {share:.0%} of the frame can be tracked, so it was not kept as the reference. "
+            f"Only {share:.0%} of the part can be tracked, so it was not kept as the reference. "
             f"{causes_text(status[status != Status.VALID])}"
         )

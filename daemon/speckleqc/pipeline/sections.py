@@ -8,10 +8,22 @@ from speckleqc.inference.grade import Grade
 from speckleqc.judge.displacement import Assessment
 from speckleqc.measure.field import Cells, Field
 from speckleqc.recipe import DisplacementRecipe
-from speckleqc.records.result import Displacement, PerCell, RigidMotion, Roughness, Strain
+from speckleqc.records.result import (
+    Displacement,
+    EdgeCell,
+    Part,
+    PerCell,
+    RigidMotion,
+    Roughness,
+    Spot,
+    Strain,
+)
 
 
-def displacement_section(field: Field, assessment: Assessment, recipe: DisplacementRecipe) -> Displacement:
+def displacement_section(
+    field: Field, assessment: Assessment, recipe: DisplacementRecipe, seat_px: tuple[int, int] = (0, 0)
+) -> Displacement:
+    checked = field.smallest_spot_px is not None
     strain, rigid = field.strain, field.rigid
     return Displacement(
         rows=field.x.shape[0],
@@ -36,6 +48,29 @@ def displacement_section(field: Field, assessment: Assessment, recipe: Displacem
         max_px=_rounded(assessment.max_px, 4),
         max_strain=_rounded(assessment.max_strain, 6),
         valid_share=_rounded(assessment.valid_share, 4),
+        part=_part(field, recipe, seat_px),
+        edge_cells=[
+            EdgeCell(x=x, y=y, dx=round(dx, 4), dy=round(dy, 4), sigma=round(max(sigma, 1e-4), 4))
+            for x, y, dx, dy, sigma in field.edge_cells
+        ],
+        spots=[Spot(x=round(x, 1), y=round(y, 1), size_px=round(size_px, 1)) for x, y, size_px in field.spots]
+        if checked
+        else None,
+        smallest_spot_px=_rounded(field.smallest_spot_px, 1),
+        window_share=_rounded(field.window_share, 3),
+    )
+
+
+def _part(field: Field, recipe: DisplacementRecipe, seat_px: tuple[int, int]) -> Part | None:
+    if not (part := field.part):
+        return None
+    return Part(
+        frame_px=part.frame_px,
+        area_px=part.area_px,
+        area_mm2=recipe.mm_per_px and round(part.area_px * recipe.mm_per_px**2, 4),
+        outline=part.outline,
+        background_cells=np.flatnonzero(field.background).tolist(),
+        seat_px=seat_px,
     )
 
 

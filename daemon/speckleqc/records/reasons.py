@@ -6,11 +6,20 @@ from typing import Literal, get_args
 from speckleqc.records import Record, Verdict
 
 Breach = Literal[
-    "displacement_limit", "strain_limit", "moving_patch_limit", "lost_patch_limit", "roughness_limit"
+    "displacement_limit",
+    "strain_limit",
+    "moving_patch_limit",
+    "lost_patch_limit",
+    "spot_limit",
+    "roughness_limit",
 ]
 Doubt = Literal[
     "failed_cells",
     "lost_patch",
+    "spot",
+    "spots_unseen",
+    "fixed_pattern",
+    "uncertain",
     "out_of_view",
     "nothing_measured",
     "no_rigid_motion",

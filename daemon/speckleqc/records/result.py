@@ -20,6 +20,41 @@ class Strain(Record):
     xy: PerCell
 
 
+class Spot(Record):
+    """A place in the reference that the motion does not explain."""
+
+    x: float
+    y: float
+    size_px: float
+    """The diameter of a disc of the same area."""
+
+
+class EdgeCell(Record):
+    """A vector from the strip that the grid leaves at the right or at the bottom. Limits apply to it."""
+
+    x: float
+    y: float
+    dx: float
+    dy: float
+    sigma: float
+
+
+class Part(Record):
+    """What the reference shows of the part."""
+
+    frame_px: tuple[int, int]
+    """The frame's width and height."""
+    area_px: int
+    """Square pixels that are measured."""
+    area_mm2: float | None
+    outline: list[list[tuple[int, int]]]
+    """Polygons of [x, y], around the measured area and its holes."""
+    background_cells: list[int]
+    """Positions in the per-cell lists. These cells have no vector, and are not counted as failed."""
+    seat_px: tuple[int, int]
+    """How far the masks and zones were moved to follow the part."""
+
+
 class Displacement(Record):
     """Where the reference's material went: x right, y down, in pixels. Per-cell lists run row by row."""
 
@@ -45,7 +80,15 @@ class Displacement(Record):
     max_px: float | None
     max_strain: float | None
     valid_share: float | None
-    """Of the cells that are not masked."""
+    """Of the cells on the part."""
+    part: Part | None = None
+    edge_cells: list[EdgeCell] = Field(default_factory=list)
+    spots: list[Spot] | None = None
+    """The largest first, 100 at most. Null if no pixel could be checked."""
+    smallest_spot_px: float | None = None
+    """The diameter of the smallest spot that would have been seen."""
+    window_share: float | None = None
+    """How much of the pattern is the same on other parts, in the dirtiest place. Null until that is known."""
 
 
 class Roughness(Record):

@@ -4,8 +4,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from speckleqc.records.field import stored_field
 from speckleqc.records.result import Displacement, Result
-from speckleqc.review.stored import stored_field
 
 FIELD_FORMAT = 1
 

@@ -11,7 +11,6 @@ from tqdm import tqdm
 
 from speckleqc.errors import InputError
 from speckleqc.images import Image, image_files, read_image, size_text
-from speckleqc.judge.displacement import Assessment
 from speckleqc.measure.field import Cells
 from speckleqc.pipeline.inspector import Inspector
 from speckleqc.store.references import image_id
@@ -48,7 +47,7 @@ def read_displacement(inspector: Inspector, folder: Path, before: Path | None, *
     for reference_path, path in _shown(_pairs(folder, before)):
         if reference_path != prepared:
             prepared, reference = reference_path, read_image(reference_path)
-            tracker = inspector.tracker(reference)
+            baseline = inspector.baseline(reference)
             seen[image_id(reference)] = reference_path
         if (image := _unseen(path, seen, readings)) is None:
             continue
@@ -57,13 +56,14 @@ def read_displacement(inspector: Inspector, folder: Path, before: Path | None, *
                 f"{path} is {size_text(image)}, but {reference_path} is {size_text(reference)}. "
                 "Use images of one size."
             )
-        measured = tracker.measure(image)
-        assessment = Assessment(measured, recipe, inspector.layout(image))
-        if doubts := [each.message for each in assessment.reasons() if not each.code.endswith("_limit")]:
+        assessment = inspector.assess(baseline, image)
+        measured = assessment.field
+        reasons = (each for each in assessment.reasons() if not each.code.endswith(("_limit", "uncertain")))
+        if doubts := [each.message for each in reasons]:
             readings.left_out.append(f"{path}: {' '.join(doubts[:2])}")
             continue
-        for zone, key, value, _ in assessment.figures():
-            readings.values[Limit("displacement", zone, key)].append(value)
+        for zone, key, band, _ in assessment.figures():
+            readings.values[Limit("displacement", zone, key)].append(band.value)
         if still:
             judged = measured.without_rigid() if recipe.remove_rigid_motion else measured
             readings.vectors.append(np.stack([judged.dx, judged.dy]))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from speckleqc.errors import InputError, SpeckleError
 from speckleqc.images import read_image
@@ -15,21 +15,22 @@ from speckleqc.inference.overlap import OverlapManifest
 from speckleqc.judge.areas import Layout
 from speckleqc.judge.displacement import Assessment
 from speckleqc.judge.roughness import roughness_reasons
-from speckleqc.pipeline.inspector import Findings, Inspector
+from speckleqc.pipeline.inspector import Baseline, Findings, Inspector
 from speckleqc.recipe import Recipe
 from speckleqc.records import Verdict, unix_s
+from speckleqc.records.field import stored_field
 from speckleqc.records.reasons import Reason, verdict_of
 from speckleqc.records.result import Displacement, Result
 from speckleqc.review import stored
 from speckleqc.store.history import History
 
-if TYPE_CHECKING:
-    from speckleqc.tracker import Tracker
-
 # The doubts that come of judging a measurement. Any other tells how the part was captured, and stands.
 _JUDGED_ANEW = (
     "failed_cells",
     "lost_patch",
+    "spot",
+    "fixed_pattern",
+    "uncertain",
     "out_of_view",
     "nothing_measured",
     "no_rigid_motion",
@@ -58,7 +59,7 @@ class Replay:
         self._inspector = Inspector(recipe)
         self._old_recipe = cache(history.recipe)
         self._layout = cache(self._layout_for)
-        self._latest: tuple[Path, Tracker] | None = None
+        self._latest: tuple[Path, Baseline] | None = None
 
     def judge(self, result: Result) -> Rejudged:
         """Raises CannotJudge."""
@@ -98,20 +99,25 @@ class Replay:
             return "stored figures"
         try:
             if (image := stored.kept_image(images.get("speckle"))) is not None and (
-                tracker := self._tracker(images.get("reference"))
+                baseline := self._baseline(images.get("reference"), self._seat_px(result.displacement))
             ):
-                self._inspector.add_displacement(findings, tracker, image)
+                self._inspector.add_displacement(findings, baseline, image)
+                # The other parts that showed the window's pattern are gone, so what the station saw stands.
+                findings.reasons += [each for each in result.reasons if each.code == "fixed_pattern"]
                 return "images"
             findings.reasons += self._stored_assessment(result, result.displacement).reasons()
         except InputError as error:  # the recipe's masks or cells do not fit this part's frames
             raise CannotJudge(str(error)) from None
         return "stored figures"
 
-    def _tracker(self, path: Path | None) -> "Tracker | None":
+    def _seat_px(self, section: Displacement) -> tuple[int, int]:
+        return section.part.seat_px if section.part and self._inspector.displacement.follow_part else (0, 0)
+
+    def _baseline(self, path: Path | None, seat_px: tuple[int, int]) -> Baseline | None:
         if not self._latest or self._latest[0] != path:
             if not path or (reference := stored.kept_image(path)) is None:
                 return None
-            self._latest = path, self._inspector.tracker(reference)
+            self._latest = path, self._inspector.baseline(reference, seat_px)
         return self._latest[1]
 
     def _stored_assessment(self, result: Result, section: Displacement) -> Assessment:
@@ -121,17 +127,22 @@ class Replay:
         if changed := [name for name, now in self._measuring.items() if then[name] != now]:
             raise CannotJudge(f"A change of {' and '.join(changed)} needs its images, which are not kept.")
         recipe = self._inspector.displacement
-        assessment = Assessment(
-            stored.stored_field(section), recipe, self._layout(section.rows, section.columns)
-        )
+        if section.part:
+            layout = self._inspector.layout(section.part.frame_px[::-1], self._seat_px(section))
+        elif recipe.spot_limit_px is None:
+            layout = self._layout(section.rows, section.columns)
+        else:
+            raise CannotJudge("It was not checked for spots, and its images are not kept.")
+        assessment = Assessment(stored_field(section), recipe, layout)
         rounding = {"max_px": stored.ROUNDING_PX, "max_strain": stored.ROUNDING_STRAIN}
         rounding["max_mm"] = stored.ROUNDING_PX * (recipe.mm_per_px or 0)
-        if any(abs(value - limit) < rounding.get(key, 0) for _, key, value, limit in assessment.figures()):
-            raise CannotJudge(_TOO_CLOSE)
+        for _, key, band, limit in assessment.figures():
+            if min(abs(band.low - limit), abs(band.high - limit)) < rounding.get(key, 0):
+                raise CannotJudge(_TOO_CLOSE)
         return assessment
 
     def _layout_for(self, rows: int, columns: int) -> Layout:
-        """The frame's size is not stored, but a mask with the same grid of cells will have it."""
+        """A result may not state its frame's size, but a mask with the same grid of cells has it."""
         recipe = self._inspector.displacement
         side = recipe.cell_px
         masks = (read_image(area.image).shape for area in (*recipe.ignore, *recipe.zones) if area.image)
@@ -178,4 +189,6 @@ def _measuring(content: Mapping[str, Any]) -> dict[str, object]:
     section = content.get("displacement", {})
     ignored = section.get("ignore", [])
     scale = section.get("mm_per_px") if any("box_mm" in area for area in ignored) else None
-    return {name: section.get(name) for name in ("cell_px", "reach_px")} | {"ignore": (ignored, scale)}
+    return {name: section.get(name) for name in ("cell_px", "reach_px", "follow_part")} | {
+        "ignore": (ignored, scale)
+    }

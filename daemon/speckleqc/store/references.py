@@ -138,13 +138,13 @@ class References:
         folder = self._folder(recipe)
         if part_id is None:
             return [folder / "standing.npz"]
-        return [folder / state / f"{_file_name(part_id)}.npz" for state in ("waiting", "used")]
+        return [folder / state / f"{file_name(part_id)}.npz" for state in ("waiting", "used")]
 
     def _folder(self, recipe: str) -> Path:
-        return self._root / _file_name(recipe)
+        return self._root / file_name(recipe)
 
 
-def _file_name(text: str) -> str:
+def file_name(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 

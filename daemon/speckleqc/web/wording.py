@@ -41,6 +41,9 @@ def readings(part: Part) -> list[Reading]:
                 f"{field.columns} × {field.rows} cells of {field.cell_px} px",
             ),
         ]
+        if field.spots is not None and field.smallest_spot_px:
+            seen = f"seen from {_amount(field.smallest_spot_px, unit, per_px)}"
+            found.append(Reading("Spots", str(len(field.spots)), seen))
     if grade and grade.roughness_class and grade.ra_um is None:
         found.append(Reading("Roughness", f"class {grade.roughness_class}", ""))
     elif grade:
