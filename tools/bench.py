@@ -10,6 +10,7 @@ SECTIONS = (
     "overlap",
     "roughness",
     "verdicts",
+    "detection",
     "history",
     "page",
     "mqtt",

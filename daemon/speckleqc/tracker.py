@@ -16,7 +16,7 @@ from speckleqc.measure.field import Field, Status
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.paper import measure_paper
 from speckleqc.measure.part import Part
-from speckleqc.measure.reference import Reference
+from speckleqc.measure.reference import Reference, suiting_cell_px
 from speckleqc.measure.verified import ChooseOverlaps, measure_verified
 from speckleqc.measure.window import Fingerprint, fingerprint
 
@@ -69,7 +69,7 @@ class Tracker:
     @property
     def needed_cell_px(self) -> int | None:
         """A cell size that suits the reference's speckle; None if `cell_px` does."""
-        return self._reference.needed_cell_px
+        return suiting_cell_px(self._reference.needed_px[self._reference.on_part], self.cell_px)
 
     @cached_property
     def fingerprint(self) -> Fingerprint:

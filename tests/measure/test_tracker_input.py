@@ -30,9 +30,11 @@ HARD = make_scene(
 
 
 def same(first, second):
-    return all(
-        np.array_equal(a, b, equal_nan=True) for a, b in zip(astuple(first), astuple(second), strict=True)
-    )
+    try:
+        np.testing.assert_equal(astuple(first), astuple(second))
+    except AssertionError:
+        return False
+    return True
 
 
 def test_the_grid_starts_top_left_and_leaves_out_the_remainder():

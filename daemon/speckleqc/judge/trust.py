@@ -39,7 +39,7 @@ def doubts(field: Field, failed: Flags, area: Flags, trust: Trust, zone: str | N
     if (share := int(failed.sum()) / total) > trust.max_failed_share:
         message = (
             f"{share:.1%} of the cells of {place} failed, over the {trust.max_failed_share:.1%} allowed. "
-            f"{causes_text(status[failed], field.needed_cell_px)}"
+            f"{causes_text(status[failed], _ambiguity_cure(field))}"
         )
         yield Reason(
             code="failed_cells",
@@ -51,7 +51,7 @@ def doubts(field: Field, failed: Flags, area: Flags, trust: Trust, zone: str | N
     elif (touching := largest_patch(failed)) > trust.max_touching_failed:
         limit = trust.max_touching_failed
         message = f"{touching} failed cells touch in {place}, over the {limit} allowed. "
-        message += causes_text(status[failed], field.needed_cell_px)
+        message += causes_text(status[failed], _ambiguity_cure(field))
         yield Reason(code="lost_patch", zone=zone, value=touching, limit=limit, unit="cells", message=message)
     elif failed.sum() + out_of_view == total:
         yield Reason(code="nothing_measured", zone=zone, message=f"No cell of {place} has a trusted vector.")
@@ -108,15 +108,23 @@ def place_text(zone: str | None) -> str:
     return "the part" if zone is None else f"zone '{zone}'"
 
 
-def causes_text(status: NDArray[np.uint8], needed_cell_px: int | None = None) -> str:
+def causes_text(status: NDArray[np.uint8], ambiguity_cure: str | None = None) -> str:
     """These failed cells counted by cause, with the cure for the commonest."""
     counts = Counter(map(Status, status.tolist())).most_common()
     words = {cause: cause.name.lower().replace("_", " ") for cause in Status}
     words[Status.VALID] = "without strain"
     cure = _CURES[counts[0][0]]
-    if needed_cell_px and counts[0][0] == Status.AMBIGUOUS:
-        cure = coarse_text(needed_cell_px)
+    if ambiguity_cure and counts[0][0] == Status.AMBIGUOUS:
+        cure = ambiguity_cure
     return f"Cells: {', '.join(f'{count} {words[cause]}' for cause, count in counts)}. {cure}"
+
+
+def _ambiguity_cure(field: Field) -> str | None:
+    if field.smeared:
+        return "The part moved during the exposure. Shorten the exposure, or wait until the part is at rest."
+    if (field.window_share or 0) > DIRTY:
+        return "They may show only the dirt on the window."
+    return coarse_text(field.needed_cell_px) if field.needed_cell_px else None
 
 
 def coarse_text(needed_cell_px: int) -> str:

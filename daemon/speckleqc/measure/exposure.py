@@ -55,7 +55,7 @@ def blank_blocks(image: NDArray[Any], white: int, speckle_px: float = 0) -> Caus
     level = around[::2, ::2] / white
     flat = majority(detail < (FLAT * white) ** 2, span)
     faint = majority((steep_share < 1 / 3) | (level < DARK), 7)
-    bare = faint & majority(cv2.blur(detail - SPREAD * noise, (3, 3)) < 0, 9)
+    bare = faint & majority(cv2.blur(detail - SPREAD * noise, (5, 5)) < 0, 9)
     return _causes(level) * (flat | bare)
 
 

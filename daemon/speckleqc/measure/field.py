@@ -66,6 +66,7 @@ class Field:
     background: NDArray[np.bool_] | bool = False  # cells in which the reference shows too little of the part
     part: Part | None = None
     needed_cell_px: int | None = None  # if the cells are too small for the reference's speckle
+    smeared: bool = False  # whether most ambiguous cells are so because the part moved during the exposure
     window_share: float | None = None  # of the pattern, in the dirtiest place; None if it is not known
     edge_cells: Sequence[EdgeCell] = ()
     spots: Sequence[Spot] = ()  # largest first

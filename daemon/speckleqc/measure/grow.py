@@ -30,7 +30,8 @@ SIGMA, QUALITY, TRIES = range(6, 9)
 BEST_SEEN = 9  # the highest correlation of any candidate
 CONFUSED = 10  # 1 if a match could as well have been elsewhere
 FURTHEST = 11  # the longest motion of any real match, however weak
-RECORD = 12
+TOO_ROUGH = 12  # the sigma of a good match that was refused for it, or 0
+RECORD = 13
 
 
 class Pair(NamedTuple):
@@ -101,6 +102,8 @@ def _record(cell: Doubles, match: Match, lookalike: float, evidence: float) -> b
         cell[CONFUSED] = 1
         return False
     cell[FURTHEST] = max(cell[FURTHEST], math.hypot(match.motion.dx, match.motion.dy))
+    if match.sigma > MAX_SIGMA_PX and match.quality > SURE:
+        cell[TOO_ROUGH] = match.sigma
     if match.quality < max(MIN_QUALITY, cell[QUALITY]) or match.sigma > MAX_SIGMA_PX:
         return False
     for term in range(6):

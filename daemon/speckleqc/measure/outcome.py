@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 
 from speckleqc.measure import grow
-from speckleqc.measure.blocks import Flags
+from speckleqc.measure.blocks import Flags, grown
 from speckleqc.measure.exposure import Causes, blank_cells
 from speckleqc.measure.field import EdgeCell, Field, Spot, Status
 from speckleqc.measure.grid import Grid
 from speckleqc.measure.matches import Matches
 from speckleqc.measure.motion import Doubles
-from speckleqc.measure.reference import Reference
+from speckleqc.measure.reference import Reference, suiting_cell_px
 from speckleqc.measure.template import shares_in_view, workspace
 
 PARTLY_BLANK = 1 / 3  # of a lost cell: then that is why it was lost
@@ -21,6 +21,7 @@ SLACK_PX, BENT_PX = (
     0.3,
     1.2,
 )  # across a cell: how far its gradient may differ from its neighbours', and a bulge
+RIM_PX = 40
 MAX_BEND = 0.04  # change of gradient from cell to cell; more is likely a tear
 # Errors that are alike in all of a cell's blocks, so that their scatter does not show them.
 INTERPOLATION_PX = 0.0002
@@ -44,9 +45,16 @@ def failure_causes(reference: Reference, matches: Matches, blank: Callable[[], C
     corners = grid.corners[lost] + motions[~gone, 1::-1].round().astype(np.int64)
     corners = corners.clip(0, np.subtract(grid.image_shape, grid.cell_px))
     share, causes = blank_cells(blank(), corners, grid.cell_px)
-    unseen = np.where(reference.needed_px[lost] > grid.cell_px, Status.AMBIGUOUS, Status.DECORRELATED)
+    too_small = _needed_px(reference, matches)[lost] > grid.cell_px
+    unseen = np.where(too_small, Status.AMBIGUOUS, Status.DECORRELATED)
     status[lost] = np.where(share < PARTLY_BLANK, unseen, causes)
     return status
+
+
+def _needed_px(reference: Reference, matches: Matches) -> Doubles:
+    """For each cell, the side that would give enough evidence and a fine enough vector."""
+    for_sigma_px = reference.grid.cell_px * matches.cells[..., grow.TOO_ROUGH] / grow.MAX_SIGMA_PX
+    return np.asarray(np.maximum(reference.needed_px, for_sigma_px))
 
 
 def expected_motions(matches: Matches, lost: Flags) -> Doubles:
@@ -81,6 +89,12 @@ def make_field(reference: Reference, matches: Matches, status: Causes, overlap: 
     at_edge = valid.copy()
     at_edge[own] = False
     edge = np.stack([grid.x, grid.y, cells[..., 0], cells[..., 1], sigma], axis=-1)[at_edge]
+    # The outline can hide a cell's pattern. Its pixels are still checked, by the motion next to it.
+    rim = (
+        reference.on_rim
+        & grown(valid, -(-RIM_PX // grid.cell_px))
+        & np.isin(status, (Status.AMBIGUOUS, Status.DECORRELATED))
+    )
     spots, smallest_spot_px = _spots(reference, matches, valid)
     return Field(
         cell_px=grid.cell_px,
@@ -92,9 +106,11 @@ def make_field(reference: Reference, matches: Matches, status: Causes, overlap: 
         quality=cells[own][..., grow.QUALITY],
         status=status[own],
         overlap=overlap[own],
-        background=(~reference.on_part & (status != Status.MASKED))[own],
+        background=((~reference.on_part | rim) & (status != Status.MASKED))[own],
         part=reference.part,
-        needed_cell_px=reference.needed_cell_px,
+        needed_cell_px=suiting_cell_px(
+            _needed_px(reference, matches)[status == Status.AMBIGUOUS], grid.cell_px
+        ),
         edge_cells=[EdgeCell(*cell) for cell in edge.tolist()],
         spots=spots,
         smallest_spot_px=smallest_spot_px,

@@ -1,7 +1,7 @@
 """All that can be known about the reference before any image is measured."""
 
 import math
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import cv2
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.measure import grow
-from speckleqc.measure.blocks import Flags, pixels_of
+from speckleqc.measure.blocks import BLOCK_PX, Flags, grown, pixels_of, shrunk
 from speckleqc.measure.contrast import choose_filter, local_contrast
 from speckleqc.measure.exposure import Causes, blank_blocks, blank_cells, full_scale
 from speckleqc.measure.field import Status
@@ -27,11 +27,19 @@ from speckleqc.measure.spots import SpotFinder
 from speckleqc.measure.windows import PEAKS, Box, propose_close, repeats
 
 MIN_ON_PART = 0.5  # of a cell's pixels
-MIN_SAMPLES = 30
+RIM_CELL_BLOCKS = 4  # a cell this near the background is at the rim
+MIN_SAMPLES = 30  # independent ones in a cell
+GLARE_PX = 24
 COARSE_PX = 7  # larger speckle looks flat from close by
 NEAR_PX = 24  # the reach of the first search for lookalikes
 TWIN = 0.9  # a cell this like another place cannot be told from it
 PATTERN = 0.5  # where all of a cell's neighbours are this like other places, the pattern repeats
+
+
+def suiting_cell_px(needed_px: Doubles, cell_px: int) -> int | None:
+    """A size for cells that need these sides, if the present one is too small for over a tenth of them."""
+    side_px = np.quantile(needed_px, 0.9) if needed_px.size else 0
+    return math.ceil(1.3 * side_px) if side_px > cell_px else None
 
 
 class Reference:
@@ -49,6 +57,9 @@ class Reference:
         if self.speckle.diameter_px > COARSE_PX:
             blank = blank_blocks(self.pixels, white, self.speckle.diameter_px)
         found = find_part(blank > 0, self.speckle.diameter_px, cell_px)
+        # Glare stays with the lamp, not with the part, and it bends the lighting around it.
+        glare = shrunk(blank == Status.SATURATED, 3) & ~found
+        uncovered &= ~pixels_of(grown(glare, 3 + GLARE_PX // BLOCK_PX), raw.shape)
         self.mask = uncovered & pixels_of(found, raw.shape)  # the pixels that are measured
         self.part = Part.of(found, self.mask)
         self.filter = choose_filter(self.speckle)
@@ -58,6 +69,7 @@ class Reference:
         half *= self.mask[1::2, 1::2]
         self.status = self._status(blank, wanted)
         self.on_part = np.equal(self.status, Status.VALID)  # for each cell
+        self.on_rim = self.grid.means(pixels_of(grown(~found, RIM_CELL_BLOCKS), raw.shape)) > 0
         self.touches_part = self.grid.means(self.mask) > 0
         self.residual = Residual(
             self.contrast.full, self.mask, ~uncovered, self.grid, self.speckle.diameter_px
@@ -69,12 +81,6 @@ class Reference:
         lookalike = self._lookalikes()
         self.status[lookalike >= TWIN] = Status.AMBIGUOUS
         self.lookalike = self._with_luck(lookalike)
-
-    @cached_property
-    def needed_cell_px(self) -> int | None:
-        """A cell size that suits this speckle, if the present one is too small for a tenth of the part."""
-        needed_px = np.quantile(self.needed_px[self.on_part], 0.9) if self.on_part.any() else 0
-        return math.ceil(1.15 * needed_px) if needed_px > self.grid.cell_px else None
 
     def developed(self, raw: NDArray[Any]) -> tuple[NDArray[Any], int]:
         """A frame without what its sensor added, and its level of white."""

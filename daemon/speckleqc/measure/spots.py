@@ -30,6 +30,9 @@ class SpotFinder:
     def __init__(self, grid: Grid, speckle_areas: Doubles) -> None:
         self._grid = grid
         self._samples = BLOCK_PX**2 / speckle_areas
+        # The same small error of place gives less mismatch in coarser speckle.
+        typical = cv2.medianBlur(self._samples.astype(np.float32), 3)
+        self._least_usual = LEAST_USUAL * np.clip(typical / 1.6, 0.2, 1)
 
     def find(self, mismatch: Floats, checked: Flags, valid: Flags, bent: Flags) -> tuple[list[Spot], float]:
         """The largest spots, and the diameter of the smallest that would be seen anywhere on the part.
@@ -50,7 +53,7 @@ class SpotFinder:
         """For each cell, the mismatch of the surface around it, as light and focus differ over a part."""
         own = self._grid.block_sums(mismatch) / np.maximum(self._grid.block_sums(checked.view(np.uint8)), 1)
         filled = np.where(valid, own, np.median(own[valid])).astype(np.float32)
-        return np.asarray(np.clip(cv2.medianBlur(filled, 5), LEAST_USUAL, MOST_USUAL), np.float64)
+        return np.asarray(np.clip(cv2.medianBlur(filled, 5), self._least_usual, MOST_USUAL), np.float64)
 
     def _spots(self, ratios: Floats, bent: Flags) -> list[Spot]:
         suspect = cv2.GaussianBlur(ratios, (5, 5), 0.9) > 0

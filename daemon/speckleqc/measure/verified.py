@@ -1,6 +1,7 @@
 """The verified method: cheap candidates first, and dearer searches only for the cells that are left."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -20,6 +21,7 @@ from speckleqc.measure.outcome import expected_motions, failure_causes, make_fie
 from speckleqc.measure.overlap import OVERLAPS
 from speckleqc.measure.pool import parallel_map
 from speckleqc.measure.reference import Reference
+from speckleqc.measure.smear import smeared
 from speckleqc.measure.windows import Box, propose, propose_close, propose_turned
 
 # Takes the reference, the image, cell_px and the cells wanted; gives an overlap for each, row by row.
@@ -30,7 +32,7 @@ MIN_OWN_WINDOWS = 48
 FEW_LOST = 0.05  # of the cells
 TURNED_SHARE = 0.25  # of the cells must be lost for a rotation to be suspected
 TURNED_TRIES = 4
-POOR = 0.8  # a quality
+POOR, UNSMEARED = 0.8, 0.88  # qualities
 
 
 def measure_verified(
@@ -49,7 +51,10 @@ def measure_verified(
     status = search.causes()
     status[falsely_still(reference, search.contrast, search.matches)] = Status.AMBIGUOUS
     search.distrust_sensor_pattern(status)
-    return make_field(reference, search.matches, status, search.overlap)
+    blurred = search.smeared_cells(status)
+    status[blurred] = Status.AMBIGUOUS
+    field = make_field(reference, search.matches, status, search.overlap)
+    return replace(field, smeared=bool(blurred.sum() > np.sum(status == Status.AMBIGUOUS) / 2))
 
 
 class _Search:
@@ -68,10 +73,19 @@ class _Search:
         """Hot pixels match themselves, poorly and in place, where the image shows nothing else."""
         cells = self.matches.cells
         quality = cells[..., grow.QUALITY]
-        still = (quality > 0) & (np.hypot(cells[..., 0], cells[..., 1]) < STILL_PX / 2)
-        if (still & (quality < POOR)).any():
+        length_px = np.hypot(cells[..., 0], cells[..., 1])
+        still = (quality > 0) & (length_px < 1)
+        if (still & (length_px < STILL_PX / 2) & (quality < POOR)).any():
             share, causes = blank_cells(self.blank(), self.grid.corners[still], self.grid.cell_px)
             status[still] = np.where(share > 0.5, causes, status[still])
+
+    def smeared_cells(self, status: Causes) -> Flags:
+        cells = self.matches.cells
+        suspect = self.matches.pair.trackable & (cells[..., grow.QUALITY] < UNSMEARED)
+        suspect &= np.isin(status, (Status.VALID, Status.AMBIGUOUS, Status.DECORRELATED))
+        if not suspect.any():
+            return suspect
+        return smeared(self.reference.contrast.full, self.contrast.full, self.grid, cells[..., :6], suspect)
 
     def lost(self) -> Flags:
         """Cells that have no match, though nothing hides them."""

@@ -13,6 +13,7 @@ from speckleqc.inference.grade import read_roughness_bundle
 from speckleqc.pipeline.inspector import Inspector
 from speckleqc.recipe import Recipe
 from speckleqc.review import gauge
+from speckleqc.review.detection import detections
 from speckleqc.review.gauge import CAPABLE_PPK, ENOUGH_GOOD, ENOUGH_STILL, GOOD_SHARE, USABLE_SHARE, Study
 from speckleqc.review.readings import Limit, Readings, read_displacement, read_roughness
 
@@ -46,7 +47,8 @@ def report(recipe: Recipe, folders: Folders) -> tuple[list[str], str]:
     if folder := folders.still:
         add(still, folder, read_displacement(inspector, folder, None, still=True))
     if folder := folders.good:
-        add(good, folder, read_displacement(inspector, folder, folders.before, still=False))
+        add(good, folder, readings := read_displacement(inspector, folder, folders.before, still=False))
+        lines += _detection_lines(inspector, readings)
     if folder := folders.still_surface:
         add(still, folder, read_roughness(inspector, folder, still=True))
     if folder := folders.good_surfaces:
@@ -74,6 +76,21 @@ def _set_lines(readings: Readings, folder: Path, mm_per_px: float | None) -> Ite
     if (noise_px := readings.vector_noise_px) is not None:
         in_um = f" ({1000 * noise_px * mm_per_px:.2g} µm)" if mm_per_px else ""
         yield f"Each cell's dx and dy repeat to {noise_px:.2g} px{in_um}, 1 sd."
+
+
+def _detection_lines(inspector: Inspector, good: Readings) -> Iterator[str]:
+    passed, count = good.verdicts["PASS"], good.verdicts.total()
+    yield f"{passed} of {count} good parts pass ({passed / count:.1%})."
+    if not good.samples:
+        return
+    yield "Simulated defects in their images: the diameter that is caught 90% of the time (a90/95)"
+    mm_per_px = inspector.displacement.mm_per_px
+    for kind, size_px, _, tried_px in detections(inspector, good.samples):
+        if size_px is None:
+            yield f"  {kind.capitalize():12} NOT CAUGHT that surely at any size up to {tried_px:.0f} px"
+        else:
+            in_mm = f" ({size_px * mm_per_px:.2g} mm)" if mm_per_px else ""
+            yield f"  {kind.capitalize():12} {size_px:.0f} px{in_mm}"
 
 
 def _study_lines(study: Study) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """What a recipe's limits bound, read from a set of images."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +13,12 @@ from speckleqc.errors import InputError
 from speckleqc.images import Image, image_files, read_image, size_text
 from speckleqc.measure.field import Cells
 from speckleqc.pipeline.inspector import Inspector
+from speckleqc.records import Verdict
+from speckleqc.records.reasons import verdict_of
+from speckleqc.review.detection import Sample
 from speckleqc.store.references import image_id
+
+MAX_SAMPLES = 10  # each holds its reference in memory
 
 Item = TypeVar("Item")
 
@@ -29,6 +34,8 @@ class Readings:
     values: defaultdict[Limit, list[float]] = field(default_factory=lambda: defaultdict(list))
     vectors: list[Cells] = field(default_factory=list)  # of a still part; each is (dx and dy, rows, columns)
     left_out: list[str] = field(default_factory=list)  # each names an image, and why
+    verdicts: Counter[Verdict] = field(default_factory=Counter)
+    samples: list[Sample] = field(default_factory=list)  # the first few that pass
 
     @property
     def vector_noise_px(self) -> float | None:
@@ -58,8 +65,11 @@ def read_displacement(inspector: Inspector, folder: Path, before: Path | None, *
             )
         assessment = inspector.assess(baseline, image)
         measured = assessment.field
-        reasons = (each for each in assessment.reasons() if not each.code.endswith(("_limit", "uncertain")))
-        if doubts := [each.message for each in reasons]:
+        reasons = list(assessment.reasons())
+        readings.verdicts[verdict_of(reasons)] += 1
+        if not reasons and not still and len(readings.samples) < MAX_SAMPLES:
+            readings.samples.append(Sample(baseline, image, measured))
+        if doubts := [each.message for each in reasons if not each.code.endswith(("_limit", "uncertain"))]:
             readings.left_out.append(f"{path}: {' '.join(doubts[:2])}")
             continue
         for zone, key, band, _ in assessment.figures():

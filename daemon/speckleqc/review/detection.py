@@ -1,0 +1,87 @@
+"""Probability of detection: the size of defect that a recipe catches in a site's own good images.
+
+Hits and misses are fitted by a logistic curve in the logarithm of the size, as in MIL-HDBK-1823A.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from speckleqc.images import Image
+from speckleqc.measure.field import Field, Status
+from speckleqc.pipeline.inspector import Baseline, Inspector
+from speckleqc.synth.defects import DEFECTS, Site
+
+TRIALS = 60  # for each kind of defect
+SIZE_RANGE = 0.25, 3.0  # times the smallest spot that results state, or that the recipe allows
+STEP_PX = 3  # between the places that a defect can take
+MIN_SLIP_PX = 3.0
+DEVIANCE = 2.706  # chi-squared for a one-sided bound with 95% confidence
+
+
+class Sample(NamedTuple):
+    """A good part that passes."""
+
+    baseline: Baseline
+    image: Image
+    field: Field
+
+
+class Detection(NamedTuple):
+    kind: str
+    a90_95_px: float | None  # None if even the largest size is not caught that surely
+    largest_missed_px: float | None
+    largest_tried_px: float
+
+
+def detections(
+    inspector: Inspector, samples: Sequence[Sample], trials: int = TRIALS, seed: int = 0
+) -> Iterator[Detection]:
+    """A defect is caught when its part does not pass."""
+    rng, recipe = np.random.default_rng(seed), inspector.displacement
+    stated_px = max(sample.field.smallest_spot_px or 0 for sample in samples)
+    middle_px = max(stated_px, recipe.trust.max_spot_px, recipe.spot_limit_px or 0)
+    sizes_px = np.geomspace(middle_px * SIZE_RANGE[0], middle_px * SIZE_RANGE[1], trials)
+    for kind, plant in DEFECTS.items():
+        caught = np.zeros(trials, bool)
+        for trial in tqdm(range(trials), kind, unit="defect", delay=2, leave=False, disable=None):
+            baseline, image, field = samples[trial % len(samples)]
+            slip_px = max(MIN_SLIP_PX, baseline.tracker.speckle_px)
+            spoiled = plant(image, _site(rng, field, sizes_px[trial]), slip_px)
+            caught[trial] = any(inspector.assess(baseline, spoiled).reasons())
+        missed_px = None if caught.all() else float(sizes_px[~caught].max())
+        yield Detection(kind, a90_95(sizes_px, caught), missed_px, float(sizes_px[-1]))
+
+
+def a90_95(sizes: NDArray[np.float64], caught: NDArray[np.bool_]) -> float | None:
+    """The size that is caught nine times in ten, with 95% confidence, by the profile of the likelihood."""
+    candidates = np.geomspace(sizes.min(), sizes.max(), 200)
+    slopes = np.geomspace(0.5, 60, 60)[:, None, None]
+    logits = np.log(9) + slopes * np.log(sizes / candidates[:, None])
+    deviance = 2 * np.logaddexp(0, np.where(caught, -logits, logits)).sum(axis=2).min(axis=0)
+    bound = np.flatnonzero(deviance <= deviance.min() + DEVIANCE)[-1] + 1
+    return float(candidates[bound]) if bound < candidates.size else None
+
+
+def _site(rng: np.random.Generator, field: Field, size_px: float) -> Site:
+    """Wholly on the measured part if it fits there, at the place that the material went to."""
+    assert field.part
+    inside = np.zeros(field.part.frame_px[::-1], np.uint8)
+    cv2.fillPoly(inside, [np.array(polygon) for polygon in field.part.outline], (1,))
+    for row, column in np.argwhere(field.status == Status.OUT_OF_VIEW) * field.cell_px:
+        inside[row : row + field.cell_px, column : column + field.cell_px] = 0
+    depth_px = (
+        STEP_PX * cv2.distanceTransform(np.pad(inside[::STEP_PX, ::STEP_PX], 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    )
+    places = np.argwhere(depth_px >= min(size_px / 2, depth_px.max()))[:, ::-1] * STEP_PX
+    centres, vectors = (
+        np.stack(pair, axis=-1)[field.valid] for pair in ((field.x, field.y), (field.dx, field.dy))
+    )
+    here, other = (
+        place + vectors[np.abs(centres - place).sum(axis=1).argmin()] for place in rng.choice(places, 2)
+    )
+    return Site(here[0], here[1], size_px, rng.uniform(0, 2 * np.pi), (other[0], other[1]))
