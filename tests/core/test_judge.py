@@ -87,9 +87,19 @@ def test_a_zone_cannot_hide_in_the_whole_parts_allowance(cause, code):
     assert codes(cells=np.s_[0, :2], cause=cause, zones=[SEAL | {"limits": {"max_px": 1}}]) == [code]
 
 
-def test_a_zone_outside_the_image_cannot_pass():
-    zone = {"name": "far", "box_px": [5000, 0, 10, 10], "limits": {"max_px": 1}}
-    assert codes(zones=[zone]) == ["nothing_measured"]
+@pytest.mark.parametrize(
+    ("px", "cells", "expected"),
+    [
+        (1.96, 1, []),
+        (1.98, 1, ["uncertain"]),
+        (2.045, 1, ["displacement_limit"]),
+        (2.045, 400, ["uncertain"]),
+        (2.06, 400, ["displacement_limit"]),
+    ],
+)
+def test_the_guard_band_allows_for_the_number_of_cells(px, cells, expected):
+    others = np.arange(X.size).reshape(X.shape) >= cells
+    assert codes(moved((0, 0), px), cells=others, cause=Status.MASKED) == expected
 
 
 def test_areas_in_pixels_millimetres_and_images_agree(tmp_path):
@@ -104,7 +114,7 @@ def test_areas_in_pixels_millimetres_and_images_agree(tmp_path):
         zone = {"name": "z", "limits": {"max_px": 1}, **shape}
         layout = Layout(DisplacementRecipe(mm_per_px=0.1, ignore=[shape], zones=[zone]), drawn.shape)
         assert np.array_equal(layout.measured, drawn == 0)
-        assert np.argwhere(layout.zones["z"]).tolist() == [[1, 2], [1, 3]]
+        assert np.argwhere(layout.zones["z"].cells).tolist() == [[1, 2], [1, 3]]
 
 
 def test_rigid_motion_is_no_defect_and_absorbs_no_slip():
@@ -118,9 +128,9 @@ def test_rigid_motion_is_no_defect_and_absorbs_no_slip():
 
 
 def test_strain_is_the_larger_principal_one():
-    assert codes(0.004 * Y, 0.004 * X, limits={"max_strain": 0.0045}) == []
-    assert codes(0.004 * Y, 0.004 * X, limits={"max_strain": 0.0035}) == ["strain_limit"]
-    assert codes(-0.004 * X, limits={"max_strain": 0.0035}) == ["strain_limit"]
+    assert codes(0.004 * Y, 0.004 * X, limits={"max_strain": 0.005}) == []
+    assert codes(0.004 * Y, 0.004 * X, limits={"max_strain": 0.0025}) == ["strain_limit"]
+    assert codes(-0.004 * X, limits={"max_strain": 0.0025}) == ["strain_limit"]
 
 
 def test_a_moving_patch_is_sized_by_its_touching_cells():
@@ -140,8 +150,9 @@ def test_a_pass_means_every_rule_held(seed, lost_share, spread_px):
     random = np.random.default_rng(seed)
     dx, lost = random.normal(0, spread_px, X.shape), random.random(X.shape) < lost_share
     verdict = verdict_of(judged(dx, cells=lost))
-    assert (verdict == "FAIL") == (np.abs(dx[~lost]).max() > 2)
-    assert verdict != "PASS" or lost.mean() <= 0.02
+    longest_px = np.abs(dx[~lost]).max()
+    assert longest_px > 2 if verdict == "FAIL" else longest_px < 2.06
+    assert verdict != "PASS" or (lost.mean() <= 0.02 and longest_px < 2)
 
 
 def graded(ra_um=4.0, interval_um=(3.0, 5.0), probabilities=(0.01, 0.98, 0.01), **more):

@@ -55,7 +55,7 @@ def test_a_reference_belongs_to_one_recipe_part_and_geometry(started):
 @pytest.mark.parametrize("level", [0, 90, 255])
 def test_a_dark_or_flat_frame_is_refused_and_the_old_reference_stays(started, level):
     taken = started().take(inspector(), None, IMAGE)
-    with pytest.raises(Refused, match="can be tracked"):
+    with pytest.raises(Refused, match="shows no part"):
         started().take(inspector(), None, np.full_like(IMAGE, level))
     assert started().prepared(inspector(), None).reference.name == taken.name
 

@@ -10,6 +10,7 @@ import yaml
 from support.stored_station import PARTS, RECIPE
 
 from speckleqc.inference.bundle import SHIPPED
+from speckleqc.judge.guard import PASS_SIGMAS
 
 
 @pytest.fixture
@@ -96,7 +97,9 @@ def test_a_camera_fault_or_expired_reference_never_becomes_a_pass(replay):
 
 def test_a_limit_within_rounding_of_a_stored_figure_is_not_guessed(cli, station, replay):
     result = json.loads(cli("history", station, "--id", 2, "--json"))
-    assert "rounding" in replay(limits={"max_px": result["displacement"]["max_px"]})["<b>"]["why_not"]
+    cells = zip(*(result["displacement"][name] for name in ("dx", "dy", "sigma")), strict=True)
+    edge_px = max((dx * dx + dy * dy) ** 0.5 + PASS_SIGMAS * sigma for dx, dy, sigma in cells)
+    assert "rounding" in replay(limits={"max_px": edge_px})["<b>"]["why_not"]
     limits = {"max_ra_um": result["roughness"]["interval_um"][1]}
     assert "rounding" in replay(roughness={"limits": limits})["<b>"]["why_not"]
 

@@ -8,6 +8,7 @@ from speckleqc.records.event import STATION, Origin
 from speckleqc.records.result import ReferenceName
 from speckleqc.store import evidence
 from speckleqc.store.database import DAMAGED, Database
+from speckleqc.store.learned import Learned
 from speckleqc.store.references import Reference
 
 UNKNOWN = "yes"  # in place of an id: the recipe has had a standing reference, but which is not known
@@ -50,7 +51,8 @@ class ReferenceRecord:
             self._remember(recipe, UNKNOWN)
 
     def renamed(self, old_recipe: str, new_recipe: str) -> None:
-        """A new name must not let the next frame become the zero."""
+        """A new name must not let the next frame become the zero, nor a hidden half the usual part."""
+        Learned(self._database.data_dir).copy_usual_part(old_recipe, new_recipe)
         if self.ever_taken(old_recipe):
             self.lost(new_recipe)
 

@@ -48,7 +48,10 @@ class Readings:
 
 
 def read_displacement(inspector: Inspector, folder: Path, before: Path | None, *, still: bool) -> Readings:
-    """Without `before`, the first image is the reference. What cannot be trusted is left out."""
+    """Without `before`, the first image is the reference. What cannot be trusted is left out.
+
+    A good part is read at the end of its guard band, as the verdict reads it.
+    """
     readings, seen, recipe = Readings(), dict[str, Path](), inspector.displacement
     prepared = None
     for reference_path, path in _shown(_pairs(folder, before)):
@@ -73,7 +76,7 @@ def read_displacement(inspector: Inspector, folder: Path, before: Path | None, *
             readings.left_out.append(f"{path}: {' '.join(doubts[:2])}")
             continue
         for zone, key, band, _ in assessment.figures():
-            readings.values[Limit("displacement", zone, key)].append(band.value)
+            readings.values[Limit("displacement", zone, key)].append(band.value if still else band.high)
         if still:
             judged = measured.without_rigid() if recipe.remove_rigid_motion else measured
             readings.vectors.append(np.stack([judged.dx, judged.dy]))

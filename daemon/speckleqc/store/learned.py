@@ -43,6 +43,11 @@ class Learned:
     def keep_usual_part(self, recipe: str, part: UsualPart) -> None:
         _write(self._part_path(recipe), {"view": part.view, "areas_px": part.areas_px}, part.seat)
 
+    def copy_usual_part(self, old_recipe: str, new_recipe: str) -> None:
+        with suppress(Refused, StoreError):
+            if (part := self.usual_part(old_recipe)) and not self.usual_part(new_recipe):
+                self.keep_usual_part(new_recipe, part)
+
     def patterns(self, view: str, *, but: str) -> list[NDArray[np.int8]]:
         """Those of the latest references, newest first, without the reference of this id."""
         kept = reversed(self._patterns.values())
