@@ -74,7 +74,7 @@ class Tracker:
     @cached_property
     def fingerprint(self) -> Fingerprint:
         """The reference's fine detail, by which a station finds what different surfaces share."""
-        return fingerprint(self._reference.contrast.full)
+        return fingerprint(self._reference.contrast.full, self._reference.mask)
 
     @property
     def speckle_px(self) -> float:

@@ -93,7 +93,8 @@ def test_a_camera_s_caption_is_neither_part_nor_spot():
     def captioned(frame, text):
         frame = frame.copy()
         frame[:16, :300] = 0
-        return cv2.putText(frame, text, (2, 12), cv2.FONT_HERSHEY_PLAIN, 1, 255, lineType=cv2.LINE_8)
+        frame[cv2.putText(np.zeros_like(frame), text, (2, 12), cv2.FONT_HERSHEY_PLAIN, 1, 255) > 127] = 255
+        return frame
 
     judge = judge_from(captioned(MOVED.reference, "0001 2026-05-04 10:15:00.120"), **LOOSE)
     assert judge(captioned(MOVED.image, "0002 2026-05-04 10:17:43.987")).verdict == "PASS"

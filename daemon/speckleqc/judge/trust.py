@@ -14,13 +14,13 @@ from speckleqc.recipe import DisplacementRecipe, Trust
 from speckleqc.records.reasons import Reason
 
 MIN_VALID_SHARE = 0.5  # with less, lost cells say more about the laser or the reference than about the part
-POOR = 0.82  # a correlation
+POOR = 0.83  # a correlation
 STILL_PX = 0.002
 _CURES = {
     Status.DARK: "Check the laser and the exposure.",
     Status.SATURATED: "Look for glare, or shorten the exposure.",
     Status.NO_TEXTURE: "Check the focus, or ignore areas that show no speckle.",
-    Status.AMBIGUOUS: "The pattern repeats or runs one way; try larger cells.",
+    Status.AMBIGUOUS: "The pattern repeats or runs one way, so try larger cells; or dirt lies in front of it.",
     Status.DECORRELATED: "The surface changed, moved out of reach, or is not the one in the reference.",
     Status.VALID: "They have too few neighbours that move with them; look for a tear.",
 }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speckleqc.measure import template as t
-from speckleqc.measure.jit import inner
+from speckleqc.measure.jit import inner, unsigned
 from speckleqc.measure.motion import Motion, apart_px, carried, composed, gradient_gap, steepness
 from speckleqc.measure.resample import PHASES, Floats, shifted, warped
 from speckleqc.measure.solve import solve_step
@@ -209,3 +209,27 @@ def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, s
                 evidence,
             )
     return Match(motion, math.inf, best, 0.0, 0.0, 0.0, 0.0, 0.0)
+
+
+@inner
+def peak_stretch(work: Workspace) -> tuple[float, float]:
+    """How the shape of the last match's correlation peak differs from that of the cell with itself.
+
+    Each shape is a structure tensor's (xx - yy, 2 xy) over its trace. Two layers stretch the peak between them.
+    """
+    cell, match, stride = work.planes[t.T], work.planes[t.J], work.stride
+    own_xy = own_gap = own_sum = both_xy = both_gap = both_sum = np.float32(0)
+    for row in range(work.side - 1):
+        for column in range(work.side - 1):
+            here, below = unsigned(row * stride + column), unsigned((row + 1) * stride + column)
+            right, corner = here + unsigned(1), below + unsigned(1)
+            falling, rising = cell[corner] - cell[here], cell[right] - cell[below]
+            also_falling, also_rising = match[corner] - match[here], match[right] - match[below]
+            own_gap += np.float32(2) * falling * rising
+            own_xy += falling * falling - rising * rising
+            own_sum += falling * falling + rising * rising
+            both_gap += falling * also_rising + rising * also_falling
+            both_xy += falling * also_falling - rising * also_rising
+            both_sum += falling * also_falling + rising * also_rising
+    both_sum = max(both_sum, np.float32(0.1) * own_sum)
+    return float(both_gap / both_sum - own_gap / own_sum), float(both_xy / both_sum - own_xy / own_sum)

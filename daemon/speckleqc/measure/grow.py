@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from speckleqc.measure.fit import Match, refine
+from speckleqc.measure.fit import Match, peak_stretch, refine
 from speckleqc.measure.jit import inner, kernel, unsigned
 from speckleqc.measure.motion import Doubles, Motion, apart_px, carried, motion_in, steepness
 from speckleqc.measure.resample import Floats
@@ -23,6 +23,7 @@ UNLIKE = 0.65  # a match may differ from the cell by this share of what its look
 EVIDENCE_ALONE = 7.0  # for the best of a whole search window
 EVIDENCE_BESIDE = 4.5  # for the one motion that a neighbour predicts
 SURE = 1 - MIN_QUALITY  # a match this good leaves too little of the cell for a second one
+UNMIXED, MIXED_PX = 0.9, 3.0  # a better match, or a longer one, is no mix of a still layer and a moving one
 MEMORY = 16  # candidates that a cell remembers having tried
 
 # A cell's record: a Motion, then these. QUALITY is 0 until it has a match.
@@ -31,7 +32,8 @@ BEST_SEEN = 9  # the highest correlation of any candidate
 CONFUSED = 10  # 1 if a match could as well have been elsewhere
 FURTHEST = 11  # the longest motion of any real match, however weak
 TOO_ROUGH = 12  # the sigma of a good match that was refused for it, or 0
-RECORD = 13
+STRETCH = 13  # and the next: the peak_stretch of a match that may be a mix of two layers
+RECORD = 15
 
 
 class Pair(NamedTuple):
@@ -154,7 +156,11 @@ def _visit(pair: Pair, progress: Progress, work: Workspace, tile: Box, row: int,
             load_template(work, pair.reference, left, top, pair.shot_share)
             match = refine(work, pair.image, left, top, start, pair.speckle_area)
             if math.hypot(match.motion.dx, match.motion.dy) >= pair.least_shift_px:
-                changed |= _record(cell, match, pair.lookalike[row, column], evidence)
+                kept = _record(cell, match, pair.lookalike[row, column], evidence)
+                if kept:
+                    mixed = match.quality < UNMIXED and math.hypot(cell[0], cell[1]) < MIXED_PX
+                    cell[STRETCH], cell[STRETCH + 1] = peak_stretch(work) if mixed else (0.0, 0.0)
+                changed |= kept
     return changed
 
 

@@ -21,6 +21,7 @@ from speckleqc.measure.windows import Box, echoes
 STILL_PX = 0.25
 EXPLAINED = 0.97  # a match this good leaves too little of the cell to find a surface in
 MIN_ECHO, MIN_EVIDENCE = 0.2, 2.5  # a correlation, and its standard deviations above chance
+MAX_STRETCH = 0.12  # of the correlation peak, as the mean over 5 x 5 cells
 TRIES = 8  # separate motions at most
 # Cells count in squares of four, as a single row of them may only lie across the edge of a slip.
 _SQUARE = np.ones((2, 2), np.uint8)
@@ -44,6 +45,22 @@ def falsely_still(reference: Reference, image: Contrast, matches: Matches) -> Fl
         if not (behind & ~found).any():
             break
         found |= behind
+    return found
+
+
+def held_back(matches: Matches) -> Flags:
+    """The cells that read between a still layer and a surface that moved by about a speckle."""
+    stretch = matches.cells[..., grow.STRETCH : grow.STRETCH + 2]
+    mixed = stretch.any(axis=-1)
+    if not mixed.any():
+        return mixed
+    moments = np.dstack([stretch, np.square(stretch).sum(axis=-1), matches.cells[..., grow.QUALITY] > 0])
+    sums = cv2.boxFilter(moments, -1, (5, 5), normalize=False, borderType=cv2.BORDER_CONSTANT)[mixed]
+    count = sums[:, 3]
+    mean = np.hypot(sums[:, 0], sums[:, 1]) / count
+    scatter = np.sqrt(np.maximum(sums[:, 2] / count - mean**2, 0) / (2 * count))
+    found = np.zeros_like(mixed)
+    found[mixed] = (mean > MAX_STRETCH + 3 * scatter) & (count >= 6)
     return found
 
 

@@ -83,5 +83,5 @@ def caption(image: NDArray[Any]) -> Flags:
         inked = np.flatnonzero(np.bincount(labels[strokes], minlength=count) > MIN_STROKE_PIXELS)
         # A pattern that is drawn in black and white goes on beyond the band.
         text = np.setdiff1d(inked, labels[-1][strokes[-8:].any(axis=0)])
-        found[rows] |= grown(np.isin(labels, text) & grown(strokes, 16), 3)
+        found[rows] |= grown(np.isin(labels, text), 3)
     return found

@@ -15,7 +15,7 @@ from speckleqc.measure.contrast import local_contrast
 from speckleqc.measure.exposure import Causes, blank_blocks, blank_cells
 from speckleqc.measure.field import Field, Status
 from speckleqc.measure.grid import one_cell
-from speckleqc.measure.layers import STILL_PX, falsely_still
+from speckleqc.measure.layers import STILL_PX, falsely_still, held_back
 from speckleqc.measure.motion import Doubles
 from speckleqc.measure.outcome import expected_motions, failure_causes, make_field
 from speckleqc.measure.overlap import OVERLAPS
@@ -50,6 +50,7 @@ def measure_verified(
     search.try_close_by()
     status = search.causes()
     status[falsely_still(reference, search.contrast, search.matches)] = Status.AMBIGUOUS
+    status[held_back(search.matches)] = Status.AMBIGUOUS
     search.distrust_sensor_pattern(status)
     blurred = search.smeared_cells(status)
     status[blurred] = Status.AMBIGUOUS
@@ -74,8 +75,10 @@ class _Search:
         cells = self.matches.cells
         quality = cells[..., grow.QUALITY]
         length_px = np.hypot(cells[..., 0], cells[..., 1])
-        still = (quality > 0) & (length_px < 1)
-        if (still & (length_px < STILL_PX / 2) & (quality < POOR)).any():
+        still = ((quality > 0) | self.matches.doubtful) & (length_px < 1)
+        if (still & (quality < POOR)).any() and (
+            self.matches.unmatched | (length_px < STILL_PX / 2)
+        ).mean() > 0.5:
             share, causes = blank_cells(self.blank(), self.grid.corners[still], self.grid.cell_px)
             status[still] = np.where(share > 0.5, causes, status[still])
 

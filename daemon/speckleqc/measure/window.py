@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.measure.blocks import Flags, shrunk
 from speckleqc.measure.field import Cells, Field, Status
 
 Fingerprint = NDArray[np.int8]
@@ -23,9 +24,11 @@ STILL_PX = 0.5  # the part behind the pattern draws its reading this far from ze
 DIRTY_CELLS = 0.02  # of the part
 
 
-def fingerprint(contrast: NDArray[Any]) -> Fingerprint:
-    """The finest detail at every second pixel, clipped so that the part's outline weighs little."""
-    detail = (contrast - cv2.blur(contrast, (7, 7)))[::STEP_PX, ::STEP_PX]
+def fingerprint(contrast: NDArray[Any], part: Flags) -> Fingerprint:
+    """The finest detail at every second pixel, away from the outline, which all parts share."""
+    detail = (contrast - cv2.blur(contrast, (7, 7)))[::STEP_PX, ::STEP_PX] * shrunk(part, 8)[
+        ::STEP_PX, ::STEP_PX
+    ]
     around = cv2.sqrt(cv2.blur(detail * detail, (15, 15)) + 1e-9)
     return np.asarray(np.clip(32 * detail / around, -127, 127), np.int8)
 
@@ -47,7 +50,7 @@ def shared_pattern(
     return np.where(share < SAME_SURFACE, share, np.nan)
 
 
-def window_share(shared: Cells, on_part: NDArray[np.bool_]) -> float | None:
+def window_share(shared: Cells, on_part: Flags) -> float | None:
     """The share in the dirtiest place on the part; None if the others showed the same surface."""
     known = shared[on_part & np.isfinite(shared)]
     return float(np.quantile(known, 1 - DIRTY_CELLS)) if known.size > on_part.sum() / 2 else None
