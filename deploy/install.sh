@@ -143,7 +143,7 @@ check_imports() {
     as_service "$release/bin/python" -c 'import speckleqc.service.daemon, speckleqc.cameras.worker' ||
         fail "This release's packages do not load, so it was not installed. The lines above say which."
     [[ $pyspin ]] || return 0
-    as_service timeout 120 "$release/bin/python" -c 'from speckleqc.cameras.spinnaker import import_sdk; import_sdk()' ||
+    as_service timeout 120 "$release/bin/python" -c 'from speckleqc.cameras.flir.spinnaker import import_sdk; import_sdk()' ||
         fail "PySpin fails to load, so this release was not installed. Install the Spinnaker SDK, and give" \
             "--pyspin the wheel of exactly the SDK's version."
 }

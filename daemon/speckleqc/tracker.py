@@ -8,17 +8,17 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.displacement.blocks import Flags
+from speckleqc.displacement.dirt import Fingerprint, fingerprint
+from speckleqc.displacement.field import Field, Status
+from speckleqc.displacement.motion import Doubles
+from speckleqc.displacement.overlap.model import OverlapModel
+from speckleqc.displacement.paper import measure_paper
+from speckleqc.displacement.part import Part
+from speckleqc.displacement.prepare.reference import Reference, suiting_cell_px
+from speckleqc.displacement.verified import ChooseOverlaps, measure_verified
 from speckleqc.errors import InputError
 from speckleqc.images import MAX_PIXELS, Image, size_text
-from speckleqc.inference.overlap import OverlapModel
-from speckleqc.measure.blocks import Flags
-from speckleqc.measure.field import Field, Status
-from speckleqc.measure.motion import Doubles
-from speckleqc.measure.paper import measure_paper
-from speckleqc.measure.part import Part
-from speckleqc.measure.reference import Reference, suiting_cell_px
-from speckleqc.measure.verified import ChooseOverlaps, measure_verified
-from speckleqc.measure.window import Fingerprint, fingerprint
 
 METHODS = ("verified", "paper")
 MIN_CELL_PX = 16

@@ -9,7 +9,7 @@ from support.fake_cameras import FakeFlir, FakeMicroscope, environment
 from support.station import Daemon, part, speckleqc, write_station
 
 from speckleqc.images import read_image
-from speckleqc.inference.grade import SIMULATED_BUNDLE
+from speckleqc.roughness.grade import SIMULATED_BUNDLE
 from speckleqc.service.doctor import devices, host, picture
 from speckleqc.synth.rough import rough_surface
 

@@ -5,7 +5,7 @@ import pytest
 from support.live_cameras import eventually, scene, shows
 from support.station import write_images
 
-from speckleqc.cameras.replay import ReplayCamera
+from speckleqc.cameras.playback import ReplayCamera
 from speckleqc.errors import CameraError
 
 

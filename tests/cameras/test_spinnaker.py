@@ -22,7 +22,7 @@ OPTIONAL = [
 CLOCK = ["TimestampLatch", "TimestampLatchValue"]
 UNKNOWN_NODE = """
 import PySpin
-from speckleqc.cameras.nodes import Nodes
+from speckleqc.cameras.flir.nodes import Nodes
 camera = PySpin.System.GetInstance().GetCameras().GetByIndex(0)
 camera.Init()
 Nodes(PySpin, camera.GetNodeMap()).set_if_offered("BlackLevel", 0.0)

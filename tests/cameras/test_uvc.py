@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from support.live_cameras import eventually, scene, shows, write_video
 
-from speckleqc.cameras import live, uvc
-from speckleqc.cameras.v4l2 import Format
+from speckleqc.cameras import live
+from speckleqc.cameras.microscope import uvc
+from speckleqc.cameras.microscope.v4l2 import Format
 from speckleqc.errors import CameraError
 from speckleqc.settings.cameras import UvcSettings
 

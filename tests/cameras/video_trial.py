@@ -12,8 +12,8 @@ from support.live_cameras import eventually
 
 from speckleqc.cameras import live
 from speckleqc.cameras.driver import BadFrame
-from speckleqc.cameras.pixel_formats import DEEP_GREY_BITS, UNCOMPRESSED
-from speckleqc.cameras.uvc import UvcDriver
+from speckleqc.cameras.microscope.pixel_formats import DEEP_GREY_BITS, UNCOMPRESSED
+from speckleqc.cameras.microscope.uvc import UvcDriver
 from speckleqc.errors import CameraError
 from speckleqc.images import luma
 from speckleqc.settings.cameras import UvcSettings

@@ -7,7 +7,7 @@ from support.roughness import copy_bundle
 
 from speckleqc.errors import InputError
 from speckleqc.inference.bundle import MANIFEST_FILE, MODEL_FILE, SHIPPED
-from speckleqc.inference.grade import read_roughness_bundle
+from speckleqc.roughness.grade import read_roughness_bundle
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_limit_must_be_one_the_output_can_represent(bundle, tmp_path):
 
 def test_reading_a_bundle_imports_nothing_heavy():
     code = (
-        "import sys; from speckleqc.inference.grade import read_roughness_bundle; read_roughness_bundle();"
+        "import sys; from speckleqc.roughness.grade import read_roughness_bundle; read_roughness_bundle();"
         "assert not {'cv2', 'numba', 'numpy', 'ai_edge_litert'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

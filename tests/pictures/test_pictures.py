@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from matplotlib.quiver import Quiver
 
+from speckleqc.displacement.field import Field, Status
+from speckleqc.displacement.grid import Grid
 from speckleqc.errors import InputError
-from speckleqc.judge.areas import Layout
-from speckleqc.judge.displacement import Assessment
-from speckleqc.measure.field import Field, Status
-from speckleqc.measure.grid import Grid
+from speckleqc.inspection.areas import Layout
+from speckleqc.inspection.displacement_limits import Assessment
+from speckleqc.inspection.sections import displacement_section
 from speckleqc.pictures import KINDS, save_picture, save_series
 from speckleqc.pictures.maps import MAX_ARROWS, draw_map
 from speckleqc.pictures.photo import shrunk_to_bytes
 from speckleqc.pictures.series import draw_series
-from speckleqc.pipeline.sections import displacement_section
 from speckleqc.recipe import DisplacementRecipe, Recipe
 from speckleqc.records.result import Result
 from speckleqc.store.history import Entry

@@ -10,7 +10,7 @@ from support.station import part, speckleqc, write_images, write_station
 
 from speckleqc import defaults
 from speckleqc.cli import main
-from speckleqc.inference.grade import SIMULATED_BUNDLE
+from speckleqc.roughness.grade import SIMULATED_BUNDLE
 from speckleqc.synth.line import Defect
 from speckleqc.synth.motions import Shift
 from speckleqc.synth.rough import rough_surface

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speckleqc import Tracker
-from speckleqc.measure.field import Field, Status
+from speckleqc.displacement.field import Field, Status
 from speckleqc.synth.motions import cell_centres
 
 

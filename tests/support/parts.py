@@ -3,7 +3,7 @@
 import numpy as np
 from support.fields import as_uint8
 
-from speckleqc.pipeline.inspector import Findings, Inspector
+from speckleqc.inspection.inspector import Findings, Inspector
 from speckleqc.recipe import Recipe
 from speckleqc.records.reasons import verdict_of
 

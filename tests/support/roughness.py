@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from speckleqc.inference.bundle import MANIFEST_FILE, manifest_text
-from speckleqc.inference.grade import SIMULATED_BUNDLE, read_roughness_bundle
+from speckleqc.roughness.grade import SIMULATED_BUNDLE, read_roughness_bundle
 from speckleqc.synth.rough import rough_surface
 
 SIZE_PX = (160, 192)

@@ -10,7 +10,7 @@ from unittest.mock import patch
 import yaml
 from support.broker import wait_until
 
-from speckleqc.cameras.replay import ReplayCamera
+from speckleqc.cameras.playback import ReplayCamera
 from speckleqc.cli import main
 from speckleqc.service.daemon import Daemon
 from speckleqc.service.setup import load_setup

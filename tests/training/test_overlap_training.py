@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 import pytest
 
+from speckleqc.displacement.overlap.model import OverlapModel
 from speckleqc.errors import InputError
-from speckleqc.inference.overlap import OverlapModel
 from speckleqc.synth.motions import Shift
 from speckleqc.synth.scenes import make_scene
 

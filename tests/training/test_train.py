@@ -16,9 +16,9 @@ pytest.importorskip("optuna")
 import optuna
 
 import train
-from speckleqc.inference.roughness import RoughnessModel
 from speckleqc.inference.runner import Runner
-from speckleqc.measure.texture import describe, working_image
+from speckleqc.roughness.model import RoughnessModel
+from speckleqc.roughness.texture import describe, working_image
 from training.search import open_storage, search
 from training.splits import grouped_folds
 

@@ -10,8 +10,8 @@ from support.station import write_station
 
 from speckleqc.records.status import Alarm
 from speckleqc.settings.station import load_station
+from speckleqc.web.captions import percent, readings
 from speckleqc.web.watch import Watch
-from speckleqc.web.wording import percent, readings
 
 EVERY_15_S = {"type": "interval", "seconds": 15}
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import yaml
 
-from speckleqc.measure.chessboard import find_board
+from speckleqc.calibration.chessboard import find_board
 from speckleqc.synth.chessboard import lit_chessboard
 from speckleqc.synth.line import make_part
 

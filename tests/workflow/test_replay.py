@@ -10,7 +10,7 @@ import yaml
 from support.stored_station import PARTS, RECIPE
 
 from speckleqc.inference.bundle import SHIPPED
-from speckleqc.judge.guard import PASS_SIGMAS
+from speckleqc.inspection.guard import PASS_SIGMAS
 
 
 @pytest.fixture

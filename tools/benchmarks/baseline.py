@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 
+from speckleqc.compute.pool import THREADS
+from speckleqc.displacement.field import Cells
 from speckleqc.images import Image
-from speckleqc.measure.field import Cells
-from speckleqc.measure.pool import THREADS
 
 CELL_PX = 50
 REACH_PX = 160

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from benchmarks.report import table
-from speckleqc.pipeline.inspector import Inspector
+from speckleqc.inspection.inspector import Inspector
 from speckleqc.recipe import Recipe
 from speckleqc.review.detection import Sample, detections
 from speckleqc.synth.defects import DEFECTS

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.report import table, timed
 from speckleqc.health import Health
-from speckleqc.pipeline.inspector import Findings, Inspector
+from speckleqc.inspection.inspector import Findings, Inspector
 from speckleqc.recipe import load_recipe
 from speckleqc.records import time_text
 from speckleqc.records.result import ReferenceName, Trigger

@@ -17,7 +17,7 @@ from pymodbus.client import ModbusTcpClient
 from benchmarks.mqtt_station import HOST, Subscriber, running
 from benchmarks.report import table, timed
 from benchmarks.scenes import SMALL_SHIFT
-from speckleqc.inference.grade import SIMULATED_BUNDLE
+from speckleqc.roughness.grade import SIMULATED_BUNDLE
 from speckleqc.service.demo_line import free_port
 from speckleqc.synth.chessboard import lit_chessboard
 from speckleqc.synth.rough import rough_surface

@@ -15,9 +15,9 @@ from benchmarks.report import table
 from benchmarks.scenes import SHAPE, SMALL_SHIFT
 from speckleqc import Tracker
 from speckleqc.images import Image
-from speckleqc.inference.grade import SIMULATED_BUNDLE
-from speckleqc.inference.roughness import RoughnessModel
 from speckleqc.records.result import Result
+from speckleqc.roughness.grade import SIMULATED_BUNDLE
+from speckleqc.roughness.model import RoughnessModel
 from speckleqc.synth.rough import rough_surface
 from speckleqc.synth.scenes import make_scene
 

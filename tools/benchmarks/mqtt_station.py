@@ -16,8 +16,8 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
 from speckleqc.health import Health
-from speckleqc.inference.grade import SIMULATED_BUNDLE
 from speckleqc.records.result import Result, Trigger
+from speckleqc.roughness.grade import SIMULATED_BUNDLE
 from speckleqc.service.demo_line import free_port
 from speckleqc.store.database import Database
 from speckleqc.store.ids import IdFile

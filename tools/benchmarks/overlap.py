@@ -10,8 +10,8 @@ from benchmarks.report import table, timed
 from benchmarks.scenes import PAPER_FIRST, PAPER_SECOND, SCENES, paper_case, sliding_patches
 from benchmarks.score import score
 from speckleqc import Tracker
-from speckleqc.inference.overlap import OverlapModel
-from speckleqc.measure.overlap import OVERLAPS
+from speckleqc.displacement.overlap.inputs import OVERLAPS
+from speckleqc.displacement.overlap.model import OverlapModel
 from speckleqc.synth.scenes import Scene
 
 Choice = float | Literal["none"] | None

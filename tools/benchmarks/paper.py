@@ -8,9 +8,9 @@ from benchmarks.report import table
 from benchmarks.scenes import PAPER_FIRST, PAPER_SECOND, paper_case
 from benchmarks.score import score
 from speckleqc import Tracker
-from speckleqc.measure.field import Field
-from speckleqc.measure.overlap import OVERLAPS, overlap_class
-from speckleqc.measure.paper import measure_paper
+from speckleqc.displacement.field import Field
+from speckleqc.displacement.overlap.inputs import OVERLAPS, overlap_class
+from speckleqc.displacement.paper import measure_paper
 from speckleqc.synth.scenes import Scene
 
 SWEEP = (0, 0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 5.5, 6, 7, 8)

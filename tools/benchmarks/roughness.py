@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from benchmarks.report import table, timed
-from speckleqc.inference.grade import SIMULATED_BUNDLE
-from speckleqc.inference.roughness import RoughnessModel
+from speckleqc.roughness.grade import SIMULATED_BUNDLE
+from speckleqc.roughness.model import RoughnessModel
 from speckleqc.synth.rough import rough_surface
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from speckleqc.measure.field import Cells
+from speckleqc.displacement.field import Cells
 from speckleqc.synth.scenes import Scene
 
 TOLERANCE_PX = 0.5

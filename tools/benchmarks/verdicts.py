@@ -8,7 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from benchmarks.report import table
-from speckleqc.pipeline.inspector import Findings, Inspector
+from speckleqc.inspection.inspector import Findings, Inspector
 from speckleqc.recipe import Recipe
 from speckleqc.records import Verdict
 from speckleqc.records.reasons import verdict_of

@@ -8,10 +8,10 @@ import joblib
 import numpy as np
 import optuna
 
+from speckleqc.displacement.overlap.inputs import SHIFT_LIMITS, Network
+from speckleqc.displacement.overlap.rings import SAMPLES
 from speckleqc.images import image_files
 from speckleqc.inference.runner import Runner
-from speckleqc.measure.overlap import SHIFT_LIMITS, Network
-from speckleqc.measure.overlap_search import SAMPLES
 from training.overlap_card import Evaluation, report, scores
 from training.overlap_data import Cells, make_cells
 from training.splits import grouped_folds

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.metrics import ConfusionMatrixDisplay, accuracy_score, confusion_matrix, f1_score
 
-from speckleqc.inference.overlap import OverlapManifest
-from speckleqc.measure.overlap import OVERLAPS, SHIFT_LIMITS
+from speckleqc.displacement.overlap.inputs import OVERLAPS, SHIFT_LIMITS
+from speckleqc.displacement.overlap.model import OverlapManifest
 from training.overlap_data import Cells
 from training.task import Array, Outcome, Report
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from speckleqc.displacement.overlap.inputs import INPUTS, SHIFT_LIMITS, Network, overlap_class
 from speckleqc.errors import InputError
 from speckleqc.images import Image, read_image, size_text
-from speckleqc.measure.overlap import INPUTS, SHIFT_LIMITS, Network, overlap_class
 from speckleqc.synth.motions import Motion, Shift, affine, bulge, chain
 from speckleqc.synth.scenes import Patch, Scene, make_scene, slide
 from speckleqc.synth.sensor import Sensor

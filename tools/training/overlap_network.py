@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from speckleqc.measure.overlap import OVERLAPS, Network
+from speckleqc.displacement.overlap.inputs import OVERLAPS, Network
 from training.task import Array, Params, Split
 
 CLASSES = len(OVERLAPS)

@@ -13,11 +13,11 @@ import optuna
 from threadpoolctl import threadpool_limits
 
 from speckleqc.inference.bundle import Bundle
-from speckleqc.inference.grade import RoughnessManifest
-from speckleqc.inference.roughness import COVERAGE, HALF_WIDTH, RoughnessModel, class_edges, network_inputs
 from speckleqc.inference.runner import Runner
-from speckleqc.inference.screen import refusal
-from speckleqc.measure.texture import PREPROCESSING
+from speckleqc.roughness.grade import RoughnessManifest
+from speckleqc.roughness.model import COVERAGE, HALF_WIDTH, RoughnessModel, class_edges, network_inputs
+from speckleqc.roughness.screen import refusal
+from speckleqc.roughness.texture import PREPROCESSING
 from training.roughness_bands import Teacher, distil, whitening
 from training.roughness_baselines import baselines
 from training.roughness_card import REPEAT_SHOTS, card, figure

@@ -12,8 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 from sklearn.svm import SVR
 
-from speckleqc.inference.grade import Affine
-from speckleqc.inference.screen import apply
+from speckleqc.roughness.grade import Affine
+from speckleqc.roughness.screen import apply
 from training.task import Array
 
 Student = Any  # a fitted MLPRegressor with one tanh layer

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.metrics import confusion_matrix
 
-from speckleqc.inference.grade import RoughnessManifest
-from speckleqc.inference.roughness import HALF_WIDTH
+from speckleqc.roughness.grade import RoughnessManifest
+from speckleqc.roughness.model import HALF_WIDTH
 from training.roughness_scores import HeldOut, refused, verdicts
 from training.task import Array
 

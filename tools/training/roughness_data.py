@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from speckleqc.errors import InputError
 from speckleqc.images import Image, read_image, size_text
-from speckleqc.measure.texture import MIN_SIDE_PX, Texture, describe, working_image
+from speckleqc.roughness.texture import MIN_SIDE_PX, Texture, describe, working_image
 from speckleqc.synth.rough import rough_surface
 from training.labels import Label, class_of, read_labels, refuse
 from training.roughness_screen import blurred, rounded, spoiled_energies, zoomed

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from speckleqc.inference.grade import Grade, Refusal, RoughnessManifest
-from speckleqc.judge.roughness import roughness_reasons
+from speckleqc.inspection.roughness_limits import roughness_reasons
 from speckleqc.recipe import RoughnessRecipe
 from speckleqc.records.reasons import verdict_of
+from speckleqc.roughness.grade import Grade, Refusal, RoughnessManifest
 from training.roughness_baselines import Answers
 from training.roughness_data import Samples
 from training.task import Array, Outcome

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from sklearn.neural_network import MLPClassifier
 
-from speckleqc.inference.grade import Affine, Screen
-from speckleqc.inference.screen import FAULTS, apply, fault_odds
-from speckleqc.measure.texture import Texture, describe
+from speckleqc.roughness.grade import Affine, Screen
+from speckleqc.roughness.screen import FAULTS, apply, fault_odds
+from speckleqc.roughness.texture import Texture, describe
 from training.roughness_bands import affine, fit_layer, whitening
 from training.task import Array, Rows, Split
 

@@ -2,7 +2,7 @@
 
 from speckleqc.cameras.base import Camera
 from speckleqc.cameras.live import LiveCamera
-from speckleqc.cameras.replay import ReplayCamera
+from speckleqc.cameras.playback import ReplayCamera
 from speckleqc.cameras.simulated import SimulatedMicroscope, SimulatedSpeckle
 from speckleqc.health import Health
 from speckleqc.settings.cameras import MicroscopeSettings, ReplaySettings, SimulatedSettings, SpeckleSettings

@@ -10,9 +10,9 @@ from typing import Any
 
 from speckleqc.cameras.base import Edge
 from speckleqc.cameras.driver import BadFrame, Driver
+from speckleqc.cameras.flir.spinnaker import SpinnakerDriver
+from speckleqc.cameras.microscope.uvc import UvcDriver
 from speckleqc.cameras.process import Reply, SharedFrame
-from speckleqc.cameras.spinnaker import SpinnakerDriver
-from speckleqc.cameras.uvc import UvcDriver
 from speckleqc.cameras.video_file import VideoFileDriver
 from speckleqc.errors import CameraError
 from speckleqc.settings.cameras import LiveSettings, SpinnakerSettings

@@ -59,8 +59,8 @@ def _from_points(points: list[tuple[float, float]], distance_mm: float) -> float
 
 
 def _from_image(path: Path, square_mm: float) -> float:
+    from speckleqc.calibration.chessboard import find_board
     from speckleqc.images import read_image
-    from speckleqc.measure.chessboard import find_board
 
     image = read_image(path)
     board = find_board(image)

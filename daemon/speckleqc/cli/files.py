@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from speckleqc.cli.wording import describe
 from speckleqc.images import Image, read_image
-from speckleqc.pipeline.inspector import Findings, Inspector
+from speckleqc.inspection.inspector import Findings, Inspector
 from speckleqc.recipe import Recipe, load_recipe
 from speckleqc.records import time_text
 from speckleqc.records.result import Result, Trigger

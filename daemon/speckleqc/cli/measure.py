@@ -8,9 +8,9 @@ from pathlib import Path
 from speckleqc.cli.files import add_file_arguments, judge_files, recipe_with
 from speckleqc.errors import InputError
 from speckleqc.images import Image, read_image, size_text
-from speckleqc.judge.trust import coarse_text
+from speckleqc.inspection.inspector import Findings, Inspector
+from speckleqc.inspection.trust import coarse_text
 from speckleqc.pictures import save_picture
-from speckleqc.pipeline.inspector import Findings, Inspector
 from speckleqc.recipe import MIN_CELL_PX
 from speckleqc.records.result import ReferenceName
 from speckleqc.store.references import image_id

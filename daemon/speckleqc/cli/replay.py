@@ -19,7 +19,7 @@ from speckleqc.settings.yaml_file import YamlFile
 from speckleqc.store.history import Entry, History
 
 if TYPE_CHECKING:
-    from speckleqc.review.replay import Rejudged
+    from speckleqc.review.rejudge import Rejudged
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from speckleqc.review.replay import CannotJudge, Replay
+    from speckleqc.review.rejudge import CannotJudge, Replay
 
     query, station = query_of(arguments), load_station(arguments.config)
     history, recipe = History(station.data_dir), _recipe(station, arguments)
@@ -73,7 +73,7 @@ def _recipe(station: Station, arguments: Namespace) -> Recipe:
 
 
 def _with_model(recipe: Recipe, path: Path, model: Path) -> Recipe:
-    from speckleqc.inference.overlap import OverlapManifest
+    from speckleqc.displacement.overlap.model import OverlapManifest
     from speckleqc.service.setup import check_roughness
 
     name = "displacement" if read_fields(model).get("kind") == "overlap" else "roughness"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from speckleqc.cli.files import add_file_arguments, judge_files, recipe_with
 from speckleqc.images import Image
-from speckleqc.pipeline.inspector import Findings, Inspector
+from speckleqc.inspection.inspector import Findings, Inspector
 from speckleqc.service.setup import check_roughness
 from speckleqc.settings.yaml_file import YamlFile
 

@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from speckleqc.measure.field import Status
+from speckleqc.displacement.field import Status
 from speckleqc.pictures import canvas
 from speckleqc.pictures.cells import ShownField
 

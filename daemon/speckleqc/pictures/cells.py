@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from speckleqc.records.field import stored_field
+from speckleqc.displacement.stored import stored_field
 from speckleqc.records.result import Displacement
 
 

@@ -13,8 +13,8 @@ from matplotlib.markers import CARETRIGHT
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
+from speckleqc.displacement.field import Cells
 from speckleqc.images import Image
-from speckleqc.measure.field import Cells
 from speckleqc.pictures import Settings, canvas
 from speckleqc.pictures.causes import mark_causes
 from speckleqc.pictures.cells import ShownField

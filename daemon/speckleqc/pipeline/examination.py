@@ -2,8 +2,8 @@
 
 from speckleqc.errors import SpeckleError
 from speckleqc.pipeline.job import Job
-from speckleqc.pipeline.referencing import Referencing, Unusable
 from speckleqc.records.reasons import Reason
+from speckleqc.rules.referencing import Referencing, Unusable
 
 
 def examine(job: Job, referencing: Referencing) -> None:

@@ -10,12 +10,12 @@ from speckleqc.cameras.base import Edge
 from speckleqc.errors import Refused, SpeckleError
 from speckleqc.health import Health
 from speckleqc.pipeline.job import Job, ReferenceOrder
-from speckleqc.pipeline.recipe_book import RecipeBook
 from speckleqc.records import time_text
 from speckleqc.records.commands import Command, Inspect, RepeatReply, Reply, Resend, SelectRecipe
 from speckleqc.records.event import STATION, Origin
 from speckleqc.records.reasons import Reason
 from speckleqc.records.result import Trigger
+from speckleqc.rules.recipe_book import RecipeBook
 from speckleqc.settings.station import Station
 from speckleqc.store import requests
 from speckleqc.store.ledger import Ledger

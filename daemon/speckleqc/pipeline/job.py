@@ -4,7 +4,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from speckleqc.images import Image
-from speckleqc.pipeline.inspector import Findings, Inspector
+from speckleqc.inspection.inspector import Findings, Inspector
 from speckleqc.records.commands import Reply, TakeReference
 from speckleqc.records.event import STATION, Origin
 from speckleqc.records.reasons import Reason

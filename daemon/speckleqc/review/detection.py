@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from speckleqc.displacement.field import Field, Status
 from speckleqc.images import Image
-from speckleqc.measure.field import Field, Status
-from speckleqc.pipeline.inspector import Baseline, Inspector
+from speckleqc.inspection.inspector import Baseline, Inspector
 from speckleqc.synth.defects import DEFECTS, Site
 
 TRIALS = 60  # for each kind of defect

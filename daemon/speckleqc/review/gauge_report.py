@@ -9,13 +9,13 @@ from typing import NamedTuple
 import yaml
 
 from speckleqc.errors import InputError
-from speckleqc.inference.grade import read_roughness_bundle
-from speckleqc.pipeline.inspector import Inspector
+from speckleqc.inspection.inspector import Inspector
 from speckleqc.recipe import Recipe
 from speckleqc.review import gauge
 from speckleqc.review.detection import detections
 from speckleqc.review.gauge import CAPABLE_PPK, ENOUGH_GOOD, ENOUGH_STILL, GOOD_SHARE, USABLE_SHARE, Study
 from speckleqc.review.readings import Limit, Readings, read_displacement, read_roughness
+from speckleqc.roughness.grade import read_roughness_bundle
 
 CAUTION = (
     "",

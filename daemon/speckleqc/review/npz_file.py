@@ -4,7 +4,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from speckleqc.records.field import stored_field
+from speckleqc.displacement.stored import stored_field
 from speckleqc.records.result import Displacement, Result
 
 FIELD_FORMAT = 1

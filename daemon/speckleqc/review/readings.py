@@ -9,10 +9,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from tqdm import tqdm
 
+from speckleqc.displacement.field import Cells
 from speckleqc.errors import InputError
 from speckleqc.images import Image, image_files, read_image, size_text
-from speckleqc.measure.field import Cells
-from speckleqc.pipeline.inspector import Inspector
+from speckleqc.inspection.inspector import Inspector
 from speckleqc.records import Verdict
 from speckleqc.records.reasons import verdict_of
 from speckleqc.review.detection import Sample

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from speckleqc.errors import InputError
 from speckleqc.images import Image, read_image
-from speckleqc.inference.grade import Grade, RoughnessManifest
 from speckleqc.records.result import Roughness
+from speckleqc.roughness.grade import Grade, RoughnessManifest
 
 # Rounding for storage moves a figure by less than this.
 ROUNDING_PX = 0.001

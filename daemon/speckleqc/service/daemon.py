@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 from speckleqc import __version__
 from speckleqc.errors import InputError, SpeckleError
 from speckleqc.health import Health
-from speckleqc.pipeline.inspector import Inspector
+from speckleqc.inspection.inspector import Inspector
 from speckleqc.records.event import Origin, command_line
 from speckleqc.records.status import Status
 from speckleqc.service.running import Running, warmed_up

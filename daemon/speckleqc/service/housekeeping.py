@@ -6,13 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from speckleqc.errors import StoreError
-from speckleqc.pipeline.recipe_book import RecipeBook
 from speckleqc.recipe import PER_PART_REFERENCE_HOURS
+from speckleqc.rules.recipe_book import RecipeBook
 from speckleqc.settings.station import Station
 from speckleqc.store.ledger import Ledger
+from speckleqc.store.recovery.salvaging import Salvaging
 from speckleqc.store.references import References
 from speckleqc.store.retention import prune, prune_events
-from speckleqc.store.salvaging import Salvaging
 from speckleqc.worker import Worker
 
 PERIOD_S = 1

@@ -11,14 +11,14 @@ from speckleqc.cameras.base import Camera, WiredCamera
 from speckleqc.cameras.factory import open_camera
 from speckleqc.cameras.live import LiveCamera
 from speckleqc.health import Health
-from speckleqc.pipeline.inspector import Inspector
-from speckleqc.pipeline.line import Line
-from speckleqc.pipeline.recipe_book import RecipeBook
-from speckleqc.pipeline.referencing import Referencing, Unusable
+from speckleqc.inspection.inspector import Inspector
+from speckleqc.pipeline.conveyor import Line
 from speckleqc.publish.links import channels, open_links
 from speckleqc.records import time_text
 from speckleqc.records.event import EventKind, Origin
 from speckleqc.records.status import Alarm, Status
+from speckleqc.rules.recipe_book import RecipeBook
+from speckleqc.rules.referencing import Referencing, Unusable
 from speckleqc.service.housekeeping import Housekeeping
 from speckleqc.service.setup import Setup
 from speckleqc.store.database import Database

@@ -4,14 +4,14 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from speckleqc.displacement.overlap.model import OverlapManifest
 from speckleqc.errors import InputError
 from speckleqc.images import image_files
 from speckleqc.inference.bundle import read_bundle
-from speckleqc.inference.grade import SIMULATED_BUNDLE, read_roughness_bundle
-from speckleqc.inference.overlap import OverlapManifest
-from speckleqc.judge.areas import read_mask
+from speckleqc.inspection.areas import read_mask
 from speckleqc.publish.credentials import check_link
 from speckleqc.recipe import Recipe, RoughnessRecipe, load_recipe
+from speckleqc.roughness.grade import SIMULATED_BUNDLE, read_roughness_bundle
 from speckleqc.settings.cameras import ReplaySettings
 from speckleqc.settings.station import Station, load_station
 from speckleqc.settings.yaml_file import YamlFile

@@ -15,7 +15,7 @@ from speckleqc.errors import DatabaseLocked, StoreError
 from speckleqc.health import Health
 from speckleqc.store import schema
 from speckleqc.store.folder import set_aside, sync
-from speckleqc.store.salvage import salvage
+from speckleqc.store.recovery.salvage import salvage
 from speckleqc.store.schema import log_path, sidecars
 
 CHECK_S = 1.0  # start-up checks as much of the file as fits in this; later damage shows on use

@@ -10,7 +10,7 @@ from speckleqc.settings.station import StorageSettings
 from speckleqc.store import requests
 from speckleqc.store.ledger import Ledger
 from speckleqc.store.outbox import Outbox
-from speckleqc.store.salvage import unfinished_salvages
+from speckleqc.store.recovery.salvage import unfinished_salvages
 
 BATCH = 200  # rows deleted under one hold of the lock
 WARNING_SHARE = 0.8

@@ -9,7 +9,7 @@ from werkzeug.exceptions import HTTPException, ServiceUnavailable
 from speckleqc.errors import SpeckleError
 from speckleqc.records import unix_s
 from speckleqc.settings.station import Station
-from speckleqc.web import wording
+from speckleqc.web import captions
 from speckleqc.web.views import Views
 
 HEADERS = {
@@ -26,7 +26,7 @@ def make_app(station: Station, views: Views, only_names: set[str] | None) -> Fla
     """With `only_names`, a request that calls the page by any other name is refused."""
     app = Flask(__name__)
     app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
-    app.jinja_env.globals.update(station=station, wording=wording, unix_s=unix_s)
+    app.jinja_env.globals.update(station=station, wording=captions, unix_s=unix_s)
     views.add_to(app)
 
     @app.before_request

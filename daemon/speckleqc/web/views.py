@@ -11,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from speckleqc.errors import SpeckleError
 from speckleqc.records import Verdict
 from speckleqc.store.history import MAX_ID, History, Query
-from speckleqc.web import wording
+from speckleqc.web import captions
 from speckleqc.web.metrics import Metrics
 from speckleqc.web.parts import Part, Parts
 from speckleqc.web.studio import Studio
@@ -60,7 +60,7 @@ class Views:
 
     def now(self) -> str:
         status = self._watch.status()
-        lamps = wording.lamps(self._watch.station, status)
+        lamps = captions.lamps(self._watch.station, status)
         return render_template(
             "now.html", banner=self._watch.banner(), status=status, lamps=lamps, now_s=time.time()
         )
@@ -102,7 +102,7 @@ class Views:
 
     def picture(self, result_id: int, name: str) -> Response:
         part = self._part(result_id)
-        if name not in wording.pictures(part) and not (name == "thumbnail" and part.result.displacement):
+        if name not in captions.pictures(part) and not (name == "thumbnail" and part.result.displacement):
             abort(404, "This result has no such picture, or its image was not kept.")
         return _jpeg(self._studio.draw((result_id, name), "part_picture", part, name))
 

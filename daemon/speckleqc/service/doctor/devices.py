@@ -6,9 +6,9 @@ from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from speckleqc.cameras.flir.spinnaker import NO_SDK
+from speckleqc.cameras.microscope.uvc import stable_paths
 from speckleqc.cameras.process import DRIVER_MODULE
-from speckleqc.cameras.spinnaker import NO_SDK
-from speckleqc.cameras.uvc import stable_paths
 from speckleqc.service.doctor.finding import Finding
 from speckleqc.service.doctor.host import denied_user
 

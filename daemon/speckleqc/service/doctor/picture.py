@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from speckleqc.displacement.prepare.exposure import full_scale
+from speckleqc.displacement.prepare.speckle import speckle_px
 from speckleqc.images import Image
-from speckleqc.inference.roughness import RoughnessModel
-from speckleqc.measure.exposure import full_scale
-from speckleqc.measure.speckle import speckle_px
+from speckleqc.roughness.model import RoughnessModel
 from speckleqc.service.doctor.finding import Finding
 
 DARK, DIM = 0.04, 0.12  # mean level, as a share of white

@@ -1,0 +1,1 @@
+"""The scale of the image, from a chessboard."""

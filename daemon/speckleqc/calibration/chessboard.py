@@ -1,0 +1,138 @@
+"""The size of a chessboard's squares in an image. The board may run past the image's edges.
+
+OpenCV's chessboard finders take laser speckle for corners. The spectrum does not, so it gives the squares'
+rough size here, and the corners are then looked for at that size alone. Points are complex numbers, x + iy.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.displacement.rigid import Points
+
+WORKING_PX = 600  # larger images are shrunk to this
+MIN_SQUARE_PX = 8  # after shrinking
+MIN_CORNERS = 16
+MIN_ON_GRID_SHARE = 0.8  # of the corners found
+MAX_SCATTER = 0.1  # of a square, about a flat board
+SAMPLES_PER_SIDE = 24
+HARMONICS = {  # the range of each, as a share of the first
+    (3, 1): (0.1, 0.6),  # 1/3 on a sharp board; with more blur, dots and squares look alike
+    (1, 3): (0.1, 0.6),
+    (2, 0): (-0.35, 0.35),  # 0, unless ink or glare spreads; large for small dots
+    (0, 2): (-0.35, 0.35),
+    (2, 2): (-0.1, 0.1),  # 0; about 1/3 for dots as large as the squares
+}
+
+
+@dataclass(frozen=True)
+class Board:
+    corners: int
+    square_px: float  # a square's side, on average
+    uncertainty_px: float  # standard, from the corners' scatter
+    unevenness: float  # the most that a side differs from that, anywhere and in any direction; 0.01 is 1%
+
+
+@dataclass(frozen=True)
+class Grid:
+    view: NDArray[Any]  # the homography from the board, in squares, to the image
+    places: Points  # of the corners on the board: whole numbers
+    corners: Points  # in the image
+
+
+def find_board(image: NDArray[Any]) -> Board | None:
+    """None unless the (height, width) image shows a flat chessboard with MIN_CORNERS inner corners."""
+    shrink = min(WORKING_PX / max(image.shape), 1)
+    if min(image.shape) * shrink < 5 * MIN_SQUARE_PX:
+        return None
+    small = cv2.resize(image.astype(np.float32), None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
+    side = _rough_side(small)
+    corners = _corners(small, abs(side))
+    grid = _fit_grid(corners, side) if len(corners) >= MIN_CORNERS else None
+    return _measure(grid, shrink) if grid and _is_chequered(small, grid) else None
+
+
+def _rough_side(image: NDArray[Any]) -> complex:
+    """One side of a square. The strongest wave runs along the squares' diagonal, with that as its length."""
+    window = cv2.createHanningWindow(image.shape[::-1], cv2.CV_32F)
+    padded = 2 * max(image.shape)
+    relative = image / (cv2.GaussianBlur(image, (0, 0), min(image.shape) / 12) + 1) - 1
+    strength = np.abs(np.fft.rfft2(relative * window, (padded, padded)))
+    waves = np.fft.rfftfreq(padded) + 1j * np.fft.fftfreq(padded)[:, None]
+    per_square = np.sqrt(2) * np.abs(waves)
+    strength[(per_square > 1 / MIN_SQUARE_PX) | (per_square < 4 / min(image.shape))] = -1
+    return complex((1 + 1j) / 2 / waves.flat[strength.argmax()].conjugate())
+
+
+def _corners(image: NDArray[Any], side_px: float) -> Points:
+    """The saddle points of the blurred image, where four squares meet."""
+    smooth = cv2.GaussianBlur(image, (0, 0), side_px / 5)
+    dy, dx = np.gradient(smooth)
+    (dyy, dxy), dxx = np.gradient(dy), np.gradient(dx, axis=1)
+    saddle = dxy**2 - dxx * dyy
+    strength = saddle / (cv2.GaussianBlur(image, (0, 0), side_px / 2) + 0.1 * image.mean() + 1) ** 2
+    half = round(side_px / 2)
+    peaks = strength == cv2.dilate(strength, np.ones((2 * half + 1,) * 2, np.uint8))
+    peaks[:half] = peaks[-half:] = peaks[:, :half] = peaks[:, -half:] = False
+    strongest = np.sort(strength[peaks])[-MIN_CORNERS:]
+    at = np.nonzero(peaks & (strength > 0.4 * max(np.median(strongest) if strongest.size else 0, 0)))
+    newton_step = (dyy * dx - dxy * dy)[at] + 1j * (dxx * dy - dxy * dx)[at]
+    return np.asarray(at[1] + 1j * at[0] + newton_step / saddle[at])
+
+
+def _fit_grid(corners: Points, side: complex) -> Grid | None:
+    """Number the corners outwards from the middle, fitting a flat board in perspective as they grow."""
+    middle = corners[np.abs(corners - corners.mean()).argmin()]
+    view = np.array([[side.real, -side.imag, middle.real], [side.imag, side.real, middle.imag], [0, 0, 1]])
+    for reach in 1.5 ** np.arange(2, 13):
+        found = _seen(np.linalg.pinv(view), corners)
+        places = np.round(found)
+        on_grid = (np.abs(found - places) < 0.3) & (np.abs(places) <= reach)
+        if on_grid.sum() < 8:
+            continue
+        if (view := cv2.findHomography(_pairs(places[on_grid]), _pairs(corners[on_grid]))[0]) is None:
+            return None
+    enough = on_grid.sum() >= max(MIN_CORNERS, MIN_ON_GRID_SHARE * len(corners))
+    return Grid(view, places[on_grid], corners[on_grid]) if enough else None
+
+
+def _is_chequered(image: NDArray[Any], grid: Grid) -> bool:
+    """Whether sharp squares lie between the corners. A grid of dots or lines has such corners too.
+
+    The test compares the pattern's harmonics with those of a chessboard, which has only odd ones.
+    """
+    steps = (np.arange(SAMPLES_PER_SIDE) + 0.5) / SAMPLES_PER_SIDE - 0.5
+    places = grid.places[:, None] + (steps + 1j * steps[:, None]).ravel()
+    at_px = _pairs(_seen(grid.view, places.ravel())).reshape(*places.shape, 2).astype(np.float32)
+    light = cv2.remap(image, at_px[..., 0], at_px[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+    def harmonic(across: int, down: int) -> float:
+        wave = np.sin if across % 2 else np.cos
+        return float(np.mean(light * wave(across * np.pi * places.real) * wave(down * np.pi * places.imag)))
+
+    return all(low < harmonic(*order) / harmonic(1, 1) < high for order, (low, high) in HARMONICS.items())
+
+
+def _measure(grid: Grid, shrink: float) -> Board | None:
+    view, places, count = grid.view, grid.places, len(grid.places)
+    sides = [_pairs(_seen(view, places + step) - _seen(view, places - step)) for step in (0.5, 0.5j)]
+    stretch = np.linalg.svd(np.stack(sides, axis=-1), compute_uv=False)
+    square_px = float(stretch.mean())
+    scatter_px = np.linalg.norm(grid.corners - _seen(view, places)) / np.sqrt(2 * count - 8)
+    if not scatter_px < MAX_SCATTER * square_px:
+        return None
+    uncertainty_px = float(scatter_px / np.linalg.norm(places - places.mean()))
+    unevenness = float(np.abs(stretch / square_px - 1).max())
+    return Board(count, square_px / shrink, uncertainty_px / shrink, unevenness)
+
+
+def _seen(view: NDArray[Any], points: Points) -> Points:
+    moved = cv2.perspectiveTransform(_pairs(points)[None], view)[0]
+    return np.asarray(moved[:, 0] + 1j * moved[:, 1])
+
+
+def _pairs(points: Points) -> NDArray[np.float64]:
+    return np.stack([points.real, points.imag], axis=-1)

@@ -1,0 +1,1 @@
+"""The FLIR camera, through the Spinnaker SDK."""

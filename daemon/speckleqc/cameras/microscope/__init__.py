@@ -1,0 +1,1 @@
+"""The USB microscope, through V4L2."""

@@ -1,0 +1,1 @@
+"""Measuring how every cell of a surface moved."""

@@ -1,0 +1,1 @@
+"""What a match does not explain, or explains falsely."""

@@ -1,0 +1,92 @@
+"""Finding a surface that moves behind a fixed pattern, such as dust or a dirty window.
+
+The fixed pattern matches itself, so its cells read as still. It cancels in the difference of the two
+images, which then holds the surface twice: where it is, less where it was. So however strong the pattern,
+that difference correlates with itself by -0.5 at the surface's shift. A surface that only changed does not.
+"""
+
+import math
+
+import cv2
+import numpy as np
+
+from speckleqc.displacement.blocks import Flags, grown
+from speckleqc.displacement.motion import Doubles
+from speckleqc.displacement.prepare.contrast import Contrast
+from speckleqc.displacement.prepare.reference import Reference
+from speckleqc.displacement.search import propagation
+from speckleqc.displacement.search.matches import Matches
+from speckleqc.displacement.search.windows import Box, echoes
+
+STILL_PX = 0.25
+EXPLAINED = 0.97  # a match this good leaves too little of the cell to find a surface in
+MIN_ECHO, MIN_EVIDENCE = 0.2, 2.5  # a correlation, and its standard deviations above chance
+MAX_STRETCH = 0.12  # of the correlation peak, as the mean over 5 x 5 cells
+TRIES = 8  # separate motions at most
+# Cells count in squares of four, as a single row of them may only lie across the edge of a slip.
+_SQUARE = np.ones((2, 2), np.uint8)
+
+
+def falsely_still(reference: Reference, image: Contrast, matches: Matches) -> Flags:
+    """The cells whose match is a fixed pattern. The search starts where still cells match worst."""
+    cells, grid = matches.cells, reference.grid
+    quality = cells[..., propagation.QUALITY]
+    suspect = (quality > 0) & (quality < EXPLAINED) & (np.hypot(cells[..., 0], cells[..., 1]) < STILL_PX)
+    found = np.zeros(grid.shape, bool)
+    for _ in range(TRIES):
+        mismatch = _least_of_square(np.where(suspect & ~found, 1 - quality, 0))
+        if not mismatch.any():
+            break
+        row, column = divmod(int(mismatch.argmax()), grid.shape[1])
+        if (shift := _hidden_shift(reference, image, Box(row, row + 2, column, column + 2))) is None:
+            break
+        behind = suspect & _echoing(reference, image, shift)
+        behind &= grown(_least_of_square(behind.astype(float)) > 0, 2)
+        if not (behind & ~found).any():
+            break
+        found |= behind
+    return found
+
+
+def held_back(matches: Matches) -> Flags:
+    """The cells that read between a still layer and a surface that moved by about a speckle."""
+    stretch = matches.cells[..., propagation.STRETCH : propagation.STRETCH + 2]
+    mixed = np.asarray(stretch.any(axis=-1))
+    if not mixed.any():
+        return mixed
+    moments = np.dstack(
+        [stretch, np.square(stretch).sum(axis=-1), matches.cells[..., propagation.QUALITY] > 0]
+    )
+    sums = cv2.boxFilter(moments, -1, (5, 5), normalize=False, borderType=cv2.BORDER_CONSTANT)[mixed]
+    count = sums[:, 3]
+    mean = np.hypot(sums[:, 0], sums[:, 1]) / count
+    scatter = np.sqrt(np.maximum(sums[:, 2] / count - mean**2, 0) / (2 * count))
+    found = np.zeros_like(mixed)
+    found[mixed] = (mean > MAX_STRETCH + 3 * scatter) & (count >= 6)
+    return found
+
+
+def _least_of_square(values: Doubles) -> Doubles:
+    """For the square of four that each cell is the top left of; 0 where that leaves the grid."""
+    return np.asarray(cv2.erode(values, _SQUARE, anchor=(0, 0), borderValue=(0,)))
+
+
+def _hidden_shift(reference: Reference, image: Contrast, square: Box) -> Doubles | None:
+    """The (dx, dy) of a surface behind these cells, or its opposite."""
+    peaks = echoes(reference.contrast.half, image.half, reference.grid.pixels(square), reference.reach_px)
+    # Nearer than this, a shift of a fraction of a pixel has an echo too.
+    peaks = peaks[np.hypot(peaks[:, 0], peaks[:, 1]) > max(2.5, 1.5 * reference.speckle.diameter_px)]
+    # A surface has one echo each way. Fringes and the edges of shadows have many.
+    return peaks[0, :2] if len(peaks) and (peaks[2:, 2] < 0.5 * peaks[0, 2]).all() else None
+
+
+def _echoing(reference: Reference, image: Contrast, shift: Doubles) -> Flags:
+    """The cells where the difference is the negative of itself at `shift`, one way or the other."""
+    grid, side = reference.grid, reference.grid.cell_px
+    here = image.full - reference.contrast.full
+    least = max(MIN_ECHO, MIN_EVIDENCE * math.sqrt(reference.speckle_area) / side)
+    found = np.zeros(grid.shape, bool)
+    for dx, dy in (shift, -shift):
+        there = cv2.warpAffine(here, np.array([[1, 0, dx], [0, 1, dy]]), here.shape[::-1])
+        found |= -2 * grid.means(here * there) > least * grid.means(here * here + there * there)
+    return found

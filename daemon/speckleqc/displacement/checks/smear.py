@@ -1,0 +1,57 @@
+"""Finding cells that moved during the exposure, and so match anywhere along the smear."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.compute.jit import kernel
+from speckleqc.displacement.blocks import Flags
+from speckleqc.displacement.grid import Grid
+from speckleqc.displacement.motion import Doubles
+from speckleqc.displacement.subpixel.resample import Floats
+
+MIN_EVENNESS = 0.45  # the slopes' energy that is kept in the worst direction, against the best
+
+
+def smeared(reference: Floats, image: Floats, grid: Grid, motions: Doubles, suspect: Flags) -> Flags:
+    """Those of the suspect cells around which the image has lost the reference's detail in one direction."""
+    corners, motions = grid.corners[suspect], motions[suspect]
+    moved = (corners + motions[:, 1::-1].round().astype(np.int64)).clip(
+        0, np.subtract(image.shape, grid.cell_px)
+    )
+    deformation = np.eye(2) + motions[:, 2:].reshape(-1, 2, 2)
+    before = _tensors(reference, corners, grid.cell_px)
+    after = deformation.swapaxes(1, 2) @ _tensors(image, moved, grid.cell_px) @ deformation
+    # Pooled with the suspect neighbours, as one small cell's slopes are uneven by chance.
+    pooled = np.zeros((*grid.shape, 8))
+    pooled[suspect] = np.concatenate([before.reshape(-1, 4), after.reshape(-1, 4)], axis=1)
+    a, b, _, c, d, e, _, f = cv2.blur(pooled, (3, 3))[suspect].T
+    # For the two ratios of the energies, 4 x product / sum squared.
+    roundness = 4 * (a * c - b * b) * (d * f - e * e) / ((a * f + c * d - 2 * b * e) ** 2 + 1e-30)
+    found = np.zeros(grid.shape, bool)
+    found[suspect] = roundness < 4 * MIN_EVENNESS / (1 + MIN_EVENNESS) ** 2
+    return found & (cv2.blur(found.astype(np.float32), (3, 3)) > 0.4)
+
+
+def _tensors(image: Floats, corners: NDArray[np.int64], side: int) -> Doubles:
+    found = np.empty((len(corners), 2, 2))
+    _sum_slopes(image, corners, side, found)
+    return found
+
+
+@kernel
+def _sum_slopes(image: Floats, corners: NDArray[np.int64], side: int, found: Doubles) -> None:
+    """Each square's structure tensor, scaled so that every square weighs alike."""
+    for index in range(len(corners)):
+        top, left = corners[index, 0], corners[index, 1]
+        xx = xy = yy = np.float32(1e-12)
+        for row in range(top, top + side - 1, 2):
+            upper, lower = image[row, left:], image[row + 1, left:]
+            for i in range(side - 1):
+                falling, rising = lower[i + 1] - upper[i], upper[i + 1] - lower[i]
+                across, down = falling + rising, falling - rising
+                xx += across * across
+                xy += across * down
+                yy += down * down
+        found[index, 0, 0], found[index, 1, 1] = xx / (xx + yy), yy / (xx + yy)
+        found[index, 0, 1] = found[index, 1, 0] = xy / (xx + yy)

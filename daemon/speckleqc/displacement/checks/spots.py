@@ -1,0 +1,88 @@
+"""Spots: places that the measured motion does not explain.
+
+Each block's mismatch gives a log-likelihood ratio between "unrelated material" and "as the surface around
+it". A spot is a connected group of blocks, of any shape, whose ratios add up to more than chance gives.
+"""
+
+import math
+
+import cv2
+import numpy as np
+
+from speckleqc.displacement.blocks import BLOCK_PX, Flags
+from speckleqc.displacement.field import Spot
+from speckleqc.displacement.grid import Grid
+from speckleqc.displacement.motion import Doubles
+from speckleqc.displacement.subpixel.resample import Floats
+
+EVIDENCE = 36.0  # the sum of ratios that makes a spot; the worst group of a sound frame has about half
+BENT_EVIDENCE = 12.0  # in a cell whose own fit already shows a bulge
+# The mismatch of sound surface is taken to lie between these. Photographs match far better than the lower
+# one, but their rims and glints do not.
+LEAST_USUAL, MOST_USUAL = 0.1, 0.6
+SURE_FACTOR = 2.2  # a spot is seen reliably when it is expected to give this many times EVIDENCE
+MAX_SPOTS = 100
+
+
+class SpotFinder:
+    """For one reference, in whose cells one independent sample takes `speckle_areas` pixels."""
+
+    def __init__(self, grid: Grid, speckle_areas: Doubles) -> None:
+        self._grid = grid
+        self._samples = BLOCK_PX**2 / speckle_areas
+        # The same small error of place gives less mismatch in coarser speckle.
+        typical = cv2.medianBlur(self._samples.astype(np.float32), 3)
+        self._least_usual = LEAST_USUAL * np.clip(typical / 1.6, 0.2, 1)
+
+    def find(self, mismatch: Floats, checked: Flags, valid: Flags, bent: Flags) -> tuple[list[Spot], float]:
+        """The largest spots, and the diameter of the smallest that would be seen anywhere on the part.
+
+        `mismatch` and `checked` are for each block, `valid` and `bent` for each cell.
+        """
+        usual = self._usual(mismatch, checked, valid)
+        # A sum of squares follows a gamma distribution, so the ratio is linear in it.
+        slope, offset = self._samples / 2 * (1 / usual - 1), self._samples / 2 * np.log(1 / usual)
+        ratios = mismatch * self._by_block(slope) - checked * self._by_block(offset)
+        weakest = np.quantile((slope - offset)[valid], 0.02)
+        return self._spots(ratios, bent), _diameter_px(SURE_FACTOR * EVIDENCE / weakest) + BLOCK_PX
+
+    def _by_block(self, cells: Doubles) -> Floats:
+        return self._grid.by_block(cells.astype(np.float32))
+
+    def _usual(self, mismatch: Floats, checked: Flags, valid: Flags) -> Doubles:
+        """For each cell, the mismatch of the surface around it, as light and focus differ over a part."""
+        own = self._grid.block_sums(mismatch) / np.maximum(self._grid.block_sums(checked.view(np.uint8)), 1)
+        filled = np.where(valid, own, np.median(own[valid])).astype(np.float32)
+        return np.asarray(np.clip(cv2.medianBlur(filled, 5), self._least_usual, MOST_USUAL), np.float64)
+
+    def _spots(self, ratios: Floats, bent: Flags) -> list[Spot]:
+        suspect = cv2.GaussianBlur(ratios, (5, 5), 0.9) > 0
+        count, labels = cv2.connectedComponents(suspect.view(np.uint8))
+        places = np.flatnonzero(suspect)
+        groups = labels.ravel()[places]
+        rows, columns = np.divmod(places, suspect.shape[1])
+        evidence, blocks, down, across, in_bent = (
+            np.bincount(groups, weights, count)
+            for weights in (
+                ratios.ravel()[places],
+                None,
+                rows,
+                columns,
+                self._grid.by_block(bent).ravel()[places],
+            )
+        )
+
+        found = np.flatnonzero(evidence > np.where(in_bent > 0, BENT_EVIDENCE, EVIDENCE))
+        middle = (BLOCK_PX - 1) / 2
+        return [
+            Spot(
+                x=float(BLOCK_PX * across[group] / blocks[group] + middle),
+                y=float(BLOCK_PX * down[group] / blocks[group] + middle),
+                size_px=_diameter_px(blocks[group]),
+            )
+            for group in found[np.argsort(-blocks[found], kind="stable")[:MAX_SPOTS]]
+        ]
+
+
+def _diameter_px(blocks: float) -> float:
+    return 2 * BLOCK_PX * math.sqrt(blocks / math.pi)

@@ -1,0 +1,74 @@
+"""The pattern that different surfaces share: dirt on the window, or on the sensor.
+
+It never moves, so it makes a wrong or missing part read as a still one that matches fairly well.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.displacement.blocks import Flags, shrunk
+from speckleqc.displacement.field import Cells, Field, Status
+
+Fingerprint = NDArray[np.int8]
+
+STEP_PX = 2
+OTHER_SURFACES = 3  # so many must share a pattern, as any two references may show the same surface
+DIRTY = 0.2  # of a cell's variance
+SAME_SURFACE = 0.97  # a pattern that is shared this well is no film in front of another one
+STILL_PX = 0.5  # the part behind the pattern draws its reading this far from zero
+DIRTY_CELLS = 0.02  # of the part
+
+
+def fingerprint(contrast: NDArray[Any], part: Flags) -> Fingerprint:
+    """The finest detail at every second pixel, away from the outline, which all parts share."""
+    detail = (contrast - cv2.blur(contrast, (7, 7)))[::STEP_PX, ::STEP_PX] * shrunk(part, 8)[
+        ::STEP_PX, ::STEP_PX
+    ]
+    around = cv2.sqrt(cv2.blur(detail * detail, (15, 15)) + 1e-9)
+    return np.asarray(np.clip(32 * detail / around, -127, 127), np.int8)
+
+
+def shared_pattern(
+    own: Fingerprint, others: Sequence[Fingerprint], cell_px: int, shape: tuple[int, ...]
+) -> Cells:
+    """For each cell of a grid of this shape, the share of its variance that all of the others have too."""
+    rows, columns = shape
+    grid = np.s_[: rows * cell_px // STEP_PX, : columns * cell_px // STEP_PX]
+
+    def by_cell(first: Fingerprint, second: Fingerprint) -> NDArray[Any]:
+        product = np.multiply(first[grid], second[grid], dtype=np.float32)
+        return cv2.resize(product, (columns, rows), interpolation=cv2.INTER_AREA)
+
+    energy = by_cell(own, own)
+    least = np.min([by_cell(own, each) / np.sqrt(energy * by_cell(each, each) + 1e-9) for each in others], 0)
+    share = cv2.medianBlur(least, 3).clip(0).astype(np.float64)
+    return np.where(share < SAME_SURFACE, share, np.nan)
+
+
+def window_share(shared: Cells, on_part: Flags) -> float | None:
+    """The share in the dirtiest place on the part; None if the others showed the same surface."""
+    known = shared[on_part & np.isfinite(shared)]
+    return float(np.quantile(known, 1 - DIRTY_CELLS)) if known.size > on_part.sum() / 2 else None
+
+
+def behind_window(field: Field, shared: Cells) -> Field:
+    """The field without the vectors that the shared pattern could have given by itself."""
+    if (worst := window_share(shared, field.on_part)) is None:
+        return field
+    share = np.where(shared > DIRTY, shared, 0)
+    length_px = np.hypot(field.dx, field.dy)
+    # With no part at all, a cell's correlation is the root of the share.
+    fooled = (share > 0) & (length_px < STILL_PX) & (field.quality < (1 + np.sqrt(share)) / 2)
+    # The pattern holds a small motion back by its share, so three sigma must cover the rest.
+    held_back_px = np.minimum(length_px, 2 * STILL_PX) * share / (1 - share)
+    sigma = np.hypot(field.sigma, held_back_px / 3)
+    dx, dy, sigma, quality = (
+        np.where(fooled, np.nan, each) for each in (field.dx, field.dy, sigma, field.quality)
+    )
+    status = np.where(fooled, np.uint8(Status.AMBIGUOUS), field.status)
+    return replace(field, dx=dx, dy=dy, sigma=sigma, quality=quality, status=status, window_share=worst)

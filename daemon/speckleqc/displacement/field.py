@@ -1,0 +1,120 @@
+"""A displacement field: what the tracker says about every cell."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.displacement.part import Part
+from speckleqc.displacement.rigid import Points, Rigid, fit_rigid
+from speckleqc.displacement.strain import Strain, strain_of, strain_sigma_of
+
+Cells = NDArray[np.float64]  # (rows, columns)
+
+
+class Status(IntEnum):
+    """Why a cell has, or has not, a vector. The numbers are published and stored."""
+
+    VALID = 0
+    MASKED = 1
+    OUT_OF_VIEW = 2  # its neighbours' motion carries it out of the image
+    DARK = 3
+    SATURATED = 4
+    NO_TEXTURE = 5
+    AMBIGUOUS = 6
+    DECORRELATED = 7
+
+
+class Spot(NamedTuple):
+    """A place in the reference that the motion does not explain."""
+
+    x: float
+    y: float
+    size_px: float  # the diameter of a disc of the same area
+
+
+class EdgeCell(NamedTuple):
+    """A vector from the strip that the grid leaves at the right or at the bottom of the frame."""
+
+    x: float
+    y: float
+    dx: float
+    dy: float
+    sigma: float
+
+
+@dataclass(frozen=True)
+class Field:
+    """Where the reference's material went: x right, y down, in pixels; NaN where not valid.
+
+    Material at (x, y) in the reference lies at (x + dx, y + dy) in the image.
+    """
+
+    cell_px: int
+    x: Cells  # cell centres in the reference
+    y: Cells
+    dx: Cells
+    dy: Cells
+    sigma: Cells  # standard uncertainty of each of dx and dy
+    quality: Cells  # correlation of the cell with its match, up to 1
+    status: NDArray[np.uint8]  # a Status
+    overlap: Cells  # cell sides added around the cell's own search window; NaN where it needed none
+    background: NDArray[np.bool_] | bool = False  # cells in which the reference shows too little of the part
+    part: Part | None = None
+    needed_cell_px: int | None = None  # if the cells are too small for the reference's speckle
+    smeared: bool = False  # whether most ambiguous cells are so because the part moved during the exposure
+    window_share: float | None = None  # of the pattern, in the dirtiest place; None if it is not known
+    edge_cells: Sequence[EdgeCell] = ()
+    spots: Sequence[Spot] = ()  # largest first
+    smallest_spot_px: float | None = None  # that would have been seen; None if no pixel could be checked
+
+    @property
+    def valid(self) -> NDArray[np.bool_]:
+        return np.equal(self.status, Status.VALID)
+
+    @property
+    def on_part(self) -> NDArray[np.bool_]:
+        return np.not_equal(self.status, Status.MASKED) & np.logical_not(self.background)
+
+    @cached_property
+    def strain_sigma(self) -> Cells:
+        """The standard uncertainty of each cell's strain, in its least certain direction."""
+        return strain_sigma_of(self._vectors, self.sigma, self.cell_px)
+
+    @cached_property
+    def strain(self) -> Strain:
+        return strain_of(self._vectors, self.sigma, self.cell_px)
+
+    @cached_property
+    def rigid(self) -> Rigid | None:
+        """The motion of the largest set of cells that move as one; None with under three valid cells."""
+        valid = self.valid
+        return fit_rigid(self._from_centre(self.x, self.y)[valid], self._vectors[valid], self.sigma[valid])
+
+    def without_rigid(self) -> "Field":
+        """What is left of each vector after the rigid motion; the field itself if that is unknown."""
+        if self.rigid is None:
+            return self
+        left = self._less(self.rigid, self.x, self.y, self._vectors)
+        edge_cells = []
+        for cell in self.edge_cells:
+            rest = complex(self._less(self.rigid, cell.x, cell.y, complex(cell.dx, cell.dy)))
+            edge_cells.append(cell._replace(dx=rest.real, dy=rest.imag))
+        return replace(self, dx=left.real, dy=left.imag, edge_cells=edge_cells)
+
+    def _less(self, rigid: Rigid, x: Cells | float, y: Cells | float, vectors: Points | complex) -> Points:
+        # Turned back as well, so that the rest lies along the part's own axes and its strain is unchanged.
+        return np.asarray(
+            (vectors - rigid.vectors(self._from_centre(x, y))) * np.exp(-1j * np.radians(rigid.degrees))
+        )
+
+    def _from_centre(self, x: Cells | float, y: Cells | float) -> Points:
+        return np.asarray(x - self.x.mean() + 1j * (y - self.y.mean()), np.complex128)
+
+    @property
+    def _vectors(self) -> Points:
+        return np.asarray(self.dx + 1j * self.dy, np.complex128)

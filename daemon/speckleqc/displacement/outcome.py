@@ -1,0 +1,154 @@
+"""From the matches to the field: why each failed cell failed, and the last corrections to the others."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from speckleqc.displacement.blocks import Flags, grown
+from speckleqc.displacement.field import EdgeCell, Field, Spot, Status
+from speckleqc.displacement.grid import Grid
+from speckleqc.displacement.motion import Doubles
+from speckleqc.displacement.prepare.exposure import Causes, blank_cells
+from speckleqc.displacement.prepare.reference import Reference, suiting_cell_px
+from speckleqc.displacement.search import propagation
+from speckleqc.displacement.search.matches import Matches
+from speckleqc.displacement.subpixel.subset import shares_in_view, workspace
+
+PARTLY_BLANK = 1 / 3  # of a lost cell: then that is why it was lost
+OWED_IN_VIEW = 0.6  # a cell with this much in view is not excused
+SLACK_PX, BENT_PX = (
+    0.3,
+    1.2,
+)  # across a cell: how far its gradient may differ from its neighbours', and a bulge
+RIM_PX = 40
+MAX_BEND = 0.04  # change of gradient from cell to cell; more is likely a tear
+# Errors that are alike in all of a cell's blocks, so that their scatter does not show them.
+INTERPOLATION_PX = 0.0002
+ALIASING_PX = 0.003  # for speckle that is all finer than the pixels
+
+
+def failure_causes(reference: Reference, matches: Matches, blank: Callable[[], Causes]) -> Causes:
+    """Every cell's Status. A lost cell is looked for where the nearest trusted cell's motion takes it."""
+    grid, status = reference.grid, reference.status.copy()
+    doubtful = matches.doubtful
+    lost = matches.unmatched & ~doubtful
+    status[doubtful] = Status.AMBIGUOUS
+    if not lost.any():
+        return status
+    motions = expected_motions(matches, lost)
+    gone = _share_in_view(reference, lost, motions) < OWED_IN_VIEW
+    status[lost] = Status.OUT_OF_VIEW
+    if gone.all():
+        return status
+    lost[lost] = ~gone
+    corners = grid.corners[lost] + motions[~gone, 1::-1].round().astype(np.int64)
+    corners = corners.clip(0, np.subtract(grid.image_shape, grid.cell_px))
+    share, causes = blank_cells(blank(), corners, grid.cell_px)
+    too_small = _needed_px(reference, matches)[lost] > grid.cell_px
+    unseen = np.where(too_small, Status.AMBIGUOUS, Status.DECORRELATED)
+    status[lost] = np.where(share < PARTLY_BLANK, unseen, causes)
+    return status
+
+
+def _needed_px(reference: Reference, matches: Matches) -> Doubles:
+    """For each cell, the side that would give enough evidence and a fine enough vector."""
+    for_sigma_px = (
+        reference.grid.cell_px * matches.cells[..., propagation.TOO_ROUGH] / propagation.MAX_SIGMA_PX
+    )
+    return np.asarray(np.maximum(reference.needed_px, for_sigma_px))
+
+
+def expected_motions(matches: Matches, lost: Flags) -> Doubles:
+    """For each lost cell, the Motion of the nearest trusted cell carried over to it."""
+    grid, trusted = matches.grid, matches.pair.trackable & ~matches.unmatched & ~matches.doubtful
+    if not trusted.any():
+        return np.zeros((lost.sum(), 6))
+    _, labels = cv2.distanceTransformWithLabels(
+        (~trusted).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    nearest = np.flatnonzero(trusted)[labels[lost].astype(int) - 1]
+    motions = matches.cells.reshape(-1, propagation.RECORD)[nearest, :6]
+    across, down = grid.x[lost] - grid.x.flat[nearest], grid.y[lost] - grid.y.flat[nearest]
+    motions[:, :2] += motions[:, 2::2] * across[:, None] + motions[:, 3::2] * down[:, None]
+    return motions
+
+
+def _share_in_view(reference: Reference, cells: Flags, motions: Doubles) -> Doubles:
+    work, corners = workspace(reference.grid.cell_px), reference.grid.corners[cells]
+    shares = np.empty(len(corners))
+    shares_in_view(work, reference.mask, corners, motions, shares)
+    return shares
+
+
+def make_field(reference: Reference, matches: Matches, status: Causes, overlap: Doubles) -> Field:
+    grid, own = reference.grid, reference.grid.published
+    valid = np.equal(status, Status.VALID)
+    cells = np.where(valid[..., None], matches.cells, np.nan)
+    floor_px = INTERPOLATION_PX + ALIASING_PX * reference.speckle.noise_share
+    sigma = np.hypot(cells[..., propagation.SIGMA], floor_px)
+    dx, dy = np.moveaxis(cells[own][..., :2] - _bulge(cells[own], grid.cell_px), -1, 0)
+    at_edge = valid.copy()
+    at_edge[own] = False
+    edge = np.stack([grid.x, grid.y, cells[..., 0], cells[..., 1], sigma], axis=-1)[at_edge]
+    # The outline can hide a cell's pattern. Its pixels are still checked, by the motion next to it.
+    rim = (
+        reference.on_rim
+        & grown(valid, -(-RIM_PX // grid.cell_px))
+        & np.isin(status, (Status.AMBIGUOUS, Status.DECORRELATED))
+    )
+    spots, smallest_spot_px = _spots(reference, matches, valid)
+    return Field(
+        cell_px=grid.cell_px,
+        x=grid.x[own].copy(),
+        y=grid.y[own].copy(),
+        dx=dx,
+        dy=dy,
+        sigma=sigma[own],
+        quality=cells[own][..., propagation.QUALITY],
+        status=status[own],
+        overlap=overlap[own],
+        background=((~reference.on_part | rim) & (status != Status.MASKED))[own],
+        part=reference.part,
+        needed_cell_px=suiting_cell_px(
+            _needed_px(reference, matches)[status == Status.AMBIGUOUS], grid.cell_px
+        ),
+        edge_cells=[EdgeCell(*cell) for cell in edge.tolist()],
+        spots=spots,
+        smallest_spot_px=smallest_spot_px,
+    )
+
+
+def _spots(reference: Reference, matches: Matches, valid: Flags) -> tuple[list[Spot], float | None]:
+    if not valid.any():
+        return [], None
+    motions = np.where(valid[..., None], matches.cells[..., :6], np.nan)
+    _tie_gradients(motions, reference.grid)
+    bent = np.linalg.norm(motions - matches.cells[..., :6], axis=-1) * reference.grid.cell_px > BENT_PX
+    if (borrowing := reference.touches_part & ~valid).any():
+        motions[borrowing] = expected_motions(matches, borrowing)
+    return reference.spot_finder.find(*reference.residual.mismatch(matches.pair.image, motions), valid, bent)
+
+
+def _tie_gradients(motions: Doubles, grid: Grid) -> None:
+    """Keep each cell's gradient near the slopes to its neighbours.
+
+    A cell's own gradient could explain a blister that none of the vectors shows.
+    """
+    for term, centres in enumerate((grid.x, grid.y)):
+        turned, centres = motions.swapaxes(0, 1 - term), centres.swapaxes(0, 1 - term)
+        slopes = np.full((len(turned) + 1, turned.shape[1], 2), np.nan)
+        slopes[1:-1] = np.diff(turned[..., :2], axis=0) / np.diff(centres, axis=0)[..., None]
+        least, most = np.fmin(slopes[:-1], slopes[1:]), np.fmax(slopes[:-1], slopes[1:])
+        slack, own = SLACK_PX / grid.cell_px, turned[..., 2 + term :: 2]
+        own[:] = np.fmin(np.fmax(own, np.minimum(least - slack, 0)), np.maximum(most + slack, 0))
+
+
+def _bulge(cells: Doubles, cell_px: int) -> Doubles:
+    """How far a curved motion's mean over a cell, which the fit finds, lies from its central value."""
+    bulge = np.zeros((*cells.shape[:2], 2))
+    for axis, gradient in ((1, cells[..., 2:6:2]), (0, cells[..., 3:6:2])):
+        change = np.diff(gradient.swapaxes(0, axis), axis=0).clip(-MAX_BEND, MAX_BEND)
+        bend = np.nan_to_num(change[:-1] + change[1:]) / 2
+        bulge.swapaxes(0, axis)[1:-1] += bend * cell_px / 24
+    return bulge

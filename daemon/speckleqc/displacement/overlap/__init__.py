@@ -1,0 +1,1 @@
+"""The network that sizes a cell's own search window."""

@@ -1,0 +1,70 @@
+"""Registration on overlapping grids, as its paper gives it: one window a cell, and a whole-pixel peak.
+
+It is for reproducing and comparing. It answers for every cell and cannot tell a false vector, so no
+verdict may rest on it. docs/overlap.md cites the paper.
+"""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.compute.pool import parallel_map
+from speckleqc.displacement.field import Cells, Field, Status
+from speckleqc.displacement.grid import Grid
+from speckleqc.displacement.search.correlation import Correlator
+
+ROUNDING_SIGMA_PX = 12**-0.5
+WINDOWS_PER_TASK = 64
+
+
+class _Window(NamedTuple):
+    cell: tuple[int, int]
+    area: tuple[slice, slice]
+
+
+def measure_paper(reference: NDArray[Any], image: NDArray[Any], cell_px: int, overlaps: Cells) -> Field:
+    """The field from `reference` to `image`, with each cell's overlap in cell sides; NaN masks a cell.
+
+    `sigma` is the rounding to whole pixels alone, and `quality` the height of the peak.
+    """
+    grid = Grid(reference.shape, cell_px)
+    by_shape: dict[tuple[int, int], list[_Window]] = defaultdict(list)
+    for row, column in np.argwhere(np.isfinite(overlaps)).tolist():
+        margin = int(cell_px * overlaps[row, column])
+        rows, columns = (
+            slice(max(k * cell_px - margin, 0), (k + 1) * cell_px + margin) for k in (row, column)
+        )
+        by_shape[reference[rows, columns].shape].append(_Window((row, column), (rows, columns)))
+    found = np.full((3, *overlaps.shape), np.nan)
+
+    def register(windows: list[_Window]) -> None:
+        height, width = reference[windows[0].area].shape
+        # Not the thread's cached correlator: the frame's edges cut windows to dozens of large shapes.
+        correlator = Correlator((height, width))
+        # Scaled down, so that the cross-power of 16-bit frames stays inside float32.
+        taper = np.outer(np.blackman(height), np.blackman(width)).astype(np.float32) / (height * width)
+        for (row, column), area in windows:
+            np.multiply(reference[area], taper, out=correlator.reference)
+            np.multiply(image[area], taper, out=correlator.image)
+            # The paper's high-pass emphasis is a positive gain on both spectra, which normalising cancels.
+            plane = correlator.correlate()
+            y, x = divmod(int(plane.argmax()), width)
+            found[:, row, column] = _signed(x, width), _signed(y, height), plane[y, x] / plane.size
+
+    step = WINDOWS_PER_TASK
+    parallel_map(
+        register, [alike[i : i + step] for alike in by_shape.values() for i in range(0, len(alike), step)]
+    )
+    dx, dy, quality = found
+    masked = np.isnan(dx)
+    status = np.where(masked, Status.MASKED, Status.VALID).astype(np.uint8)
+    sigma = np.where(masked, np.nan, ROUNDING_SIGMA_PX)
+    return Field(
+        cell_px, grid.x[grid.published], grid.y[grid.published], dx, dy, sigma, quality, status, overlaps
+    )
+
+
+def _signed(index: int, side: int) -> int:
+    return (index + side // 2) % side - side // 2

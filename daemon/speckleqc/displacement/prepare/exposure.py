@@ -1,0 +1,102 @@
+"""Places that show nothing to track: dark, saturated or flat. Each is judged by the pixels around it."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.compute.jit import kernel, unsigned
+from speckleqc.displacement.blocks import BLOCK_PX, block_shape, majority, sums_in_squares
+from speckleqc.displacement.field import Status
+from speckleqc.displacement.motion import Doubles
+from speckleqc.displacement.subpixel.resample import Floats
+
+Causes = NDArray[np.uint8]  # each a Status
+
+FLAT = 0.005  # of full scale: detail that is weaker than this is only noise
+FAINT = 0.03  # of full scale: few steps from pixel to pixel are larger in a sensor's own pattern
+DARK, BRIGHT = 0.1, 0.95  # of full scale
+SPREAD = 1.45  # detail over pixel noise, as variances: 1 for noise, and 2 for speckle one pixel wide
+SAMPLE_ROWS = 64
+
+
+def full_scale(image: NDArray[Any]) -> int:
+    """The level of white. In uint16, the data may have 10 bits or more, at either end of the word.
+
+    It follows the pixels that show a pattern, so that neither a lamp nor a stuck pixel can raise it.
+    """
+    if image.dtype == np.uint8:
+        return 255
+    rows = image[:: max(len(image) // SAMPLE_ROWS, 1)]
+    lower, upper = np.minimum(rows[:, 4:], rows[:, :-4]), np.maximum(rows[:, 4:], rows[:, :-4])
+    patterned = lower[(lower < 0.9 * upper) & (lower > 0.1 * upper)]
+    levels = patterned if patterned.size > 0.01 * lower.size else lower
+    top = int(np.quantile(levels, 0.999, method="lower"))
+    bits = int(np.bitwise_or.reduce(levels, axis=None))
+    unused_below = (bits & -bits).bit_length() - 1
+    return (1 << min(max(top.bit_length(), 10 + unused_below), 16)) - 1
+
+
+def blank_blocks(image: NDArray[Any], white: int, speckle_px: float = 0) -> Causes:
+    """For each block, VALID if most blocks around it show a pattern, or else the Status that says why not.
+
+    Light spreads over neighbouring pixels. Noise, hot pixels and uneven black levels do not.
+    """
+    rows, columns = block_shape(image.shape)
+    padding = 0, rows * BLOCK_PX - image.shape[0], 0, columns * BLOCK_PX - image.shape[1]
+    pixels = cv2.copyMakeBorder(image, *padding, cv2.BORDER_REFLECT_101).astype(np.uint16, copy=False)
+    half, sums = np.empty((2 * rows, 2 * columns), np.float32), np.zeros((3, rows, columns), np.float32)
+    _survey_pixels(pixels, FAINT * white, half, sums[0], sums[1])
+    span = max(5, round(0.7 * speckle_px)) | 1
+    around: NDArray[Any] = cv2.blur(half, (span, span))
+    _survey_detail(half, around, sums[2])
+    noise, steep_share, detail = sums
+    level = around[::2, ::2] / white
+    flat = majority(detail < (FLAT * white) ** 2, span)
+    faint = majority((steep_share < 1 / 3) | (level < DARK), 7)
+    bare = faint & majority(cv2.blur(detail - SPREAD * noise, (5, 5)) < 0, 9)
+    return _causes(level) * (flat | bare)
+
+
+def _causes(level: Floats) -> Causes:
+    causes = np.full(level.shape, Status.NO_TEXTURE, np.uint8)
+    causes[level < DARK], causes[level > BRIGHT] = Status.DARK, Status.SATURATED
+    return causes
+
+
+def blank_cells(blank: Causes, corners: NDArray[np.int64], side: int) -> tuple[Doubles, Causes]:
+    """For the square at each (top, left): the share of it that is blank, and the commonest reason."""
+    causes = np.array([Status.NO_TEXTURE, Status.DARK, Status.SATURATED], np.uint8)
+    starts, ends = ((edges + BLOCK_PX // 2) // BLOCK_PX for edges in (corners, corners + side))
+    counts = np.array([sums_in_squares(blank == cause, starts, ends) for cause in causes])
+    return counts.sum(axis=0) / (ends - starts).prod(axis=-1), causes[counts.argmax(axis=0)]
+
+
+@kernel
+def _survey_pixels(
+    pixels: NDArray[np.uint16], faint: float, half: Floats, noise: Floats, steep: Floats
+) -> None:
+    """The mean of each square of four pixels; for each block, its noise and its share of steep steps."""
+    quarter = np.float32(0.25)
+    for row in range(half.shape[0]):
+        upper, lower, means = pixels[2 * row], pixels[2 * row + 1], half[row]
+        noises, steeps = noise[row // 2], steep[row // 2]
+        for block in range(noise.shape[1]):
+            for side in range(2):
+                at = unsigned(4 * block + 2 * side)
+                a, b = np.float32(upper[at]), np.float32(upper[at + unsigned(1)])
+                c, d = np.float32(lower[at]), np.float32(lower[at + unsigned(1)])
+                means[unsigned(2 * block + side)] = quarter * (a + b + c + d)
+                noises[block] += quarter * (quarter * (a - b - c + d)) ** 2
+                steeps[block] += quarter * np.float32(abs(a - d) > np.float32(faint))
+
+
+@kernel
+def _survey_detail(half: Floats, around: Floats, detail: Floats) -> None:
+    for row in range(half.shape[0]):
+        means, wider, details = half[row], around[row], detail[row // 2]
+        for block in range(detail.shape[1]):
+            for side in range(2):
+                at = unsigned(2 * block + side)
+                details[block] += np.float32(0.25) * (means[at] - wider[at]) ** 2

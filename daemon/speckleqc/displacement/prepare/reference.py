@@ -1,0 +1,145 @@
+"""All that can be known about the reference before any image is measured."""
+
+import math
+from functools import partial
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.compute.pool import parallel_map
+from speckleqc.displacement.blocks import BLOCK_PX, Flags, grown, pixels_of, shrunk
+from speckleqc.displacement.checks.residual import Residual
+from speckleqc.displacement.checks.spots import SpotFinder
+from speckleqc.displacement.field import Status
+from speckleqc.displacement.grid import TILE_PX, Grid, one_cell
+from speckleqc.displacement.motion import Doubles
+from speckleqc.displacement.part import Part, caption, find_part
+from speckleqc.displacement.prepare.contrast import choose_filter, local_contrast
+from speckleqc.displacement.prepare.exposure import Causes, blank_blocks, blank_cells, full_scale
+from speckleqc.displacement.prepare.mosaic import has_mosaic, without_mosaic
+from speckleqc.displacement.prepare.speckle import describe_speckle
+from speckleqc.displacement.search import propagation
+from speckleqc.displacement.search.matches import Matches
+from speckleqc.displacement.search.windows import PEAKS, Box, propose_close, repeats
+from speckleqc.displacement.subpixel.fit import MAX_TAIL
+from speckleqc.displacement.subpixel.resample import Floats
+
+MIN_ON_PART = 0.5  # of a cell's pixels
+RIM_CELL_BLOCKS = 4  # a cell this near the background is at the rim
+MIN_SAMPLES = 30  # independent ones in a cell
+GLARE_PX = 24
+COARSE_PX = 7  # larger speckle looks flat from close by
+NEAR_PX = 24  # the reach of the first search for lookalikes
+TWIN = 0.9  # a cell this like another place cannot be told from it
+PATTERN = 0.5  # where all of a cell's neighbours are this like other places, the pattern repeats
+
+
+def suiting_cell_px(needed_px: Doubles, cell_px: int) -> int | None:
+    """A size for cells that need these sides, if the present one is too small for over a tenth of them."""
+    side_px = np.quantile(needed_px, 0.9) if needed_px.size else 0
+    return math.ceil(1.3 * side_px) if side_px > cell_px else None
+
+
+class Reference:
+    def __init__(self, raw: NDArray[Any], cell_px: int, mask: Flags | None, reach_px: float) -> None:
+        self.reach_px = reach_px
+        self.grid = Grid(raw.shape, cell_px)
+        self._mosaic = has_mosaic(raw)
+        self.pixels, white = self.developed(raw)
+        wanted = np.ones(raw.shape, bool) if mask is None else mask
+        uncovered = wanted & ~caption(raw)
+        blank = blank_blocks(self.pixels, white)
+        self.speckle = describe_speckle(
+            self.pixels, uncovered & pixels_of(find_part(blank > 0, 0, cell_px), raw.shape)
+        )
+        if self.speckle.diameter_px > COARSE_PX:
+            blank = blank_blocks(self.pixels, white, self.speckle.diameter_px)
+        found = find_part(blank > 0, self.speckle.diameter_px, cell_px)
+        # Glare stays with the lamp, not with the part, and it bends the lighting around it.
+        glare = shrunk(blank == Status.SATURATED, 3) & ~found
+        uncovered &= ~pixels_of(grown(glare, 3 + GLARE_PX // BLOCK_PX), raw.shape)
+        self.mask = uncovered & pixels_of(found, raw.shape)  # the pixels that are measured
+        self.part = Part.of(found, self.mask)
+        self.filter = choose_filter(self.speckle)
+        self.contrast = local_contrast(self.pixels, self.filter, white)
+        self.speckle_area = describe_speckle(self.contrast.full, self.mask).area_px
+        half = self.contrast.half
+        half *= self.mask[1::2, 1::2]
+        self.status = self._status(blank, wanted)
+        self.on_part = np.equal(self.status, Status.VALID)  # for each cell
+        self.on_rim = self.grid.means(pixels_of(grown(~found, RIM_CELL_BLOCKS), raw.shape)) > 0
+        self.touches_part = self.grid.means(self.mask) > 0
+        self.residual = Residual(
+            self.contrast.full, self.mask, ~uncovered, self.grid, self.speckle.diameter_px
+        )
+        own_areas = self.residual.speckle_areas()
+        self.spot_finder = SpotFinder(self.grid, own_areas)
+        # For each cell, the side that holds enough independent samples to be told from chance.
+        self.needed_px = np.sqrt(MIN_SAMPLES * np.clip(self.speckle_area, own_areas, MAX_TAIL * own_areas))
+        lookalike = self._lookalikes()
+        self.status[lookalike >= TWIN] = Status.AMBIGUOUS
+        self.lookalike = self._with_luck(lookalike)
+
+    def developed(self, raw: NDArray[Any]) -> tuple[NDArray[Any], int]:
+        """A frame without what its sensor added, and its level of white."""
+        white = full_scale(raw)
+        if 2 * white < np.iinfo(raw.dtype).max:
+            raw = np.minimum(raw, 2 * white)  # a stuck pixel would outweigh its whole cell
+        return without_mosaic(raw) if self._mosaic else raw, white
+
+    def _status(self, blank: Causes, wanted: Flags) -> Causes:
+        grid = self.grid
+        status = blank_cells(blank, grid.corners, grid.cell_px)[1]
+        status[grid.means(self.mask) >= MIN_ON_PART] = Status.VALID
+        status[grid.means(wanted) < MIN_ON_PART] = Status.MASKED
+        return status
+
+    def matches_in(self, image: Floats) -> Matches:
+        return Matches(self._pair(image, self.lookalike), self.grid)
+
+    def _pair(self, image: Floats, lookalike: Doubles) -> propagation.Pair:
+        trackable = np.equal(self.status, Status.VALID)
+        noise = self.speckle_area, self.filter.shot_share
+        return propagation.Pair(
+            self.contrast.full, image, self.mask, self.grid.corners, trackable, lookalike, *noise
+        )
+
+    def _lookalikes(self) -> Doubles:
+        """Each cell's best correlation with another place: high in a periodic or striped pattern."""
+        elsewhere_px = max(2.5, self.speckle.diameter_px)
+        pair = self._pair(self.contrast.full, np.zeros(self.grid.shape))
+        matches = Matches(pair._replace(enough=TWIN, least_shift_px=0.6 * elsewhere_px), self.grid)
+
+        def offer(cells: Box, peaks: Doubles) -> None:
+            peaks = peaks[np.hypot(peaks[:, 0], peaks[:, 1]) > elsewhere_px][: PEAKS // 2]
+            matches.offer(cells, np.concatenate([peaks, -peaks]))  # one way may lead out of view
+
+        def offer_repeats(tile: Box, reach_px: float) -> None:
+            offer(tile, repeats(self.contrast.half, self.grid.pixels(tile), reach_px))
+
+        # Two shifts that are both within reach can lie twice the reach apart.
+        near, far = (self.grid.tiles, NEAR_PX), (self.grid.tiled(2 * TILE_PX), 2 * self.reach_px)
+        for tiles, reach_px in (near, far):
+            parallel_map(partial(offer_repeats, reach_px=reach_px), tiles)
+            matches.settle()
+        best = matches.cells[..., propagation.BEST_SEEN]
+        # Half the resolution blurs a fine pattern, and may show only its poorer repeats.
+        for row, column in np.argwhere((best > PATTERN) & (best < TWIN)).tolist():
+            cell, full = one_cell(row, column), self.contrast.full
+            offer(cell, propose_close(full, full, self.grid.own_pixels(cell), 0, 0))
+        matches.settle()
+        # At a pattern's rim the best repeats may lie outside it, so a neighbour's twin counts for the cell.
+        likest = cv2.dilate(best, np.ones((3, 3), np.uint8))
+        best = np.where((best > PATTERN) & (likest >= TWIN), likest, best)
+        # In a corner both ways may lead out of view, so a cell is no better than all of its neighbours.
+        around = np.ones((3, 3), np.uint8)
+        around[1, 1] = best.size == 1
+        return np.maximum(best, cv2.erode(best, around))
+
+    def _with_luck(self, lookalike: Doubles) -> Doubles:
+        """Noise lifts the luckiest of a pattern's many repeats by two standard errors of Fisher's z."""
+        luck = np.tanh(2 * np.sqrt(self.speckle_area) / self.grid.cell_px)
+        in_pattern = cv2.erode(lookalike, np.ones((3, 3), np.uint8)) > PATTERN
+        return np.where(in_pattern, (lookalike + luck) / (1 + lookalike * luck), lookalike)

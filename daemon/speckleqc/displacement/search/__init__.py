@@ -1,0 +1,1 @@
+"""Finding each cell to the nearest pixel."""

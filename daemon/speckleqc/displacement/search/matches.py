@@ -1,0 +1,61 @@
+"""The matches found so far in one pair of images."""
+
+import numpy as np
+
+from speckleqc.compute.pool import parallel_map
+from speckleqc.displacement.blocks import Flags, grown
+from speckleqc.displacement.grid import Grid, cells_of
+from speckleqc.displacement.motion import Doubles
+from speckleqc.displacement.search import propagation
+from speckleqc.displacement.search.windows import PEAKS, Box
+from speckleqc.displacement.subpixel.subset import workspace
+
+
+class Matches:
+    """Work is done in rounds, and a tile sees only the last round of others, so threads cannot change it."""
+
+    def __init__(self, pair: propagation.Pair, grid: Grid) -> None:
+        self.pair, self.grid = pair, grid
+        self.cells = np.zeros((*grid.shape, propagation.RECORD))
+        self._tried = np.empty((*grid.shape, propagation.MEMORY, 3), np.float32)
+        self._seeds = np.full((*grid.shape, PEAKS, 3), np.nan)
+        self._seeded = np.zeros(grid.shape, bool)
+
+    @property
+    def unmatched(self) -> Flags:
+        return self.pair.trackable & np.equal(self.cells[..., propagation.QUALITY], 0)
+
+    @property
+    def unsure(self) -> Flags:
+        """Cells with no match, or one that a better one could yet replace."""
+        return self.pair.trackable & (self.cells[..., propagation.QUALITY] < self.pair.enough)
+
+    @property
+    def doubtful(self) -> Flags:
+        """Cells that matched only as a lookalike would, or that hold two layers in the same pixels.
+
+        Of two layers the stiller may be dust or lighting, so it never stands for the material.
+        """
+        cells = self.cells
+        overtaken = cells[..., propagation.FURTHEST] > np.hypot(cells[..., 0], cells[..., 1]) + 1
+        return np.where(self.unmatched, cells[..., propagation.CONFUSED] > 0, overtaken & self.unsure)
+
+    def offer(self, box: Box, shifts: Doubles, angles: Doubles | float = 0.0) -> None:
+        """Give these cells candidates, rows that begin (dx, dy), for the next `settle` to test."""
+        if len(shifts):
+            seeds = self._seeds[cells_of(box)][:, :, : len(shifts)]
+            seeds[..., :2], seeds[..., 2] = shifts[:, :2], angles
+            self._seeded[cells_of(box)] = True
+
+    def settle(self) -> None:
+        """Test what was offered, and spread what is confirmed until no cell changes."""
+        stirred = self._seeded
+        while tiles := self.grid.tiles_with(stirred & self.unsure):
+            earlier = self.cells.copy()
+            self._round(propagation.Progress(self.cells, earlier, self._tried, self._seeds), tiles)
+            stirred = grown(self.cells[..., propagation.QUALITY] != earlier[..., propagation.QUALITY], 1)
+        self._seeded[:] = False
+
+    def _round(self, progress: propagation.Progress, tiles: list[Box]) -> None:
+        side = self.grid.cell_px
+        parallel_map(lambda tile: propagation.grow(self.pair, progress, workspace(side), tile), tiles)

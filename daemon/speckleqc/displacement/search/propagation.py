@@ -1,0 +1,180 @@
+"""Testing candidate motions on each cell's own pixels, and passing confirmed ones to its neighbours."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.compute.jit import inner, kernel, unsigned
+from speckleqc.displacement.motion import Doubles, Motion, apart_px, carried, motion_in, steepness
+from speckleqc.displacement.search.windows import Box
+from speckleqc.displacement.subpixel.fit import Match, peak_stretch, refine
+from speckleqc.displacement.subpixel.resample import Floats
+from speckleqc.displacement.subpixel.subset import Workspace, load_template, mark_seen
+
+MIN_IN_VIEW = 0.5
+MIN_QUALITY = 0.3
+MIN_SUPPORT = 0.55
+MIN_FINE_SHARE = 0.3
+MAX_SIGMA_PX = 0.18
+MIN_ROUNDNESS = 0.08
+UNLIKE = 0.65  # a match may differ from the cell by this share of what its lookalike does
+EVIDENCE_ALONE = 7.0  # for the best of a whole search window
+EVIDENCE_BESIDE = 4.5  # for the one motion that a neighbour predicts
+SURE = 1 - MIN_QUALITY  # a match this good leaves too little of the cell for a second one
+UNMIXED, MIXED_PX = 0.9, 3.0  # a better match, or a longer one, is no mix of a still layer and a moving one
+MEMORY = 16  # candidates that a cell remembers having tried
+
+# A cell's record: a Motion, then these. QUALITY is 0 until it has a match.
+SIGMA, QUALITY, TRIES = range(6, 9)
+BEST_SEEN = 9  # the highest correlation of any candidate
+CONFUSED = 10  # 1 if a match could as well have been elsewhere
+FURTHEST = 11  # the longest motion of any real match, however weak
+TOO_ROUGH = 12  # the sigma of a good match that was refused for it, or 0
+STRETCH = 13  # and the next: the peak_stretch of a match that may be a mix of two layers
+RECORD = 15
+
+
+class Pair(NamedTuple):
+    """What is compared, and how strictly."""
+
+    reference: Floats
+    image: Floats
+    mask: NDArray[np.bool_]
+    corners: NDArray[np.int64]  # for each cell, (top, left)
+    trackable: NDArray[np.bool_]  # for each cell
+    lookalike: Doubles  # for each cell, its best correlation with another place in the reference
+    speckle_area: float
+    shot_share: float
+    enough: float = SURE  # the quality at which a cell stops looking
+    least_shift_px: float = 0.0  # shorter motions are ignored
+
+
+class Progress(NamedTuple):
+    cells: Doubles  # (rows, columns, RECORD)
+    earlier: Doubles  # the same before this round: all that a tile may see of other tiles
+    tried: Floats  # (rows, columns, MEMORY, 3)
+    seeds: Doubles  # (rows, columns, any, 3): dx, dy and the angle in radians; dx is NaN once tried
+
+
+@inner
+def _whole_pixel_correlation(pair: Pair, left: int, top: int, side: int, motion: Motion) -> float:
+    """A quick look. Both images have a local mean of zero."""
+    height, width = pair.image.shape
+    dx, dy = math.floor(motion.dx + 0.5), math.floor(motion.dy + 0.5)
+    first = max(left, -dx)
+    count = min(left + side, width - dx) - first
+    both = cell_energy = match_energy = np.float32(0)
+    for row in range(max(top, -dy), min(top + side, height - dy)):
+        cell, match = pair.reference[row], pair.image[row + dy]
+        for i in range(count):
+            a, b = cell[unsigned(first + i)], match[unsigned(first + dx + i)]
+            both += a * b
+            cell_energy += a * a
+            match_energy += b * b
+    return float(both / math.sqrt(cell_energy * match_energy + 1e-20))
+
+
+@inner
+def _is_new(cell: Doubles, tried: Floats, candidate: Motion, evidence: float) -> bool:
+    """Whether the cell has yet to try this candidate, which it then remembers."""
+    if cell[QUALITY] > 0 and apart_px(candidate, motion_in(cell)) < 1:
+        return False
+    kind, tries = evidence + 20 * steepness(candidate), int(cell[TRIES])
+    for slot in range(min(tries, MEMORY)):
+        gap = max(abs(tried[slot, 0] - candidate.dx), abs(tried[slot, 1] - candidate.dy))
+        if max(gap, abs(tried[slot, 2] - kind)) < 0.3:
+            return False
+    slot = tries % MEMORY
+    tried[slot, 0], tried[slot, 1], tried[slot, 2] = candidate.dx, candidate.dy, kind
+    cell[TRIES] += 1
+    return True
+
+
+@inner
+def _record(cell: Doubles, match: Match, lookalike: float, evidence: float) -> bool:
+    """Keep the match if it passes every test and beats the one held. Returns whether it was kept."""
+    cell[BEST_SEEN] = max(cell[BEST_SEEN], match.correlation)
+    real = match.evidence >= evidence and match.support >= MIN_SUPPORT and match.fine_share >= MIN_FINE_SHARE
+    if not real or (cell[QUALITY] > 0 and apart_px(match.motion, motion_in(cell)) < 1):
+        return False
+    like_another = lookalike > 0 and 1 - match.correlation > UNLIKE * (1 - lookalike)
+    if like_another or match.roundness < MIN_ROUNDNESS:
+        cell[CONFUSED] = 1
+        return False
+    cell[FURTHEST] = max(cell[FURTHEST], math.hypot(match.motion.dx, match.motion.dy))
+    if match.sigma > MAX_SIGMA_PX and match.quality > SURE:
+        cell[TOO_ROUGH] = match.sigma
+    if match.quality < max(MIN_QUALITY, cell[QUALITY]) or match.sigma > MAX_SIGMA_PX:
+        return False
+    for term in range(6):
+        cell[term] = match.motion[term]
+    cell[SIGMA], cell[QUALITY] = match.sigma, match.quality
+    return True
+
+
+@inner
+def _candidate(
+    pair: Pair, progress: Progress, tile: Box, row: int, column: int, index: int
+) -> tuple[Motion, float]:
+    """The cell's neighbours' motions, then its seeds, each with the evidence it needs; 0 if there is none."""
+    nothing = Motion(0.0, 0.0, 0.0, 0.0, 0.0, 0.0), 0.0
+    if index >= 8:
+        seed = progress.seeds[row, column, index - 8]
+        if math.isnan(seed[0]):
+            return nothing
+        dx, dy, cos, sin = seed[0], seed[1], math.cos(seed[2]), math.sin(seed[2])
+        seed[0] = np.nan
+        return Motion(dx, dy, cos - 1, -sin, sin, cos - 1), EVIDENCE_ALONE
+    down, across = (0, -1, 0, 1, -1, -1, 1, 1)[index], (-1, 0, 1, 0, -1, 1, -1, 1)[index]
+    r, c = row + down, column + across
+    if not (0 <= r < progress.cells.shape[0] and 0 <= c < progress.cells.shape[1]):
+        return nothing
+    ours = tile.top <= r < tile.bottom and tile.left <= c < tile.right
+    neighbour = progress.cells[r, c] if ours else progress.earlier[r, c]
+    if neighbour[QUALITY] == 0:
+        return nothing
+    here, there = pair.corners[row, column], pair.corners[r, c]
+    return carried(motion_in(neighbour), 1.0 * here[1] - there[1], 1.0 * here[0] - there[0]), EVIDENCE_BESIDE
+
+
+@inner
+def _visit(pair: Pair, progress: Progress, work: Workspace, tile: Box, row: int, column: int) -> bool:
+    """Try the cell's new candidates. Returns whether its motion changed."""
+    cell, side, changed = progress.cells[row, column], work.side, False
+    top, left = pair.corners[row, column, 0], pair.corners[row, column, 1]
+    for index in range(8 + progress.seeds.shape[2]):
+        if cell[QUALITY] >= pair.enough:
+            break
+        start, evidence = _candidate(pair, progress, tile, row, column, index)
+        if evidence == 0 or not _is_new(cell, progress.tried[row, column], start, evidence):
+            continue
+        if steepness(start) * side < 0.5 and _whole_pixel_correlation(pair, left, top, side, start) < 0.13:
+            continue
+        if mark_seen(work, pair.mask, left, top, start) >= MIN_IN_VIEW:
+            load_template(work, pair.reference, left, top, pair.shot_share)
+            match = refine(work, pair.image, left, top, start, pair.speckle_area)
+            if math.hypot(match.motion.dx, match.motion.dy) >= pair.least_shift_px:
+                kept = _record(cell, match, pair.lookalike[row, column], evidence)
+                if kept:
+                    mixed = match.quality < UNMIXED and math.hypot(cell[0], cell[1]) < MIXED_PX
+                    cell[STRETCH], cell[STRETCH + 1] = peak_stretch(work) if mixed else (0.0, 0.0)
+                changed |= kept
+    return changed
+
+
+@kernel
+def grow(pair: Pair, progress: Progress, work: Workspace, tile: Box) -> None:
+    """Sweep a tile of cells back and forth until none changes."""
+    width = tile.right - tile.left
+    count = (tile.bottom - tile.top) * width
+    for sweep in range(count + 1):
+        changed = False
+        for i in range(count):
+            place = count - 1 - i if sweep % 2 else i
+            row, column = tile.top + place // width, tile.left + place % width
+            if pair.trackable[row, column]:
+                changed |= _visit(pair, progress, work, tile, row, column)
+        if not changed:
+            return

@@ -1,0 +1,40 @@
+"""A result's displacement as the field that it was made from."""
+
+import numpy as np
+
+from speckleqc.displacement.field import Cells, EdgeCell, Field, Spot
+from speckleqc.displacement.part import Part
+from speckleqc.displacement.rigid import Rigid
+from speckleqc.displacement.strain import Strain
+from speckleqc.records.result import Displacement, PerCell
+
+
+def stored_field(section: Displacement) -> Field:
+    def cells(values: PerCell) -> Cells:
+        return np.array(values, np.float64).reshape(section.rows, section.columns)
+
+    x, y = np.meshgrid(section.x, section.y)
+    part = section.part
+    field = Field(
+        cell_px=section.cell_px,
+        x=x,
+        y=y,
+        dx=cells(section.dx),
+        dy=cells(section.dy),
+        sigma=cells(section.sigma),
+        quality=cells(section.quality),
+        status=np.array(section.status, np.uint8).reshape(x.shape),
+        overlap=cells(section.overlap),
+        background=np.isin(np.arange(x.size), part.background_cells if part else []).reshape(x.shape),
+        part=Part(part.frame_px, part.area_px, part.outline) if part else None,
+        window_share=section.window_share,
+        edge_cells=[EdgeCell(**dict(cell)) for cell in section.edge_cells],
+        spots=[Spot(**dict(spot)) for spot in section.spots or ()],
+        smallest_spot_px=section.smallest_spot_px,
+    )
+    # Fill the cached properties: from rounded vectors, a tear or the fit could come out otherwise.
+    vars(field).update(
+        strain=Strain(**{name: cells(values) for name, values in section.strain}),
+        rigid=section.rigid and Rigid(**dict(section.rigid)),
+    )
+    return field

@@ -1,0 +1,71 @@
+"""Strain from the differences between neighbouring cells. Vectors are complex numbers, dx + i dy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.displacement.rigid import Points
+
+Cells = NDArray[np.float64]
+
+TEAR_PX = 0.05  # plus six sigma: the smallest step between cells that is taken for a tear
+
+
+@dataclass(frozen=True)
+class Strain:
+    """Green-Lagrange strain, which no rotation changes: 0.01 is 1%, and xy is half the engineering shear."""
+
+    xx: Cells
+    yy: Cells
+    xy: Cells
+
+    @property
+    def principal(self) -> Cells:
+        """The principal strain of the larger size: positive if stretched, negative if squeezed."""
+        mean = (self.xx + self.yy) / 2
+        return mean + np.copysign(np.hypot((self.xx - self.yy) / 2, self.xy), mean)
+
+
+def strain_of(vectors: Points, sigma: Cells, cell_px: int) -> Strain:
+    """NaN in a cell with no untorn neighbour along x, or none along y."""
+    along_x = 1 + _slope(vectors.T, sigma.T).T / cell_px
+    along_y = 1j + _slope(vectors, sigma) / cell_px
+    unknown = np.where(np.isnan(along_x + along_y), np.nan, 0)
+    xx, yy = ((np.abs(along) ** 2 - 1) / 2 + unknown for along in (along_x, along_y))
+    return Strain(xx, yy, (along_x * along_y.conj()).real / 2)
+
+
+def strain_sigma_of(vectors: Points, sigma: Cells, cell_px: int) -> Cells:
+    return np.fmax(_slope_sigma(vectors.T, sigma.T).T, _slope_sigma(vectors, sigma)) / cell_px
+
+
+def _slope(vectors: Points, sigma: Cells) -> Points:
+    """The change from row to row: the mean of a cell's steps up and down."""
+    up, down = _steps(vectors, sigma)
+    return np.where(np.isnan(up), down, np.where(np.isnan(down), up, (up + down) / 2))
+
+
+def _slope_sigma(vectors: Points, sigma: Cells) -> Cells:
+    no_up, no_down = np.isnan(_steps(vectors, sigma))
+    above, below = (
+        np.where(no_up, sigma, np.roll(sigma, 1, 0)),
+        np.where(no_down, sigma, np.roll(sigma, -1, 0)),
+    )
+    return np.asarray(np.hypot(above, below) / np.where(no_up | no_down, 1, 2))
+
+
+def _steps(vectors: Points, sigma: Cells) -> tuple[Points, Points]:
+    """Each cell's steps up and down; NaN for one that crosses a tear."""
+    steps = np.full((len(vectors) + 3, vectors.shape[1]), np.nan, complex)
+    steps[2:-2] = np.diff(vectors, axis=0)
+    noise = TEAR_PX + 6 * np.fmax(sigma[1:], sigma[:-1])
+    # A smooth field's step lies between those on either side, or beyond them as far as they change in turn.
+    changes = np.full((len(steps) + 1, steps.shape[1]), np.nan)
+    changes[1:-1] = np.abs(np.diff(steps, axis=0))
+    before, after = changes[2:-3], changes[3:-2]
+    beyond = (before + after - np.abs(steps[3:-1] - steps[1:-3])) / 2
+    beyond = np.where(np.isnan(beyond), np.fmin(before, after), beyond)
+    allowed = noise + 2.5 * np.nan_to_num(np.fmin(changes[1:-4], changes[4:-1]))
+    steps[2:-2][~(beyond <= allowed)] = np.nan
+    return steps[1:-2], steps[2:-1]

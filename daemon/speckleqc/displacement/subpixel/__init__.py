@@ -1,0 +1,1 @@
+"""Refining a match to a fraction of a pixel."""

@@ -1,0 +1,235 @@
+"""Refining one cell's motion to a fraction of a pixel, and weighing the evidence for it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from speckleqc.compute.jit import inner, unsigned
+from speckleqc.displacement.motion import Motion, apart_px, carried, composed, gradient_gap, steepness
+from speckleqc.displacement.subpixel import subset as t
+from speckleqc.displacement.subpixel.resample import PHASES, Floats, shifted, warped
+from speckleqc.displacement.subpixel.solve import solve_step
+from speckleqc.displacement.subpixel.subset import Workspace, block_sums, used_sum
+
+MAX_STEPS = 16
+CLOSE_PX = 0.015  # a step this small leaves an error far below the noise
+MAX_GRADIENT = 0.3
+BECOME_AFFINE, STAY_AFFINE = 24.0, 10.0  # chi-squared of the gradient's four terms
+SUPPORT_TO_BEND = 0.75  # with less, a new gradient may only be fitting the other material by chance
+MAX_TAIL = 4.0  # the frame's speckle area counts for a cell up to this many times the cell's own
+MISMATCH = 0.25  # 1 - correlation, below which a block always counts as matching
+
+
+class Likeness(NamedTuple):
+    """The regression of the match on the cell, over the blocks in use."""
+
+    pixels: float
+    correlation: float
+    cell_mean: float
+    match_mean: float
+    cell_variance: float
+    contrast: float  # the match's deviation over the cell's
+
+
+class Match(NamedTuple):
+    motion: Motion
+    sigma: float
+    correlation: float  # of all blocks; the highest seen, if the steps did not converge
+    quality: float  # correlation of the blocks that match
+    support: float  # their share of the pixels in view
+    fine_share: float  # how well fine detail matches, against the cell as a whole
+    roundness: float  # 1 for slopes in every direction, 0 for slopes in only one
+    evidence: float  # how many standard deviations the correlation of all blocks lies above chance
+
+
+@inner
+def _likeness(work: Workspace) -> Likeness:
+    n = used_sum(work, t.N)
+    cell_mean, match_mean = used_sum(work, t.ST) / n, used_sum(work, t.SJ) / n
+    cell_variance = max(used_sum(work, t.STT) / n - cell_mean * cell_mean, 1e-12)
+    match_variance = max(used_sum(work, t.SJJ) / n - match_mean * match_mean, 1e-12)
+    covariance = used_sum(work, t.STJ) / n - cell_mean * match_mean
+    correlation = min(covariance / math.sqrt(cell_variance * match_variance), 1.0)
+    contrast = math.sqrt(match_variance / cell_variance)
+    return Likeness(n, correlation, cell_mean, match_mean, cell_variance, contrast)
+
+
+@inner
+def _compare(work: Workspace, image: Floats, left: int, top: int, motion: Motion) -> Likeness:
+    """Read the image where `motion` takes the cell, and compare all its blocks."""
+    match, seen, spare = work.planes[t.J], work.planes[t.SEEN], work.planes[t.SPARE]
+    corner = carried(motion, (1 - work.side) / 2, (1 - work.side) / 2)
+    if steepness(motion) == 0:
+        shifted(image, left + corner.dx, top + corner.dy, work.side, work.stride, spare, match)
+    else:
+        warped(image, left + corner.dx, top + corner.dy, motion, work.side, work.stride, spare, match)
+    for i in range(work.side * work.stride):
+        match[i] *= seen[i]
+    block_sums(work, t.SEEN, t.J, t.SJ)
+    block_sums(work, t.T, t.J, t.STJ)
+    block_sums(work, t.J, t.J, t.SJJ)
+    block_sums(work, t.FINE, t.J, t.FINE_J)
+    for block in range(work.sums.shape[1]):
+        work.sums[t.USED, block] = work.sums[t.N, block] > 0
+    return _likeness(work)
+
+
+@inner
+def _drop_strangers(work: Workspace, whole: Likeness) -> float:
+    """Leave out blocks that match far worse than the cell's best: other material, glare, shadow.
+
+    Returns the correlation that the best fifth of the blocks reach.
+    """
+    sums, mismatch = work.sums, work.columns
+    for block in range(sums.shape[1]):
+        energy = sums[t.STT, block] + sums[t.SJJ, block] / whole.contrast**2
+        difference = energy - 2 * sums[t.STJ, block] / whole.contrast
+        mismatch[block] = difference / (energy + 0.1 * whole.cell_variance * sums[t.N, block] + 1e-12)
+    typical, fifth = 2.0, used_sum(work, t.USED) / 5
+    for block in range(sums.shape[1]):
+        as_good = 0.0
+        for other in range(sums.shape[1]):
+            as_good += sums[t.USED, other] * (mismatch[other] <= mismatch[block])
+        if as_good >= fifth:
+            typical = min(typical, mismatch[block])
+    for block in range(sums.shape[1]):
+        if mismatch[block] > max(MISMATCH, min(3.5 * typical, typical + 0.5)):
+            sums[t.USED, block] = 0
+    return 1 - typical
+
+
+@inner
+def _sum_residuals(work: Workspace, like: Likeness, slope_gain: float) -> None:
+    cell, match, residual = work.planes[t.T], work.planes[t.J], work.planes[t.SPARE]
+    gain = np.float32(like.correlation * like.contrast)
+    offset, scale = np.float32(like.match_mean - gain * like.cell_mean), np.float32(1 / slope_gain)
+    for i in range(work.side * work.stride):
+        residual[i] = scale * (match[i] - gain * cell[i] - offset)
+    block_sums(work, t.GX, t.SPARE, t.BX)
+    block_sums(work, t.GY, t.SPARE, t.BY)
+
+
+@inner
+def _fine_gain(work: Workspace, like: Likeness) -> float:
+    """How much of the cell's fine detail the match repeats. Noise and changed speckle both lower it."""
+    fine = used_sum(work, t.SFINE)
+    shared = used_sum(work, t.FINE_J) - fine * like.match_mean
+    return shared / (used_sum(work, t.FINE_T) - fine * like.cell_mean)
+
+
+@inner
+def _roundness(work: Workspace) -> float:
+    xx, xy, yy = used_sum(work, t.HXX), used_sum(work, t.HXY), used_sum(work, t.HYY)
+    return 4 * (xx * yy - xy * xy) / (xx + yy) ** 2
+
+
+@inner
+def _evidence(work: Workspace, whole: Likeness, speckle_area: float) -> float:
+    """Chance correlation falls with the count of independent speckles, which a smooth cell lowers."""
+    xx, xy, yy = used_sum(work, t.HXX), used_sum(work, t.HXY), used_sum(work, t.HYY)
+    own_area = math.pi * whole.cell_variance * whole.pixels / math.sqrt(max(xx * yy - xy * xy, 1e-12))
+    freedom = whole.pixels / min(max(speckle_area, own_area), MAX_TAIL * own_area) - 4
+    return math.sqrt(max(-freedom * math.log(1.0001 - max(whole.correlation, 0.0) ** 2), 0.0))
+
+
+@inner
+def _shared_noise(work: Workspace, like: Likeness, speckle_area: float) -> float:
+    """A changed speckle that lies across two blocks moves both, so their scatter understates the error."""
+    changed = min((1 - like.correlation) / 0.03, 1.0)  # near a correlation of 1 the noise is the sensor's
+    return 1 + 0.4 * changed * math.sqrt(speckle_area) / float(work.edges[1])
+
+
+@inner
+def _gradient_score(motion: Motion, spread: Motion) -> float:
+    along_x = motion.xx**2 / spread.xx + motion.yx**2 / spread.yx
+    return along_x + motion.xy**2 / spread.xy + motion.yy**2 / spread.yy
+
+
+@inner
+def _on_phase(motion: Motion) -> Motion:
+    """The nearest motion that the interpolation reads exactly."""
+    dx, dy = math.floor(motion.dx * PHASES + 0.5) / PHASES, math.floor(motion.dy * PHASES + 0.5) / PHASES
+    return Motion(dx, dy, motion.xx, motion.xy, motion.yx, motion.yy)
+
+
+@inner
+def _advance(work: Workspace, motion: Motion, may_bend: bool) -> tuple[Motion, float]:
+    """The next motion and its sigma. It has a gradient only where the blocks show one."""
+    if may_bend:
+        step = solve_step(work, True)
+        bent = composed(motion, step.change)
+        if _gradient_score(bent, step.spread) > (STAY_AFFINE if steepness(motion) > 0 else BECOME_AFFINE):
+            return bent, math.sqrt(max(step.spread.dx, step.spread.dy))
+        motion = Motion(motion.dx, motion.dy, 0.0, 0.0, 0.0, 0.0)
+    step = solve_step(work, False)
+    return composed(motion, step.change), math.sqrt(max(step.spread.dx, step.spread.dy))
+
+
+@inner
+def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, speckle_area: float) -> Match:
+    """Fit the loaded template to the image, from a start within about a speckle's radius.
+
+    If the steps do not converge near the start, the match has no evidence.
+    """
+    leash_px = max(1.5, 0.6 * math.sqrt(speckle_area))
+    motion, best, may_bend = start, 0.0, True
+    for count in range(MAX_STEPS):
+        motion = _on_phase(motion)
+        whole = _compare(work, image, left, top, motion)
+        evidence = _evidence(work, whole, speckle_area)
+        if not whole.correlation > (0.15 if count else 0.05):
+            break
+        best = max(best, whole.correlation)
+        top_correlation = _drop_strangers(work, whole)
+        like = _likeness(work)
+        support = min(like.pixels / whole.pixels, 1.1 * whole.correlation / top_correlation)
+        fine_gain = _fine_gain(work, like)
+        slope_gain = max(fine_gain, 0.3 * like.contrast)  # off the peak the true gain would overshoot
+        _sum_residuals(work, like, slope_gain)
+        following, sigma = _advance(work, motion, may_bend)
+        if not (apart_px(following, start) < leash_px and steepness(following) < MAX_GRADIENT):
+            break
+        step_px = max(apart_px(following, motion), gradient_gap(following, motion) * work.side / 8)
+        if step_px >= max(CLOSE_PX, sigma):
+            motion = following
+        elif support < SUPPORT_TO_BEND and gradient_gap(following, start) * work.side > 0.25:
+            motion, may_bend = start, False
+        else:
+            fine_share = fine_gain / (like.correlation * like.contrast)
+            sigma *= slope_gain / max(fine_gain, 1e-9) * _shared_noise(work, like, speckle_area)
+            return Match(
+                following,
+                sigma,
+                whole.correlation,
+                like.correlation,
+                support,
+                fine_share,
+                _roundness(work),
+                evidence,
+            )
+    return Match(motion, math.inf, best, 0.0, 0.0, 0.0, 0.0, 0.0)
+
+
+@inner
+def peak_stretch(work: Workspace) -> tuple[float, float]:
+    """How the shape of the last match's correlation peak differs from that of the cell with itself.
+
+    A shape is a structure tensor's (xx - yy, 2 xy) over its trace. Two layers stretch the peak between them.
+    """
+    cell, match, stride = work.planes[t.T], work.planes[t.J], work.stride
+    own_xy = own_gap = own_sum = both_xy = both_gap = both_sum = np.float32(0)
+    for row in range(work.side - 1):
+        for column in range(work.side - 1):
+            here, below = unsigned(row * stride + column), unsigned((row + 1) * stride + column)
+            right, corner = here + unsigned(1), below + unsigned(1)
+            falling, rising = cell[corner] - cell[here], cell[right] - cell[below]
+            also_falling, also_rising = match[corner] - match[here], match[right] - match[below]
+            own_gap += np.float32(2) * falling * rising
+            own_xy += falling * falling - rising * rising
+            own_sum += falling * falling + rising * rising
+            both_gap += falling * also_rising + rising * also_falling
+            both_xy += falling * also_falling - rising * also_rising
+            both_sum += falling * also_falling + rising * also_rising
+    both_sum = max(both_sum, np.float32(0.1) * own_sum)
+    return float(both_gap / both_sum - own_gap / own_sum), float(both_xy / both_sum - own_xy / own_sum)

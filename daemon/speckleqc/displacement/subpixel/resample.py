@@ -1,0 +1,117 @@
+"""Reading an image between its pixels.
+
+A cell's pixels lie in flat arrays, `stride` apart from row to row, so that a filter is one long loop.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.compute.jit import inner, unsigned
+from speckleqc.displacement.motion import Motion
+
+Floats = NDArray[np.float32]
+
+TAPS = 8
+BEFORE = 3  # taps to the left of the pixel
+PHASES = 512  # fractions of a pixel that have their own taps
+BAND = 0.42  # cycles a pixel up to which the taps are accurate
+
+
+def _design_taps() -> tuple[Floats, Floats]:
+    """Least-squares taps for a spectrum that falls like speckle's: to interpolate, and to differentiate."""
+    frequency = np.linspace(0.002, BAND, 64)[:, None]
+    weight = 1 / frequency - 1 / BAND  # at a low frequency, a small error of phase is a large one of position
+    turn = 2j * np.pi * frequency
+
+    def fitted(taps: int, response: NDArray[Any]) -> NDArray[Any]:
+        waves = weight * np.exp(turn * (np.arange(taps) - BEFORE))
+        return np.linalg.solve((waves.conj().T @ waves).real, (waves.conj().T @ (weight * response)).real).T
+
+    between = fitted(TAPS, np.exp(turn * np.arange(PHASES) / PHASES))
+    return np.ascontiguousarray(between, np.float32), np.append(fitted(TAPS - 1, turn), 0).astype(np.float32)
+
+
+BETWEEN, SLOPE = _design_taps()
+
+
+@inner
+def copy_patch(image: Floats, left: int, top: int, rows: int, stride: int, out: Floats) -> None:
+    """`rows` rows of `stride` pixels; beyond the image, its edge is repeated."""
+    height, width = image.shape
+    for row in range(rows):
+        source, target = image[min(max(top + row, 0), height - 1)], out[row * stride :]
+        if left >= 0 and left + stride <= width:
+            for column in range(stride):
+                target[column] = source[unsigned(left + column)]
+        else:
+            for column in range(stride):
+                target[column] = source[unsigned(min(max(left + column, 0), width - 1))]
+
+
+@inner
+def convolve(source: Floats, step: int, taps: Floats, count: int, out: Floats) -> None:
+    for i in range(count):
+        total = np.float32(0)
+        for tap in range(TAPS):
+            total += taps[tap] * source[unsigned(i + tap * step)]
+        out[i] = total
+
+
+@inner
+def split(position: float) -> tuple[int, int]:
+    """A position as its whole pixel and its phase."""
+    steps = math.floor(position * PHASES + 0.5)
+    return steps // PHASES, steps % PHASES
+
+
+@inner
+def shifted(image: Floats, x: float, y: float, side: int, stride: int, spare: Floats, out: Floats) -> None:
+    """The square of `side` pixels whose first pixel is at (x, y)."""
+    (left, phase_x), (top, phase_y) = split(x), split(y)
+    copy_patch(image, left - BEFORE, top - BEFORE, side + TAPS, stride, out)
+    convolve(out, stride, BETWEEN[phase_y], (side + 1) * stride, spare)
+    convolve(spare, 1, BETWEEN[phase_x], side * stride, out)
+
+
+@inner
+def _read_line(line: Floats, start: float, step: float, count: int, out: Floats, out_step: int) -> None:
+    """`count` evenly spaced readings along a line of pixels."""
+    one = PHASES << 16  # positions advance in fixed point
+    position, advance = int((start - BEFORE) * one) + (1 << 15), int(step * one)
+    last = line.size - TAPS
+    for i in range(count):
+        first, phase = position // one, unsigned((position >> 16) % PHASES)
+        total = np.float32(0)
+        if 0 <= first <= last:
+            for tap in range(TAPS):
+                total += BETWEEN[phase, tap] * line[unsigned(first + tap)]
+        else:
+            for tap in range(TAPS):
+                total += BETWEEN[phase, tap] * line[min(max(first + tap, 0), line.size - 1)]
+        out[unsigned(i * out_step)] = total
+        position += advance
+
+
+@inner
+def warped(
+    image: Floats, x: float, y: float, motion: Motion, side: int, stride: int, spare: Floats, out: Floats
+) -> None:
+    """The square whose first pixel is at (x, y), deformed by the gradient of `motion`.
+
+    Two passes along lines, first the image's rows and then the cell's columns (Catmull and Smith, 1980).
+    """
+    down = 1 + motion.yy
+    top = math.floor(y + min(motion.yx, 0.0) * side) - BEFORE
+    rows = int((down + abs(motion.yx)) * side) + TAPS + 2
+    lean = motion.xy / down
+    for row in range(rows):
+        line = image[min(max(top + row, 0), image.shape[0] - 1)]
+        _read_line(
+            line, x + lean * (top + row - y), 1 + motion.xx - lean * motion.yx, side, spare[row:], rows
+        )
+    for column in range(side):
+        line = spare[column * rows : (column + 1) * rows]
+        _read_line(line, y - top + motion.yx * column, down, side, out[column:], stride)

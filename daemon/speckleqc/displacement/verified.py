@@ -1,0 +1,191 @@
+"""The verified method: cheap candidates first, and dearer searches only for the cells that are left."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.compute.pool import parallel_map
+from speckleqc.displacement.blocks import Flags
+from speckleqc.displacement.checks.layers import STILL_PX, falsely_still, held_back
+from speckleqc.displacement.checks.smear import smeared
+from speckleqc.displacement.field import Field, Status
+from speckleqc.displacement.grid import one_cell
+from speckleqc.displacement.motion import Doubles
+from speckleqc.displacement.outcome import expected_motions, failure_causes, make_field
+from speckleqc.displacement.overlap.inputs import OVERLAPS
+from speckleqc.displacement.prepare.contrast import local_contrast
+from speckleqc.displacement.prepare.exposure import Causes, blank_blocks, blank_cells
+from speckleqc.displacement.prepare.reference import Reference
+from speckleqc.displacement.search import propagation
+from speckleqc.displacement.search.windows import Box, propose, propose_close, propose_turned
+
+# Takes the reference, the image, cell_px and the cells wanted; gives an overlap for each, row by row.
+ChooseOverlaps = Callable[[NDArray[Any], NDArray[Any], int, Flags], Doubles]
+
+OWN_WINDOWS = 0.08  # of the cells at most, so that a hopeless image still ends soon
+MIN_OWN_WINDOWS = 48
+FEW_LOST = 0.05  # of the cells
+TURNED_SHARE = 0.25  # of the cells must be lost for a rotation to be suspected
+TURNED_TRIES = 4
+POOR, UNSMEARED = 0.8, 0.88  # qualities
+
+
+def measure_verified(
+    reference: Reference, image: NDArray[Any], choose: ChooseOverlaps | None, guessed: bool
+) -> Field:
+    """`guessed` says that the overlaps are a network's guesses, which a wider window may overrule."""
+    search = _Search(reference, image)
+    search.try_one_window()
+    search.try_shared_windows()
+    search.try_turning()
+    if choose is not None:
+        search.try_own_windows(choose)
+    if guessed:
+        search.try_whole_reach()
+    search.try_close_by()
+    status = search.causes()
+    status[falsely_still(reference, search.contrast, search.matches)] = Status.AMBIGUOUS
+    status[held_back(search.matches)] = Status.AMBIGUOUS
+    search.distrust_sensor_pattern(status)
+    blurred = search.smeared_cells(status)
+    status[blurred] = Status.AMBIGUOUS
+    field = make_field(reference, search.matches, status, search.overlap)
+    return replace(field, smeared=bool(blurred.sum() > np.sum(status == Status.AMBIGUOUS) / 2))
+
+
+class _Search:
+    def __init__(self, reference: Reference, image: NDArray[Any]) -> None:
+        self.reference, self.grid = reference, reference.grid
+        self.image, white = reference.developed(image)
+        self.contrast = local_contrast(self.image, reference.filter, white)
+        self.blank = cache(partial(blank_blocks, self.image, white, reference.speckle.diameter_px))
+        self.matches = reference.matches_in(self.contrast.full)
+        self.overlap = np.full(self.grid.shape, np.nan)
+
+    def causes(self) -> NDArray[np.uint8]:
+        return failure_causes(self.reference, self.matches, self.blank)
+
+    def distrust_sensor_pattern(self, status: Causes) -> None:
+        """Hot pixels match themselves, poorly and in place, where the image shows nothing else."""
+        cells = self.matches.cells
+        quality = cells[..., propagation.QUALITY]
+        length_px = np.hypot(cells[..., 0], cells[..., 1])
+        still = ((quality > 0) | self.matches.doubtful) & (length_px < 1)
+        if (still & (quality < POOR)).any() and (
+            self.matches.unmatched | (length_px < STILL_PX / 2)
+        ).mean() > 0.5:
+            share, causes = blank_cells(self.blank(), self.grid.corners[still], self.grid.cell_px)
+            status[still] = np.where(share > 0.5, causes, status[still])
+
+    def smeared_cells(self, status: Causes) -> Flags:
+        cells = self.matches.cells
+        suspect = self.matches.pair.trackable & (cells[..., propagation.QUALITY] < UNSMEARED)
+        suspect &= np.isin(status, (Status.VALID, Status.AMBIGUOUS, Status.DECORRELATED))
+        if not suspect.any():
+            return suspect
+        return smeared(self.reference.contrast.full, self.contrast.full, self.grid, cells[..., :6], suspect)
+
+    def lost(self) -> Flags:
+        """Cells that have no match, though nothing hides them."""
+        return np.isin(self.causes(), (Status.DECORRELATED, Status.AMBIGUOUS)) & self.matches.unmatched
+
+    def propose(self, cells: Box, reach_px: float) -> Doubles:
+        return propose(self.reference.contrast.half, self.contrast.half, self.grid.pixels(cells), reach_px)
+
+    def try_one_window(self) -> None:
+        """Most parts move as one, so the shift of a tile near the middle is offered to every cell."""
+        counts = self.grid.count_by_tile(self.matches.unmatched)
+        fullest = np.flatnonzero(counts == counts.max())
+        shifts = self.propose(self.grid.tiles[fullest[fullest.size // 2]], self.reference.reach_px)
+        self.matches.offer(Box(0, self.grid.shape[0], 0, self.grid.shape[1]), shifts[:1])
+        self.matches.settle()
+
+    def try_shared_windows(self) -> None:
+        tiles = self.grid.tiles_with(self.matches.unsure)
+        parallel_map(
+            lambda tile: self.matches.offer(tile, self.propose(tile, self.reference.reach_px)), tiles
+        )
+        self.matches.settle()
+
+    def try_turning(self) -> None:
+        """One cell found under a rotation is enough: its neighbours follow."""
+        enough_lost = TURNED_SHARE * self.matches.pair.trackable.sum()
+        if self.matches.unmatched.sum() <= enough_lost:
+            return
+        lost = self.lost()
+        for _ in range(TURNED_TRIES):
+            if lost.sum() <= enough_lost:
+                return
+            row, column = _innermost(lost)
+            cell = one_cell(row, column)
+            halves = self.reference.contrast.half, self.contrast.half
+            found = propose_turned(*halves, self.grid.pixels(cell), self.reference.reach_px)
+            self.matches.offer(cell, found, found[:, 2])
+            self.matches.settle()
+            lost &= self.matches.unmatched
+            lost[row, column] = False
+
+    def try_own_windows(self, choose: ChooseOverlaps) -> None:
+        if not self.matches.unmatched.any():
+            return
+        wanted = _thinned(self.lost(), max(MIN_OWN_WINDOWS, OWN_WINDOWS * self.overlap.size))
+        if not wanted.any():
+            return
+        self.overlap[wanted] = OVERLAPS[-1]  # for cells at the edge, which lie off the network's grid
+        if (own := wanted[self.grid.published]).any():
+            chosen = choose(self.reference.pixels, self.image, self.grid.cell_px, own)
+            self.overlap[self.grid.published][own] = chosen
+        self._search_own_windows(wanted)
+
+    def try_whole_reach(self) -> None:
+        """A verdict may excuse a few lost cells, so none of a few is left lost by too small a window."""
+        needed = self.reference.reach_px / self.grid.cell_px
+        wanted = self.matches.unmatched & (self.overlap < needed)
+        if wanted.any() and _are_few(np.isfinite(self.overlap)):
+            self.overlap[wanted] = max(needed, OVERLAPS[-1])
+            self._search_own_windows(wanted)
+
+    def try_close_by(self) -> None:
+        """A window mistakes a small cell's short slip for the motion around it, so look at the cell alone."""
+        if not self.matches.unmatched.any() or not _are_few(lost := self.lost()):
+            return
+        expected = expected_motions(self.matches, lost)[:, :2].round().astype(int)
+        for (row, column), (dx, dy) in zip(np.argwhere(lost).tolist(), expected.tolist(), strict=True):
+            cell = one_cell(row, column)
+            box = self.grid.own_pixels(cell)
+            shifts = propose_close(self.reference.contrast.full, self.contrast.full, box, dx, dy)
+            self.matches.offer(cell, shifts[:2])
+        self.matches.settle()
+
+    def _search_own_windows(self, wanted: Flags) -> None:
+        def search(place: list[int]) -> None:
+            cell = one_cell(*place)
+            reach_px = max(self.overlap[cell.top, cell.left], 0.25) * self.grid.cell_px
+            self.matches.offer(cell, self.propose(cell, min(reach_px, self.reference.reach_px))[:2])
+
+        parallel_map(search, np.argwhere(wanted).tolist())
+        self.matches.settle()
+
+
+def _are_few(cells: Flags) -> bool:
+    return bool(0 < cells.sum() <= max(FEW_LOST * cells.size, 4))
+
+
+def _innermost(cells: Flags) -> tuple[int, int]:
+    depth = cv2.distanceTransform(np.pad(cells, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    return divmod(int(depth.argmax()), int(cells.shape[1]))
+
+
+def _thinned(cells: Flags, most: float) -> Flags:
+    """At most so many of the cells, evenly spread."""
+    rows, columns = np.nonzero(cells)
+    # The plastic number's powers spread any share of a grid evenly over it.
+    order = np.argsort((rows * 0.7548776662 + columns * 0.5698402910) % 1)[: int(most)]
+    kept = np.zeros_like(cells)
+    kept[rows[order], columns[order]] = True
+    return kept

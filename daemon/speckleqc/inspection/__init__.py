@@ -1,0 +1,1 @@
+"""Measuring and judging one part."""

@@ -1,0 +1,127 @@
+"""Where a recipe's masks and zones lie in the image."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.displacement.field import EdgeCell, Spot
+from speckleqc.errors import InputError
+from speckleqc.images import read_image, size_text
+from speckleqc.recipe import Area, DisplacementRecipe, Zone
+
+Flags = NDArray[np.bool_]
+MAX_GREY_SHARE = 0.05
+MIN_IN_FRAME = 0.5  # of a zone
+
+
+class Region:
+    """Every cell that an area touches, so that no part of a zone escapes its limits."""
+
+    def __init__(self, pixels: Flags, cell_px: int) -> None:
+        self._cell_px = cell_px
+        tops, lefts = (np.arange(0, length, cell_px) for length in pixels.shape)
+        # This includes the strips that the grid leaves at the right and at the bottom.
+        self._touched = np.logical_or.reduceat(np.logical_or.reduceat(pixels, lefts, axis=1), tops, axis=0)
+        self.cells: Flags = self._touched[: pixels.shape[0] // cell_px, : pixels.shape[1] // cell_px]
+
+    def holds_edge_cell(self, cell: EdgeCell) -> bool:
+        last_x, last_y = (centre + (self._cell_px - 1) / 2 for centre in (cell.x, cell.y))
+        return self._any(last_x, last_y, 0)
+
+    def touches(self, spot: Spot) -> bool:
+        return self._any(spot.x, spot.y, spot.size_px / 2)
+
+    def _any(self, x: float, y: float, reach_px: float) -> bool:
+        rows, columns = (
+            slice(
+                int(max(place - reach_px, 0) // self._cell_px), int((place + reach_px) // self._cell_px) + 1
+            )
+            for place in (y, x)
+        )
+        return bool(self._touched[rows, columns].any())
+
+
+class Layout:
+    """A recipe's areas, drawn for images of one shape, and for a part that lies `seat_px` aside."""
+
+    def __init__(
+        self,
+        recipe: DisplacementRecipe,
+        shape: tuple[int, ...],
+        masks: Mapping[Path, Flags] | None = None,
+        seat_px: tuple[int, int] = (0, 0),
+    ) -> None:
+        self._recipe, self._shape, self.seat_px = recipe, shape, seat_px
+        self._masks = read_masks(recipe) if masks is None else masks
+        self.measured: Flags | None = None  # per pixel; None for all of them
+        if recipe.ignore:
+            self.measured = np.ones(shape, bool)
+            for area in recipe.ignore:
+                self.measured &= ~self._seated(self._pixels(area))
+        self.whole = Region(np.ones(shape, bool), recipe.cell_px)
+        self.zones = {
+            zone.name: Region(self._seated(self._zone(zone)), recipe.cell_px) for zone in recipe.zones
+        }
+
+    def _zone(self, zone: Zone) -> Flags:
+        pixels = self._pixels(zone)
+        if not zone.image and pixels.sum() < MIN_IN_FRAME * math.prod(self._box_px(zone)[2:]):
+            raise InputError(
+                f"Most of zone '{zone.name}' lies outside the frame of {size_text(pixels)}. "
+                "A box is [left, top, width, height]; correct it."
+            )
+        return pixels
+
+    def _seated(self, pixels: Flags) -> Flags:
+        """An area that reaches the frame's edge is taken to go on beyond it."""
+        if not any(self.seat_px):
+            return pixels
+        (dx, dy), (height, width) = self.seat_px, pixels.shape
+        rows, columns = (
+            (np.arange(height) - dy).clip(0, height - 1),
+            (np.arange(width) - dx).clip(0, width - 1),
+        )
+        return pixels.take(rows, axis=0).take(columns, axis=1)
+
+    def _pixels(self, area: Area) -> Flags:
+        if area.image:
+            image = self._masks[area.image]
+            if image.shape != self._shape:
+                raise InputError(
+                    f"The mask {area.image} is {size_text(image)}, but the reference is "
+                    f"{self._shape[1]} x {self._shape[0]} px. Draw it white on black, at that size."
+                )
+            return image
+        left, top, width, height = self._box_px(area)
+        pixels = np.zeros(self._shape, bool)
+        pixels[int(top) : math.ceil(top + height), int(left) : math.ceil(left + width)] = True
+        return pixels
+
+    def _box_px(self, area: Area) -> list[float]:
+        box_px = area.box_px or [length_mm / (self._recipe.mm_per_px or 1) for length_mm in area.box_mm or ()]
+        return [round(length_px, 6) for length_px in box_px]
+
+
+def read_masks(recipe: DisplacementRecipe) -> dict[Path, Flags]:
+    return {area.image: read_mask(area.image) for area in (*recipe.ignore, *recipe.zones) if area.image}
+
+
+def read_mask(path: Path) -> Flags:
+    """Where the image is white. Grey is allowed only for soft edges, as speckle must not pass for a mask."""
+    image = read_image(path)
+    white = int(image.max())
+    if np.mean((image > 0.1 * white) & (image < 0.9 * white)) > MAX_GREY_SHARE:
+        raise InputError(f"The mask {path} is largely grey. Paint the area white and all else black.")
+    return np.asarray(image > white / 2)
+
+
+def largest_patch(cells: Flags) -> int:
+    """How many cells the largest group holds, where a corner counts as touching."""
+    if not cells.any():
+        return 0
+    labels = cv2.connectedComponents(cells.astype(np.uint8), connectivity=8)[1]
+    return int(np.bincount(labels[cells]).max())

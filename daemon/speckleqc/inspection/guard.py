@@ -1,0 +1,37 @@
+"""Guard bands: how far noise alone can move the largest of many readings."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from speckleqc.displacement.field import Cells
+
+RISK = 0.001  # that noise alone passes a part that is at its limit, or fails one
+PASS_SIGMAS = 3.1  # a part passes only if every cell does, so one cell's risk bounds the part's
+
+
+class Band(NamedTuple):
+    """A reading, and the bounds of its true value."""
+
+    value: float
+    low: float
+    high: float
+
+    def times(self, factor: float) -> "Band":
+        return Band(*(each * factor for each in self))
+
+
+def fail_sigmas(count: int) -> float:
+    """Any one cell can fail a part, so each gets its share of the risk (Bonferroni)."""
+    return math.sqrt(2 * math.log(max(count, 1) / RISK))
+
+
+def largest(values: Cells, sigma: Cells, ways: int = 1) -> Band | None:
+    """Of the readings that are known. Each is itself the largest of its noise in `ways` directions."""
+    known = np.isfinite(values)
+    if not known.any():
+        return None
+    values, sigma = values[known], sigma[known]
+    low, high = values - fail_sigmas(ways * values.size) * sigma, values + PASS_SIGMAS * sigma
+    return Band(float(values.max()), float(low.max()), float(high.max()))

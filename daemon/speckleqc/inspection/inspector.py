@@ -1,0 +1,131 @@
+"""Measure and judge images under one recipe. The daemon and the commands share this."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from speckleqc.displacement.dirt import behind_window
+from speckleqc.displacement.field import Cells, Field
+from speckleqc.images import Image
+from speckleqc.inspection.areas import Layout, read_masks
+from speckleqc.inspection.displacement_limits import Assessment
+from speckleqc.inspection.roughness_limits import roughness_reasons
+from speckleqc.inspection.sections import displacement_section, roughness_section
+from speckleqc.recipe import DisplacementRecipe, Recipe, RoughnessRecipe
+from speckleqc.records.reasons import Reason, verdict_of
+from speckleqc.records.result import Displacement, RecipeName, ReferenceName, Result, Roughness, Trigger
+
+if TYPE_CHECKING:
+    from speckleqc.displacement.overlap.model import OverlapModel
+    from speckleqc.roughness.model import RoughnessModel
+    from speckleqc.tracker import Tracker
+
+
+@dataclass
+class Findings:
+    """A result in the making."""
+
+    reasons: list[Reason] = field(default_factory=list)
+    reference: ReferenceName | None = None
+    models: dict[str, str] = field(default_factory=dict)
+    displacement: Displacement | None = None
+    roughness: Roughness | None = None
+
+    def result(self, trigger: Trigger) -> Result:
+        if not self.reasons and not self.displacement and not self.roughness:
+            self.reasons.append(Reason(code="nothing_measured", message="No camera's image was measured."))
+        return Result(**dict(trigger), **vars(self), verdict=verdict_of(self.reasons))
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A reference that is ready to be measured from."""
+
+    tracker: "Tracker"
+    layout: Layout
+    shared_pattern: Cells | None = None  # for each cell, where the station has seen enough other surfaces
+
+
+class Inspector:
+    """For one thread at a time. Each model, with its heavy imports, is loaded when first needed."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.name = RecipeName(name=recipe.name, digest=recipe.digest)
+        self.displacement = recipe.displacement or DisplacementRecipe()
+        self.roughness = recipe.roughness or RoughnessRecipe()
+        self.model_names: dict[str, str] = {}  # of those that were warmed up
+        # Read now, with the digest, so that a later edit of a file cannot change the rules unseen.
+        self._masks = read_masks(self.displacement)
+        self._layouts: dict[tuple[int, ...], Layout] = {}
+
+    @cached_property
+    def overlap_model(self) -> "OverlapModel":
+        from speckleqc.displacement.overlap.model import OverlapModel
+
+        return OverlapModel.load(self.displacement.model)
+
+    @cached_property
+    def roughness_model(self) -> "RoughnessModel":
+        from speckleqc.roughness.model import RoughnessModel
+
+        return RoughnessModel.load(self.roughness.model)
+
+    def warm_up(self, *, speckle: bool, microscope: bool) -> None:
+        if speckle:
+            from speckleqc.tracker import warm_up
+
+            warm_up()
+            self.model_names["overlap"] = self.overlap_model.bundle.name
+        if microscope:
+            self.model_names["roughness"] = self.roughness_model.bundle.name
+
+    def layout(self, shape: tuple[int, ...], seat_px: tuple[int, int] = (0, 0)) -> Layout:
+        if any(seat_px):
+            return Layout(self.displacement, shape, self._masks, seat_px)
+        if shape not in self._layouts:
+            self._layouts = {shape: Layout(self.displacement, shape, self._masks)}
+        return self._layouts[shape]
+
+    def baseline(
+        self, reference: Image, seat_px: tuple[int, int] = (0, 0), method: str = "verified"
+    ) -> Baseline:
+        from speckleqc.tracker import Tracker
+
+        recipe, layout = self.displacement, self.layout(reference.shape, seat_px)
+        options: dict[str, Any] = {
+            "mask": layout.measured,
+            "reach_px": recipe.reach_px,
+            "overlap": self.overlap_model,
+        }
+        return Baseline(Tracker(reference, recipe.cell_px, method, **options), layout)
+
+    def assess(self, baseline: Baseline, image: Image) -> Assessment:
+        measured = baseline.tracker.measure(image)
+        if baseline.shared_pattern is not None:
+            measured = behind_window(measured, baseline.shared_pattern)
+        return Assessment(measured, self.displacement, baseline.layout)
+
+    def add_displacement(
+        self, findings: Findings, baseline: Baseline, image: Image, *, shown: Field | None = None
+    ) -> Assessment:
+        """The verdict always rests on `baseline`, even when another method's vectors are `shown`."""
+        assessment = self.assess(baseline, image)
+        if self.displacement.judge:
+            findings.reasons += assessment.reasons()
+        measured = assessment.field
+        if shown:
+            found = "part", "spots", "smallest_spot_px"
+            measured = replace(shown, **{name: getattr(measured, name) for name in found})
+        findings.displacement = displacement_section(
+            measured, assessment, self.displacement, baseline.layout.seat_px
+        )
+        findings.models["overlap"] = self.overlap_model.bundle.name
+        return assessment
+
+    def add_roughness(self, findings: Findings, image: Image) -> None:
+        grade = self.roughness_model.grade(image)
+        if self.roughness.judge:
+            findings.reasons += roughness_reasons(grade, self.roughness)
+        findings.roughness = roughness_section(grade)
+        findings.models["roughness"] = self.roughness_model.bundle.name

@@ -1,1 +1,0 @@
-"""From measurements and limits to a verdict."""

@@ -1,1 +1,0 @@
-"""Displacement and texture: arrays in, arrays out, no I/O."""

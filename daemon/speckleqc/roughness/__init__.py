@@ -1,0 +1,1 @@
+"""Grading a surface from the microscope's image."""

@@ -1,0 +1,1 @@
+"""Which recipe and which reference a part is judged by."""

@@ -1,0 +1,102 @@
+"""A reference against those that the station has seen: the part's area and seat, and the window."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from speckleqc.displacement import dirt
+from speckleqc.displacement.part import seat_shift_px
+from speckleqc.errors import Refused, StoreError
+from speckleqc.health import Health
+from speckleqc.images import size_text
+from speckleqc.inspection.inspector import Baseline, Inspector
+from speckleqc.records.event import Origin
+from speckleqc.store.learned import Learned, UsualPart
+from speckleqc.store.references import Reference
+
+MAX_HIDDEN_SHARE = 0.1
+KEPT_AREAS = 3
+NEW_AREA = 'send {"command": "reference", "replace": true, "new_area": true}.'
+
+
+class Experience:
+    def __init__(self, learned: Learned, health: Health) -> None:
+        self._learned = learned
+        self._health = health
+
+    def baseline(self, inspector: Inspector, reference: Reference, *, new_area: bool = False) -> Baseline:
+        """Raises Refused if the reference shows clearly less than the recipe's usual part."""
+        baseline, recipe = inspector.baseline(reference.image), inspector.displacement
+        if not new_area and (usual := self._usual(inspector, reference)):
+            if recipe.follow_part:
+                seat_px = seat_shift_px(usual.seat, baseline.tracker.part.blocks, recipe.reach_px)
+                baseline = inspector.baseline(reference.image, seat_px) if any(seat_px) else baseline
+            if baseline.tracker.on_part.any():  # or else the light is the likelier cause
+                _refuse_hidden(_areas_px(baseline), usual)
+        others = self._learned.patterns(_view(reference), but=reference.name.id)[: dirt.OTHER_SURFACES]
+        if len(others) < dirt.OTHER_SURFACES:
+            return baseline
+        tracker = baseline.tracker
+        shared = dirt.shared_pattern(tracker.fingerprint, others, recipe.cell_px, tracker.on_part.shape)
+        return replace(baseline, shared_pattern=shared)
+
+    def learn_area(self, inspector: Inspector, reference: Reference, baseline: Baseline) -> None:
+        """From a reference that is accepted. Only `learn_anew` lowers the usual area."""
+        usual, areas_px = self._usual(inspector, reference), _areas_px(baseline)
+        usual = usual or UsualPart(_view(reference), [], baseline.tracker.part.blocks)
+        largest = sorted([*usual.areas_px, areas_px])[-KEPT_AREAS:]
+        if areas_px not in usual.areas_px and largest != usual.areas_px:
+            with suppress(StoreError):  # a full disk has its own alarm, and the next reference teaches again
+                self._learned.keep_usual_part(inspector.name.name, replace(usual, areas_px=largest))
+
+    def learn_pattern(self, reference: Reference, baseline: Baseline) -> None:
+        with suppress(StoreError):
+            self._learned.keep_pattern(_view(reference), reference.name.id, baseline.tracker.fingerprint)
+
+    def learn_anew(
+        self, inspector: Inspector, reference: Reference, baseline: Baseline, origin: Origin
+    ) -> None:
+        name, areas_px = inspector.name.name, _areas_px(baseline)
+        self._learned.keep_usual_part(
+            name, UsualPart(_view(reference), [areas_px], baseline.tracker.part.blocks)
+        )
+        message = f"Recipe {name!r} now expects a part of {areas_px[0]:,} square pixels"
+        self._health.record("reference", message, origin, recipe=name, area_px=areas_px[0])
+
+    def _usual(self, inspector: Inspector, reference: Reference) -> UsualPart | None:
+        try:
+            usual = self._learned.usual_part(inspector.name.name)
+        except Refused as error:
+            raise Refused(f"{error} With a whole part in view, {NEW_AREA}") from error
+        return usual if usual and usual.view == _view(reference) else None
+
+    def report_window(self, baseline: Baseline) -> None:
+        if baseline.shared_pattern is None:
+            return
+        share = dirt.window_share(baseline.shared_pattern, baseline.tracker.on_part)
+        if share and share > dirt.DIRTY:
+            self._health.alarm(
+                "dirty_window",
+                f"Up to {share:.0%} of the pattern is the same on the last references, so it lies in front "
+                "of the parts. Clean the window and the lens, then take a new reference.",
+            )
+        else:
+            self._health.clear("dirty_window")
+
+
+def _view(reference: Reference) -> str:
+    return f"{reference.geometry}, {size_text(reference.image)}"
+
+
+def _areas_px(baseline: Baseline) -> list[int]:
+    return [baseline.tracker.part.area_px, baseline.tracker.part.unmasked_area_px]
+
+
+def _refuse_hidden(areas_px: list[int], usual: UsualPart) -> None:
+    """A part that only lies further under the recipe's masks is not hidden, so both areas must fall."""
+    usual_px = usual.areas_px[len(usual.areas_px) // 2]  # one part that seemed larger does not count
+    missing_px = min(then - now for then, now in zip(usual_px, areas_px, strict=True))
+    if (share := missing_px / max(usual_px[0], 1)) > MAX_HIDDEN_SHARE:
+        raise Refused(
+            f"The reference shows {share:.0%} less of the part than this recipe's earlier ones. Look for "
+            f"something that hides it, and check the light. If the part is now smaller, {NEW_AREA}"
+        )

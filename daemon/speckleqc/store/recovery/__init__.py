@@ -1,0 +1,1 @@
+"""Backups, and saving what is left of a damaged database."""
