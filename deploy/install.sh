@@ -140,7 +140,7 @@ as_service() {
 
 # The SDK is loaded but not started, because starting it can stop the stream of a running station.
 check_imports() {
-    as_service "$release/bin/python" -c 'import speckleqc.service.daemon, speckleqc.cameras.worker' ||
+    as_service "$release/bin/python" -c 'import speckleqc.service.daemon, speckleqc.cameras.driver_main' ||
         fail "This release's packages do not load, so it was not installed. The lines above say which."
     [[ $pyspin ]] || return 0
     as_service timeout 120 "$release/bin/python" -c 'from speckleqc.cameras.flir.spinnaker import import_sdk; import_sdk()' ||

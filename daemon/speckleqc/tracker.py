@@ -12,10 +12,10 @@ from speckleqc.displacement.blocks import Flags
 from speckleqc.displacement.dirt import Fingerprint, fingerprint
 from speckleqc.displacement.field import Field, Status
 from speckleqc.displacement.motion import Doubles
-from speckleqc.displacement.overlap.model import OverlapModel
+from speckleqc.displacement.overlap.network import OverlapModel
 from speckleqc.displacement.paper import measure_paper
-from speckleqc.displacement.part import Part
-from speckleqc.displacement.prepare.reference import Reference, suiting_cell_px
+from speckleqc.displacement.part import PartArea
+from speckleqc.displacement.prepare.reference import PreparedReference, suiting_cell_px
 from speckleqc.displacement.verified import ChooseOverlaps, measure_verified
 from speckleqc.errors import InputError
 from speckleqc.images import MAX_PIXELS, Image, size_text
@@ -50,7 +50,9 @@ class Tracker:
         self.cell_px, self.method = int(cell_px), method
         self._choose = _chooser(overlap)
         self._guessed = overlap is None or isinstance(overlap, OverlapModel)
-        self._reference = Reference(pixels, self.cell_px, _checked_mask(mask, pixels), float(reach_px))
+        self._reference = PreparedReference(
+            pixels, self.cell_px, _checked_mask(mask, pixels), float(reach_px)
+        )
 
     @property
     def reference_status(self) -> NDArray[np.uint8]:
@@ -63,7 +65,7 @@ class Tracker:
         return self._reference.on_part[self._reference.grid.published].copy()
 
     @property
-    def part(self) -> Part:
+    def part(self) -> PartArea:
         return self._reference.part
 
     @property

@@ -130,7 +130,7 @@ def test_a_slow_link_little_usb_memory_and_a_busy_camera_are_found(tmp_path, mon
     (tmp_path / "proc/1/comm").write_text("python\n")
     (tmp_path / "proc/1/cmdline").write_text("python\0other.py\0")
     assert devices.flir_user() is None
-    (tmp_path / "proc/1/cmdline").write_text("python\0-m\0speckleqc.cameras.worker\0")
+    (tmp_path / "proc/1/cmdline").write_text("python\0-m\0speckleqc.cameras.driver_main\0")
     assert devices.flir_user() == "python (process 1)"
 
 

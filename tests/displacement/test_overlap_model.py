@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from speckleqc.displacement.overlap.inputs import OVERLAPS, overlap_class
-from speckleqc.displacement.overlap.model import OverlapModel
+from speckleqc.displacement.overlap.network import OverlapModel
 from speckleqc.inference.runner import Runner
 from speckleqc.synth.motions import Shift
 from speckleqc.synth.scenes import Patch, make_scene

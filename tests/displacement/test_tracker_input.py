@@ -12,7 +12,7 @@ from support.fields import track
 
 from speckleqc import Tracker
 from speckleqc.compute import pool
-from speckleqc.displacement.prepare.speckle import speckle_px
+from speckleqc.displacement.prepare.speckle_size import speckle_px
 from speckleqc.errors import InputError
 from speckleqc.synth.motions import Shift, affine
 from speckleqc.synth.scenes import Patch, make_scene

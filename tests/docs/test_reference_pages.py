@@ -12,7 +12,7 @@ from speckleqc.settings import cameras, mqtt, station, triggers
 DOCS = Path(__file__).parents[2] / "docs"
 SECTIONS = {
     "Camera `spinnaker`": cameras.SpinnakerSettings,
-    "Its `region`": cameras.Region,
+    "Its `region`": cameras.SensorRegion,
     "Camera `uvc`": cameras.UvcSettings,
     "Camera `replay`": cameras.ReplaySettings,
     "Camera `simulated`": cameras.SimulatedSettings,

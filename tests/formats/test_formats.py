@@ -14,12 +14,12 @@ from support.station import Daemon, write_station
 from support.stored import Store
 from support.threaded import Threaded
 
-from speckleqc.displacement.overlap.model import OverlapModel
+from speckleqc.displacement.overlap.network import OverlapModel
 from speckleqc.images import read_image
 from speckleqc.records.event import STATION
 from speckleqc.roughness.model import RoughnessModel
 from speckleqc.store.history import History, Query
-from speckleqc.store.recovery.backup import restore
+from speckleqc.store.recovery.backups import restore
 
 SAMPLE = Path(__file__).with_name("version-1")
 

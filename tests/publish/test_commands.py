@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.broker import strict_json, wait_until
 
-from speckleqc.publish import commands
-from speckleqc.publish.commands import Desk, parse_command
+from speckleqc.publish import command_parser
+from speckleqc.publish.command_parser import Desk, parse_command
 from speckleqc.records.commands import Inspect, Reply
 from speckleqc.records.event import STATION
 
@@ -75,15 +75,15 @@ ANY_JSON = st.recursive(
 
 
 @given(
-    st.sampled_from(list(commands.KINDS)),
-    st.dictionaries(st.sampled_from([*commands.RULES, "command"]) | ANY_TEXT, ANY_JSON, max_size=3),
+    st.sampled_from(list(command_parser.KINDS)),
+    st.dictionaries(st.sampled_from([*command_parser.RULES, "command"]) | ANY_TEXT, ANY_JSON, max_size=3),
 )
 def test_any_json_gives_something_that_can_be_stored_or_sent(name, keys):
     assert strict_json(parse_command(json.dumps({"command": name} | keys).encode()).to_json())
 
 
 def test_past_the_limit_a_command_is_refused_at_once(monkeypatch):
-    monkeypatch.setattr(commands, "MAX_WAITING", 3)
+    monkeypatch.setattr(command_parser, "MAX_WAITING", 3)
     held = Future()
     desk = Desk(lambda command, received_s, origin: held, lambda: None)
     for number in range(4):
@@ -95,9 +95,9 @@ def test_past_the_limit_a_command_is_refused_at_once(monkeypatch):
 
 
 def test_every_key_of_every_command_has_a_rule_to_quote():
-    assert {key for kind in commands.KINDS.values() for key in kind.model_fields} == {
+    assert {key for kind in command_parser.KINDS.values() for key in kind.model_fields} == {
         "command",
-        *commands.RULES,
+        *command_parser.RULES,
     }
 
 

@@ -14,7 +14,7 @@ from speckleqc.errors import Refused
 from speckleqc.inspection.inspector import Inspector
 from speckleqc.recipe import Recipe
 from speckleqc.rules.referencing import Referencing, Unusable
-from speckleqc.store.references import DamagedReference, Reference, References
+from speckleqc.store.references import DamagedReference, References, StoredReference
 
 IMAGE = part().before
 
@@ -109,7 +109,7 @@ def test_a_reference_expires_but_not_by_a_step_of_the_clock(started, monkeypatch
 
 
 def test_no_flipped_byte_changes_a_reference_unnoticed_or_blocks_a_new_one(tmp_path):
-    references, reference = References(tmp_path, 1e9), Reference.of(IMAGE[:60, :60], "replay")
+    references, reference = References(tmp_path, 1e9), StoredReference.of(IMAGE[:60, :60], "replay")
     references.save("r", None, reference)
     path = next(tmp_path.glob("references/*/standing.npz"))
     content = path.read_bytes()
@@ -145,7 +145,7 @@ def test_used_references_make_room_and_waiting_ones_never_do(tmp_path):
     def reopened():
         return References(tmp_path, 2.5 * IMAGE.nbytes)
 
-    reference = Reference.of(IMAGE, "replay")
+    reference = StoredReference.of(IMAGE, "replay")
     for part_id in "ab":
         reopened().save("r", part_id, reference)
     with pytest.raises(Refused, match="max_references_mb"):
@@ -159,9 +159,9 @@ def test_used_references_make_room_and_waiting_ones_never_do(tmp_path):
 def test_expiry_deletes_old_parts_but_no_standing_reference(tmp_path):
     references = References(tmp_path, 1e9)
     for part_id in ("old", None):
-        references.save("r", part_id, Reference.of(IMAGE, "replay"))
+        references.save("r", part_id, StoredReference.of(IMAGE, "replay"))
     for path in tmp_path.rglob("*.npz"):
         os.utime(path, (0, 0))
-    references.save("r", "new", Reference.of(IMAGE, "replay"))
+    references.save("r", "new", StoredReference.of(IMAGE, "replay"))
     references.expire({"r": 3600}, float("inf"))
     assert [bool(references.load("r", part_id)) for part_id in ("old", None, "new")] == [False, True, True]

@@ -11,7 +11,7 @@ from speckleqc.records import time_text
 from speckleqc.records.commands import Reply
 from speckleqc.records.reasons import Reason
 from speckleqc.records.result import Displacement, RecipeName, Result, Roughness, Strain, Trigger
-from speckleqc.records.status import Alarm, Status
+from speckleqc.records.status import Alarm, StationStatus
 from speckleqc.settings.station import Station
 from speckleqc.store.database import Database
 from speckleqc.store.ids import IdFile
@@ -99,7 +99,7 @@ class Linked:
         return self.health.alarms().get(code)
 
     def status(self):
-        return Status(
+        return StationStatus(
             station=self.station.station,
             time=time_text(time.time()),
             source="replay",

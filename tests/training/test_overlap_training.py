@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
-from speckleqc.displacement.overlap.model import OverlapModel
+from speckleqc.displacement.overlap.network import OverlapModel
 from speckleqc.errors import InputError
 from speckleqc.synth.motions import Shift
 from speckleqc.synth.scenes import make_scene

@@ -12,7 +12,7 @@ from speckleqc.records.result import Result
 from speckleqc.settings.station import load_station
 from speckleqc.web import studio
 from speckleqc.web.app import make_app
-from speckleqc.web.parts import Part
+from speckleqc.web.parts import ShownPart
 from speckleqc.web.views import Views
 from speckleqc.web.watch import Watch
 
@@ -24,7 +24,7 @@ RESULT = Result(
 
 def photo(seed):
     image = np.random.default_rng(seed).integers(0, 255, (100, 100), np.uint8)
-    return "part_picture", Part(RESULT, {"speckle": image}, None), "speckle"
+    return "part_picture", ShownPart(RESULT, {"speckle": image}, None), "speckle"
 
 
 def test_the_verdict_is_shown_without_a_history(tmp_path):

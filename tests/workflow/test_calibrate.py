@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from speckleqc.calibration.chessboard import find_board
-from speckleqc.synth.chessboard import lit_chessboard
 from speckleqc.synth.line import make_part
+from speckleqc.synth.printed_board import lit_chessboard
 
 
 def scale(text):

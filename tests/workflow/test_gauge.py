@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.station import part, write_images
 
-from speckleqc.review.gauge import Study
 from speckleqc.review.readings import Limit
+from speckleqc.review.repeatability import Study
 from speckleqc.roughness.grade import SIMULATED_BUNDLE
 from speckleqc.synth.line import Defect
 from speckleqc.synth.motions import Shift

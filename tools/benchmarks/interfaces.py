@@ -19,7 +19,7 @@ from benchmarks.report import table, timed
 from benchmarks.scenes import SMALL_SHIFT
 from speckleqc.roughness.grade import SIMULATED_BUNDLE
 from speckleqc.service.demo_line import free_port
-from speckleqc.synth.chessboard import lit_chessboard
+from speckleqc.synth.printed_board import lit_chessboard
 from speckleqc.synth.rough import rough_surface
 from speckleqc.synth.scenes import make_scene
 from speckleqc.triggers.modbus import ANSWER_ADDRESS

@@ -11,7 +11,7 @@ from benchmarks.scenes import PAPER_FIRST, PAPER_SECOND, SCENES, paper_case, sli
 from benchmarks.score import score
 from speckleqc import Tracker
 from speckleqc.displacement.overlap.inputs import OVERLAPS
-from speckleqc.displacement.overlap.model import OverlapModel
+from speckleqc.displacement.overlap.network import OverlapModel
 from speckleqc.synth.scenes import Scene
 
 Choice = float | Literal["none"] | None

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import ConfusionMatrixDisplay, accuracy_score, confusion_matrix, f1_score
 
 from speckleqc.displacement.overlap.inputs import OVERLAPS, SHIFT_LIMITS
-from speckleqc.displacement.overlap.model import OverlapManifest
+from speckleqc.displacement.overlap.network import OverlapManifest
 from training.overlap_data import Cells
 from training.task import Array, Outcome, Report
 

@@ -37,7 +37,7 @@ class Board:
 
 
 @dataclass(frozen=True)
-class Grid:
+class BoardView:
     view: NDArray[Any]  # the homography from the board, in squares, to the image
     places: Points  # of the corners on the board: whole numbers
     corners: Points  # in the image
@@ -83,7 +83,7 @@ def _corners(image: NDArray[Any], side_px: float) -> Points:
     return np.asarray(at[1] + 1j * at[0] + newton_step / saddle[at])
 
 
-def _fit_grid(corners: Points, side: complex) -> Grid | None:
+def _fit_grid(corners: Points, side: complex) -> BoardView | None:
     """Number the corners outwards from the middle, fitting a flat board in perspective as they grow."""
     middle = corners[np.abs(corners - corners.mean()).argmin()]
     view = np.array([[side.real, -side.imag, middle.real], [side.imag, side.real, middle.imag], [0, 0, 1]])
@@ -96,10 +96,10 @@ def _fit_grid(corners: Points, side: complex) -> Grid | None:
         if (view := cv2.findHomography(_pairs(places[on_grid]), _pairs(corners[on_grid]))[0]) is None:
             return None
     enough = on_grid.sum() >= max(MIN_CORNERS, MIN_ON_GRID_SHARE * len(corners))
-    return Grid(view, places[on_grid], corners[on_grid]) if enough else None
+    return BoardView(view, places[on_grid], corners[on_grid]) if enough else None
 
 
-def _is_chequered(image: NDArray[Any], grid: Grid) -> bool:
+def _is_chequered(image: NDArray[Any], grid: BoardView) -> bool:
     """Whether sharp squares lie between the corners. A grid of dots or lines has such corners too.
 
     The test compares the pattern's harmonics with those of a chessboard, which has only odd ones.
@@ -116,7 +116,7 @@ def _is_chequered(image: NDArray[Any], grid: Grid) -> bool:
     return all(low < harmonic(*order) / harmonic(1, 1) < high for order, (low, high) in HARMONICS.items())
 
 
-def _measure(grid: Grid, shrink: float) -> Board | None:
+def _measure(grid: BoardView, shrink: float) -> Board | None:
     view, places, count = grid.view, grid.places, len(grid.places)
     sides = [_pairs(_seen(view, places + step) - _seen(view, places - step)) for step in (0.5, 0.5j)]
     stretch = np.linalg.svd(np.stack(sides, axis=-1), compute_uv=False)

@@ -18,7 +18,7 @@ import numpy as np
 from speckleqc.images import MAX_PIXELS, Image
 from speckleqc.settings.cameras import LiveSettings
 
-DRIVER_MODULE = "speckleqc.cameras.worker"
+DRIVER_MODULE = "speckleqc.cameras.driver_main"
 MFD_CLOEXEC = 1
 RELEASE_S = 5  # for the driver to release its device
 
@@ -26,7 +26,7 @@ Layout = tuple[tuple[int, ...], str]  # a frame's shape and pixel type
 
 
 @dataclass
-class Reply:
+class DriverReply:
     value: Any = None
     layout: Layout | None = None  # set if a frame waits in the shared memory
     began_s: float = 0.0  # of a grab
@@ -83,19 +83,19 @@ class DriverProcess:
             self._connection = Connection(os.dup(self._socket.fileno()))
             self._connection.send((settings, wired))
 
-    def call(self, method: str, *arguments: Any, timeout_s: float) -> Reply:
+    def call(self, method: str, *arguments: Any, timeout_s: float) -> DriverReply:
         """Call a method of the driver. A hang or a crash comes back as a fatal error."""
         try:
             self._connection.send((method, arguments))
             if self._connection.poll(timeout_s):
-                reply: Reply = self._connection.recv()
+                reply: DriverReply = self._connection.recv()
                 return reply
             self._process.kill()
             cause = f"hung for {timeout_s:.0f} s and was killed"
         except (EOFError, OSError):
             cause = self._ending()
         cure = "If this repeats, check the camera's cable and power, and run speckleqc doctor."
-        return Reply(error=f"The camera's driver {cause}. {cure}", fatal=True)
+        return DriverReply(error=f"The camera's driver {cause}. {cure}", fatal=True)
 
     def hang_up(self) -> None:
         """End a call in progress, from any thread. The driver then releases its device and exits."""

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from speckleqc.settings.station import load_station
-from speckleqc.store.recovery.backup import back_up
+from speckleqc.store.recovery.backups import back_up
 
 
 def add_arguments(parser: ArgumentParser) -> None:

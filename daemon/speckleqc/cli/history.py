@@ -114,7 +114,7 @@ def _print_part(history: History, entry: Entry, result: Result) -> None:
 
 
 def _plot(history: History, entry: Entry, path: Path, kind: str) -> None:
-    from speckleqc.review.stored import kept_image
+    from speckleqc.review.measurements import kept_image
 
     result = history.result(entry.id)
     if not result or not result.displacement:

@@ -73,7 +73,7 @@ def _recipe(station: Station, arguments: Namespace) -> Recipe:
 
 
 def _with_model(recipe: Recipe, path: Path, model: Path) -> Recipe:
-    from speckleqc.displacement.overlap.model import OverlapManifest
+    from speckleqc.displacement.overlap.network import OverlapManifest
     from speckleqc.service.setup import check_roughness
 
     name = "displacement" if read_fields(model).get("kind") == "overlap" else "roughness"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from speckleqc.records.event import command_line
 from speckleqc.settings.station import load_station
-from speckleqc.store.recovery.backup import restore
+from speckleqc.store.recovery.backups import restore
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     import cv2
 
-    from speckleqc.synth.samples import sample_images
+    from speckleqc.synth.sample_files import sample_images
 
     folder: Path = arguments.folder
     try:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from speckleqc.displacement.part import Part
+from speckleqc.displacement.part import PartArea
 from speckleqc.displacement.rigid import Points, Rigid, fit_rigid
-from speckleqc.displacement.strain import Strain, strain_of, strain_sigma_of
+from speckleqc.displacement.strain import StrainField, strain_of, strain_sigma_of
 
 Cells = NDArray[np.float64]  # (rows, columns)
 
@@ -64,7 +64,7 @@ class Field:
     status: NDArray[np.uint8]  # a Status
     overlap: Cells  # cell sides added around the cell's own search window; NaN where it needed none
     background: NDArray[np.bool_] | bool = False  # cells in which the reference shows too little of the part
-    part: Part | None = None
+    part: PartArea | None = None
     needed_cell_px: int | None = None  # if the cells are too small for the reference's speckle
     smeared: bool = False  # whether most ambiguous cells are so because the part moved during the exposure
     window_share: float | None = None  # of the pattern, in the dirtiest place; None if it is not known
@@ -86,7 +86,7 @@ class Field:
         return strain_sigma_of(self._vectors, self.sigma, self.cell_px)
 
     @cached_property
-    def strain(self) -> Strain:
+    def strain(self) -> StrainField:
         return strain_of(self._vectors, self.sigma, self.cell_px)
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.displacement.blocks import BLOCK_PX, sums_in_squares
-from speckleqc.displacement.search.windows import Box
+from speckleqc.displacement.search.windows import Rectangle
 
 TILE_PX = 300
 MIN_BOX_PX = 48  # a smaller box cannot be found at half resolution
@@ -35,19 +35,19 @@ class Grid:
         self._tops = sorted({tile.top for tile in self.tiles})
         self._lefts = sorted({tile.left for tile in self.tiles})
 
-    def tiled(self, tile_px: int) -> list[Box]:
+    def tiled(self, tile_px: int) -> list[Rectangle]:
         """Boxes of cells, row by row, of even sizes up to about `tile_px`."""
         step = max(tile_px // self.cell_px, 1)
         rows, columns = (
             np.linspace(0, n, -(-n // step) + 1).round().astype(int).tolist() for n in self.shape
         )
-        return [Box(*down, *across) for down in pairwise(rows) for across in pairwise(columns)]
+        return [Rectangle(*down, *across) for down in pairwise(rows) for across in pairwise(columns)]
 
     def count_by_tile(self, cells: NDArray[np.bool_]) -> NDArray[np.int64]:
         bands = np.add.reduceat(cells, self._tops, axis=0, dtype=np.int64)
         return np.add.reduceat(bands, self._lefts, axis=1).ravel()
 
-    def tiles_with(self, cells: NDArray[np.bool_]) -> list[Box]:
+    def tiles_with(self, cells: NDArray[np.bool_]) -> list[Rectangle]:
         return [self.tiles[index] for index in np.flatnonzero(self.count_by_tile(cells))]
 
     def means(self, pixels: NDArray[Any]) -> NDArray[np.float64]:
@@ -65,17 +65,17 @@ class Grid:
         """Each cell's value in all of its blocks."""
         return cells.repeat(np.diff(self.block_columns), axis=1).repeat(np.diff(self.block_rows), axis=0)
 
-    def own_pixels(self, cells: Box) -> Box:
+    def own_pixels(self, cells: Rectangle) -> Rectangle:
         top, bottom = self.tops[[cells.top, min(cells.bottom, self.shape[0]) - 1]].tolist()
         left, right = self.lefts[[cells.left, min(cells.right, self.shape[1]) - 1]].tolist()
-        return Box(top, bottom + self.cell_px, left, right + self.cell_px)
+        return Rectangle(top, bottom + self.cell_px, left, right + self.cell_px)
 
-    def pixels(self, cells: Box) -> Box:
+    def pixels(self, cells: Rectangle) -> Rectangle:
         """The pixels of a box of cells, widened if they are too few to search for."""
         top, bottom, left, right = self.own_pixels(cells)
         rows, columns = (max(MIN_BOX_PX - side, 0) // 2 for side in (bottom - top, right - left))
         height, width = self.image_shape
-        return Box(
+        return Rectangle(
             max(top - rows, 0),
             min(bottom + rows, height),
             max(left - columns, 0),
@@ -83,9 +83,9 @@ class Grid:
         )
 
 
-def cells_of(box: Box) -> tuple[slice, slice]:
+def cells_of(box: Rectangle) -> tuple[slice, slice]:
     return slice(box.top, box.bottom), slice(box.left, box.right)
 
 
-def one_cell(row: int, column: int) -> Box:
-    return Box(row, row + 1, column, column + 1)
+def one_cell(row: int, column: int) -> Rectangle:
+    return Rectangle(row, row + 1, column, column + 1)

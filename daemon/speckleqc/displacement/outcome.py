@@ -10,7 +10,7 @@ from speckleqc.displacement.field import EdgeCell, Field, Spot, Status
 from speckleqc.displacement.grid import Grid
 from speckleqc.displacement.motion import Doubles
 from speckleqc.displacement.prepare.exposure import Causes, blank_cells
-from speckleqc.displacement.prepare.reference import Reference, suiting_cell_px
+from speckleqc.displacement.prepare.reference import PreparedReference, suiting_cell_px
 from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.matches import Matches
 from speckleqc.displacement.subpixel.subset import shares_in_view, workspace
@@ -28,7 +28,7 @@ INTERPOLATION_PX = 0.0002
 ALIASING_PX = 0.003  # for speckle that is all finer than the pixels
 
 
-def failure_causes(reference: Reference, matches: Matches, blank: Callable[[], Causes]) -> Causes:
+def failure_causes(reference: PreparedReference, matches: Matches, blank: Callable[[], Causes]) -> Causes:
     """Every cell's Status. A lost cell is looked for where the nearest trusted cell's motion takes it."""
     grid, status = reference.grid, reference.status.copy()
     doubtful = matches.doubtful
@@ -51,7 +51,7 @@ def failure_causes(reference: Reference, matches: Matches, blank: Callable[[], C
     return status
 
 
-def _needed_px(reference: Reference, matches: Matches) -> Doubles:
+def _needed_px(reference: PreparedReference, matches: Matches) -> Doubles:
     """For each cell, the side that would give enough evidence and a fine enough vector."""
     for_sigma_px = (
         reference.grid.cell_px * matches.cells[..., propagation.TOO_ROUGH] / propagation.MAX_SIGMA_PX
@@ -74,14 +74,14 @@ def expected_motions(matches: Matches, lost: Flags) -> Doubles:
     return motions
 
 
-def _share_in_view(reference: Reference, cells: Flags, motions: Doubles) -> Doubles:
+def _share_in_view(reference: PreparedReference, cells: Flags, motions: Doubles) -> Doubles:
     work, corners = workspace(reference.grid.cell_px), reference.grid.corners[cells]
     shares = np.empty(len(corners))
     shares_in_view(work, reference.mask, corners, motions, shares)
     return shares
 
 
-def make_field(reference: Reference, matches: Matches, status: Causes, overlap: Doubles) -> Field:
+def make_field(reference: PreparedReference, matches: Matches, status: Causes, overlap: Doubles) -> Field:
     grid, own = reference.grid, reference.grid.published
     valid = np.equal(status, Status.VALID)
     cells = np.where(valid[..., None], matches.cells, np.nan)
@@ -119,7 +119,7 @@ def make_field(reference: Reference, matches: Matches, status: Causes, overlap: 
     )
 
 
-def _spots(reference: Reference, matches: Matches, valid: Flags) -> tuple[list[Spot], float | None]:
+def _spots(reference: PreparedReference, matches: Matches, valid: Flags) -> tuple[list[Spot], float | None]:
     if not valid.any():
         return [], None
     motions = np.where(valid[..., None], matches.cells[..., :6], np.nan)

@@ -19,7 +19,7 @@ ROUNDING_SIGMA_PX = 12**-0.5
 WINDOWS_PER_TASK = 64
 
 
-class _Window(NamedTuple):
+class _PaperWindow(NamedTuple):
     cell: tuple[int, int]
     area: tuple[slice, slice]
 
@@ -30,16 +30,16 @@ def measure_paper(reference: NDArray[Any], image: NDArray[Any], cell_px: int, ov
     `sigma` is the rounding to whole pixels alone, and `quality` the height of the peak.
     """
     grid = Grid(reference.shape, cell_px)
-    by_shape: dict[tuple[int, int], list[_Window]] = defaultdict(list)
+    by_shape: dict[tuple[int, int], list[_PaperWindow]] = defaultdict(list)
     for row, column in np.argwhere(np.isfinite(overlaps)).tolist():
         margin = int(cell_px * overlaps[row, column])
         rows, columns = (
             slice(max(k * cell_px - margin, 0), (k + 1) * cell_px + margin) for k in (row, column)
         )
-        by_shape[reference[rows, columns].shape].append(_Window((row, column), (rows, columns)))
+        by_shape[reference[rows, columns].shape].append(_PaperWindow((row, column), (rows, columns)))
     found = np.full((3, *overlaps.shape), np.nan)
 
-    def register(windows: list[_Window]) -> None:
+    def register(windows: list[_PaperWindow]) -> None:
         height, width = reference[windows[0].area].shape
         # Not the thread's cached correlator: the frame's edges cut windows to dozens of large shapes.
         correlator = Correlator((height, width))

@@ -21,7 +21,7 @@ RIM_BLOCKS = 2  # the outline of a part, and its blurred wall, look like a patte
 
 
 @dataclass(frozen=True)
-class Part:
+class PartArea:
     """What a reference shows of the part."""
 
     frame_px: tuple[int, int]  # width and height
@@ -31,7 +31,7 @@ class Part:
     blocks: Flags = field(default_factory=lambda: np.zeros((0, 0), bool))  # likewise
 
     @classmethod
-    def of(cls, blocks: Flags, measured: Flags) -> "Part":
+    def of(cls, blocks: Flags, measured: Flags) -> "PartArea":
         """`measured` is for each pixel."""
         contours = cv2.findContours(
             whole_blocks(measured).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE

@@ -3,9 +3,9 @@
 import numpy as np
 
 from speckleqc.displacement.field import Cells, EdgeCell, Field, Spot
-from speckleqc.displacement.part import Part
+from speckleqc.displacement.part import PartArea
 from speckleqc.displacement.rigid import Rigid
-from speckleqc.displacement.strain import Strain
+from speckleqc.displacement.strain import StrainField
 from speckleqc.records.result import Displacement, PerCell
 
 
@@ -26,7 +26,7 @@ def stored_field(section: Displacement) -> Field:
         status=np.array(section.status, np.uint8).reshape(x.shape),
         overlap=cells(section.overlap),
         background=np.isin(np.arange(x.size), part.background_cells if part else []).reshape(x.shape),
-        part=Part(part.frame_px, part.area_px, part.outline) if part else None,
+        part=PartArea(part.frame_px, part.area_px, part.outline) if part else None,
         window_share=section.window_share,
         edge_cells=[EdgeCell(**dict(cell)) for cell in section.edge_cells],
         spots=[Spot(**dict(spot)) for spot in section.spots or ()],
@@ -34,7 +34,7 @@ def stored_field(section: Displacement) -> Field:
     )
     # Fill the cached properties: from rounded vectors, a tear or the fit could come out otherwise.
     vars(field).update(
-        strain=Strain(**{name: cells(values) for name, values in section.strain}),
+        strain=StrainField(**{name: cells(values) for name, values in section.strain}),
         rigid=section.rigid and Rigid(**dict(section.rigid)),
     )
     return field

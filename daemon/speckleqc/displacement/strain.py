@@ -13,7 +13,7 @@ TEAR_PX = 0.05  # plus six sigma: the smallest step between cells that is taken 
 
 
 @dataclass(frozen=True)
-class Strain:
+class StrainField:
     """Green-Lagrange strain, which no rotation changes: 0.01 is 1%, and xy is half the engineering shear."""
 
     xx: Cells
@@ -27,13 +27,13 @@ class Strain:
         return mean + np.copysign(np.hypot((self.xx - self.yy) / 2, self.xy), mean)
 
 
-def strain_of(vectors: Points, sigma: Cells, cell_px: int) -> Strain:
+def strain_of(vectors: Points, sigma: Cells, cell_px: int) -> StrainField:
     """NaN in a cell with no untorn neighbour along x, or none along y."""
     along_x = 1 + _slope(vectors.T, sigma.T).T / cell_px
     along_y = 1j + _slope(vectors, sigma) / cell_px
     unknown = np.where(np.isnan(along_x + along_y), np.nan, 0)
     xx, yy = ((np.abs(along) ** 2 - 1) / 2 + unknown for along in (along_x, along_y))
-    return Strain(xx, yy, (along_x * along_y.conj()).real / 2)
+    return StrainField(xx, yy, (along_x * along_y.conj()).real / 2)
 
 
 def strain_sigma_of(vectors: Points, sigma: Cells, cell_px: int) -> Cells:

@@ -20,9 +20,9 @@ from speckleqc.displacement.outcome import expected_motions, failure_causes, mak
 from speckleqc.displacement.overlap.inputs import OVERLAPS
 from speckleqc.displacement.prepare.contrast import local_contrast
 from speckleqc.displacement.prepare.exposure import Causes, blank_blocks, blank_cells
-from speckleqc.displacement.prepare.reference import Reference
+from speckleqc.displacement.prepare.reference import PreparedReference
 from speckleqc.displacement.search import propagation
-from speckleqc.displacement.search.windows import Box, propose, propose_close, propose_turned
+from speckleqc.displacement.search.windows import Rectangle, propose, propose_close, propose_turned
 
 # Takes the reference, the image, cell_px and the cells wanted; gives an overlap for each, row by row.
 ChooseOverlaps = Callable[[NDArray[Any], NDArray[Any], int, Flags], Doubles]
@@ -36,7 +36,7 @@ POOR, UNSMEARED = 0.8, 0.88  # qualities
 
 
 def measure_verified(
-    reference: Reference, image: NDArray[Any], choose: ChooseOverlaps | None, guessed: bool
+    reference: PreparedReference, image: NDArray[Any], choose: ChooseOverlaps | None, guessed: bool
 ) -> Field:
     """`guessed` says that the overlaps are a network's guesses, which a wider window may overrule."""
     search = _Search(reference, image)
@@ -59,7 +59,7 @@ def measure_verified(
 
 
 class _Search:
-    def __init__(self, reference: Reference, image: NDArray[Any]) -> None:
+    def __init__(self, reference: PreparedReference, image: NDArray[Any]) -> None:
         self.reference, self.grid = reference, reference.grid
         self.image, white = reference.developed(image)
         self.contrast = local_contrast(self.image, reference.filter, white)
@@ -94,7 +94,7 @@ class _Search:
         """Cells that have no match, though nothing hides them."""
         return np.isin(self.causes(), (Status.DECORRELATED, Status.AMBIGUOUS)) & self.matches.unmatched
 
-    def propose(self, cells: Box, reach_px: float) -> Doubles:
+    def propose(self, cells: Rectangle, reach_px: float) -> Doubles:
         return propose(self.reference.contrast.half, self.contrast.half, self.grid.pixels(cells), reach_px)
 
     def try_one_window(self) -> None:
@@ -102,7 +102,7 @@ class _Search:
         counts = self.grid.count_by_tile(self.matches.unmatched)
         fullest = np.flatnonzero(counts == counts.max())
         shifts = self.propose(self.grid.tiles[fullest[fullest.size // 2]], self.reference.reach_px)
-        self.matches.offer(Box(0, self.grid.shape[0], 0, self.grid.shape[1]), shifts[:1])
+        self.matches.offer(Rectangle(0, self.grid.shape[0], 0, self.grid.shape[1]), shifts[:1])
         self.matches.settle()
 
     def try_shared_windows(self) -> None:

@@ -16,7 +16,7 @@ from speckleqc.records.reasons import Reason, verdict_of
 from speckleqc.records.result import Displacement, RecipeName, ReferenceName, Result, Roughness, Trigger
 
 if TYPE_CHECKING:
-    from speckleqc.displacement.overlap.model import OverlapModel
+    from speckleqc.displacement.overlap.network import OverlapModel
     from speckleqc.roughness.model import RoughnessModel
     from speckleqc.tracker import Tracker
 
@@ -61,7 +61,7 @@ class Inspector:
 
     @cached_property
     def overlap_model(self) -> "OverlapModel":
-        from speckleqc.displacement.overlap.model import OverlapModel
+        from speckleqc.displacement.overlap.network import OverlapModel
 
         return OverlapModel.load(self.displacement.model)
 

@@ -9,12 +9,12 @@ from speckleqc.inspection.displacement_limits import Assessment
 from speckleqc.recipe import DisplacementRecipe
 from speckleqc.records.result import (
     Displacement,
-    EdgeCell,
-    Part,
+    EdgeCellRecord,
+    PartRecord,
     PerCell,
     RigidMotion,
     Roughness,
-    Spot,
+    SpotRecord,
     Strain,
 )
 from speckleqc.roughness.grade import Grade
@@ -50,10 +50,13 @@ def displacement_section(
         valid_share=_rounded(assessment.valid_share, 4),
         part=_part(field, recipe, seat_px),
         edge_cells=[
-            EdgeCell(x=x, y=y, dx=round(dx, 4), dy=round(dy, 4), sigma=round(max(sigma, 1e-4), 4))
+            EdgeCellRecord(x=x, y=y, dx=round(dx, 4), dy=round(dy, 4), sigma=round(max(sigma, 1e-4), 4))
             for x, y, dx, dy, sigma in field.edge_cells
         ],
-        spots=[Spot(x=round(x, 1), y=round(y, 1), size_px=round(size_px, 1)) for x, y, size_px in field.spots]
+        spots=[
+            SpotRecord(x=round(x, 1), y=round(y, 1), size_px=round(size_px, 1))
+            for x, y, size_px in field.spots
+        ]
         if checked
         else None,
         smallest_spot_px=_rounded(field.smallest_spot_px, 1),
@@ -61,10 +64,10 @@ def displacement_section(
     )
 
 
-def _part(field: Field, recipe: DisplacementRecipe, seat_px: tuple[int, int]) -> Part | None:
+def _part(field: Field, recipe: DisplacementRecipe, seat_px: tuple[int, int]) -> PartRecord | None:
     if not (part := field.part):
         return None
-    return Part(
+    return PartRecord(
         frame_px=part.frame_px,
         area_px=part.area_px,
         area_mm2=recipe.mm_per_px and round(part.area_px * recipe.mm_per_px**2, 4),

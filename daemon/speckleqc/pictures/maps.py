@@ -19,7 +19,7 @@ from speckleqc.pictures import Settings, canvas
 from speckleqc.pictures.causes import mark_causes
 from speckleqc.pictures.cells import ShownField
 from speckleqc.pictures.marks import Marks
-from speckleqc.pictures.part import mark_part
+from speckleqc.pictures.outlines import mark_part
 from speckleqc.pictures.photo import shrunk_to_bytes
 from speckleqc.records.result import Displacement
 

@@ -35,7 +35,7 @@ class Inspected:
     images: Mapping[str, Image]  # speckle, microscope and reference, as far as there were any
 
 
-class Line:
+class Conveyor:
     def __init__(
         self,
         station: Station,

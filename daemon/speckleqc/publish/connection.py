@@ -57,7 +57,7 @@ class HungUp(LinkDown):
     """The broker or the network ended the connection."""
 
 
-class Limits(NamedTuple):
+class BrokerLimits(NamedTuple):
     """What a broker says of itself, which it does only under MQTT 5."""
 
     packet_bytes: int = 2**28
@@ -92,7 +92,7 @@ class Connection:
     ) -> None:
         """Returns once CONNECT is sent. Raises LinkDown, as do `subscribe` and `poll`."""
         self.unanswered: dict[int, Answered] = {}  # oldest first
-        self.limits = Limits()
+        self.limits = BrokerLimits()
         self.liveness = Liveness(KEEPALIVE_S, patience)
         self._last_mid: int | None = None
         self._answers: list[tuple[int, ReasonCode | None]] = []
@@ -149,7 +149,7 @@ class Connection:
         if reason.is_failure:
             cure = "See its log" if str(reason) in BUSY else LOGIN
             raise LinkDown(REFUSALS.get(str(reason), f"refused the connection ({reason}). {cure}"))
-        self.limits = Limits(
+        self.limits = BrokerLimits(
             getattr(told, "MaximumPacketSize", self.limits.packet_bytes),
             getattr(told, "ReceiveMaximum", self.limits.unanswered),
             bool(getattr(told, "RetainAvailable", self.limits.retain)),
@@ -271,11 +271,11 @@ class Connection:
             sock.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
-def ask_limits(mqtt: MqttSettings, credentials: Credentials) -> Limits:
+def ask_limits(mqtt: MqttSettings, credentials: Credentials) -> BrokerLimits:
     """Ask on a short MQTT 5 connection. A broker that cannot say is taken to have no limits."""
     version_5, client_id = mqtt.model_copy(update={"protocol": "5"}), f"speckleqc-{secrets.token_hex(6)}"
     with suppress(LinkDown), closing(Connection(version_5, credentials, client_id, None)) as connection:
         connection.await_acceptance()
         connection.disconnect()
         return connection.limits
-    return Limits()
+    return BrokerLimits()

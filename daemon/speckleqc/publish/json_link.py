@@ -8,7 +8,7 @@ from functools import partial
 
 from pydantic import TypeAdapter, ValidationError
 
-from speckleqc.publish.commands import parse_command
+from speckleqc.publish.command_parser import parse_command
 from speckleqc.publish.connection import TOO_LARGE, Connection, HungUp, Message
 from speckleqc.publish.feed import Feed
 from speckleqc.publish.link import Context, Link
@@ -18,7 +18,7 @@ from speckleqc.records.commands import Reply
 from speckleqc.records.event import Origin
 from speckleqc.records.presence import Offline, Online
 from speckleqc.records.result import Result
-from speckleqc.records.status import Status
+from speckleqc.records.status import StationStatus
 from speckleqc.records.summary import summarise
 
 HEARTBEAT_S = 30.0
@@ -39,7 +39,7 @@ class JsonLink(Link):
         self._resent_feed = Feed(self._resends, context.health, self._prefix + "resent", RESENT_WINDOW)
         self._replies_in_flight: list[Reply] = []
         self._summarised: Result | None = None
-        self._announced: Status | None = None
+        self._announced: StationStatus | None = None
         self._heartbeat_s = 0.0
         self._twin_until_s = math.inf
 
@@ -88,7 +88,7 @@ class JsonLink(Link):
         if more:
             self._wake()
 
-    def _announce(self, connection: Connection, status: Status) -> None:
+    def _announce(self, connection: Connection, status: StationStatus) -> None:
         if time.monotonic() > self._twin_until_s:
             self._health.clear("duplicate_name")
         timeless = status.model_copy(update={"time": ""})

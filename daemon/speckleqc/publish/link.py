@@ -15,14 +15,14 @@ from typing import ClassVar
 
 from speckleqc.errors import StoreError
 from speckleqc.health import Health
-from speckleqc.publish.commands import Desk
-from speckleqc.publish.connection import Connection, HungUp, Limits, LinkDown, Message, ask_limits
+from speckleqc.publish.command_parser import Desk
+from speckleqc.publish.connection import BrokerLimits, Connection, HungUp, LinkDown, Message, ask_limits
 from speckleqc.publish.credentials import Credentials
 from speckleqc.publish.sources import Events, Resends
 from speckleqc.records.commands import Submit
 from speckleqc.records.event import Event
 from speckleqc.records.result import Result
-from speckleqc.records.status import Status
+from speckleqc.records.status import StationStatus
 from speckleqc.settings.station import Station
 from speckleqc.store.ledger import Ledger
 from speckleqc.store.outbox import Outbox
@@ -45,7 +45,7 @@ class Context:
     ledger: Ledger
     health: Health
     submit: Submit
-    status: Callable[[], Status]
+    status: Callable[[], StationStatus]
 
 
 class Link(ABC):
@@ -119,7 +119,7 @@ class Link(ABC):
 
     def _connect_and_serve(self) -> None:
         station, credentials, will = self._context.station, self._context.credentials, self._will()
-        limits = Limits()
+        limits = BrokerLimits()
         if self._hung_up and station.mqtt.protocol != "5":  # a 3.1.1 broker can refuse in no other way
             limits = ask_limits(station.mqtt, credentials)
             limits.check(retain=will.retain)
@@ -162,7 +162,7 @@ class Link(ABC):
             connection.poll(left_s)
         connection.disconnect()
 
-    def _fresh_status(self) -> Status | None:
+    def _fresh_status(self) -> StationStatus | None:
         """The station's status if it is time for another look."""
         if time.monotonic() < self._status_due_s:
             return None

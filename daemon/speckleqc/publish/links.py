@@ -8,7 +8,7 @@ from speckleqc.publish.json_link import JsonLink
 from speckleqc.publish.link import Context, Link
 from speckleqc.publish.sparkplug.node import EdgeNode
 from speckleqc.records.commands import Submit
-from speckleqc.records.status import Status
+from speckleqc.records.status import StationStatus
 from speckleqc.settings.station import Station
 from speckleqc.store.ledger import Ledger
 
@@ -21,7 +21,7 @@ def channels(station: Station) -> list[str]:
 
 
 def open_links(
-    station: Station, ledger: Ledger, health: Health, submit: Submit, status: Callable[[], Status]
+    station: Station, ledger: Ledger, health: Health, submit: Submit, status: Callable[[], StationStatus]
 ) -> list[Link]:
     """Connects nothing yet. Raises InputError for an unusable password or certificate."""
     context = Context(station, load_credentials(station.mqtt), ledger, health, submit, status)

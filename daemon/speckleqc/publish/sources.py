@@ -4,7 +4,7 @@ import logging
 import time
 
 from speckleqc.records.event import Event
-from speckleqc.store.events import EventOutbox
+from speckleqc.store.event_log import EventOutbox
 from speckleqc.store.resends import ResendOutbox
 
 LOOK_EVERY_S = 1.0

@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from speckleqc.records import Record
-from speckleqc.records.status import Status
+from speckleqc.records.status import StationStatus
 
 Instance = Annotated[str, Field(description="New at each start of the daemon.")]
 
 
-class Online(Status):
+class Online(StationStatus):
     instance: Instance
 
 

@@ -20,7 +20,7 @@ class Strain(Record):
     xy: PerCell
 
 
-class Spot(Record):
+class SpotRecord(Record):
     """A place in the reference that the motion does not explain."""
 
     x: float
@@ -29,7 +29,7 @@ class Spot(Record):
     """The diameter of a disc of the same area."""
 
 
-class EdgeCell(Record):
+class EdgeCellRecord(Record):
     """A vector from the strip that the grid leaves at the right or at the bottom. Limits apply to it."""
 
     x: float
@@ -39,7 +39,7 @@ class EdgeCell(Record):
     sigma: float
 
 
-class Part(Record):
+class PartRecord(Record):
     """What the reference shows of the part."""
 
     frame_px: tuple[int, int]
@@ -81,9 +81,9 @@ class Displacement(Record):
     max_strain: float | None
     valid_share: float | None
     """Of the cells on the part."""
-    part: Part | None = None
-    edge_cells: list[EdgeCell] = Field(default_factory=list)
-    spots: list[Spot] | None = None
+    part: PartRecord | None = None
+    edge_cells: list[EdgeCellRecord] = Field(default_factory=list)
+    spots: list[SpotRecord] | None = None
     """The largest first, 100 at most. Null if no pixel could be checked."""
     smallest_spot_px: float | None = None
     """The diameter of the smallest spot that would have been seen."""

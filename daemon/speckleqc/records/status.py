@@ -21,7 +21,7 @@ class Gap(Record):
     cause: GapCause
 
 
-class Status(Record):
+class StationStatus(Record):
     online: Literal[True] = True
     station: str
     time: Time

@@ -11,10 +11,17 @@ import yaml
 from speckleqc.errors import InputError
 from speckleqc.inspection.inspector import Inspector
 from speckleqc.recipe import Recipe
-from speckleqc.review import gauge
+from speckleqc.review import repeatability
 from speckleqc.review.detection import detections
-from speckleqc.review.gauge import CAPABLE_PPK, ENOUGH_GOOD, ENOUGH_STILL, GOOD_SHARE, USABLE_SHARE, Study
 from speckleqc.review.readings import Limit, Readings, read_displacement, read_roughness
+from speckleqc.review.repeatability import (
+    CAPABLE_PPK,
+    ENOUGH_GOOD,
+    ENOUGH_STILL,
+    GOOD_SHARE,
+    USABLE_SHARE,
+    Study,
+)
 from speckleqc.roughness.grade import read_roughness_bundle
 
 CAUTION = (
@@ -35,7 +42,7 @@ class Folders(NamedTuple):
 def report(recipe: Recipe, folders: Folders) -> tuple[list[str], str]:
     """The report's lines, and the recipe with the proposed limits as YAML, if there are any."""
     gives_ra = bool(recipe.roughness and read_roughness_bundle(recipe.roughness.model).manifest.ra_range_um)
-    inspector = Inspector(gauge.with_some_limit(recipe, model_gives_ra=gives_ra))
+    inspector = Inspector(repeatability.with_some_limit(recipe, model_gives_ra=gives_ra))
     still: dict[Limit, list[float]] = {}
     good: dict[Limit, list[float]] = {}
     lines: list[str] = []
@@ -53,13 +60,13 @@ def report(recipe: Recipe, folders: Folders) -> tuple[list[str], str]:
         add(still, folder, read_roughness(inspector, folder, still=True))
     if folder := folders.good_surfaces:
         add(good, folder, read_roughness(inspector, folder, still=False))
-    found = gauge.studies(inspector.recipe, still, good)
+    found = repeatability.studies(inspector.recipe, still, good)
     lines += [line for study in found for line in _study_lines(study)]
     for shortage in _shortages(found):
         logging.warning(shortage)
     if all(study.proposal is None for study in found):
         return lines, ""
-    settings = gauge.proposed_settings(recipe, found)
+    settings = repeatability.proposed_settings(recipe, found)
     text = yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, allow_unicode=True)
     return [*lines, *CAUTION], text
 

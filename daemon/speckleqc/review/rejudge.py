@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from speckleqc.displacement.overlap.model import OverlapManifest
+from speckleqc.displacement.overlap.network import OverlapManifest
 from speckleqc.displacement.stored import stored_field
 from speckleqc.errors import InputError, SpeckleError
 from speckleqc.images import read_image
@@ -20,7 +20,7 @@ from speckleqc.recipe import Recipe
 from speckleqc.records import Verdict, unix_s
 from speckleqc.records.reasons import Reason, verdict_of
 from speckleqc.records.result import Displacement, Result
-from speckleqc.review import stored
+from speckleqc.review import measurements
 from speckleqc.roughness.grade import RoughnessManifest, read_roughness_bundle
 from speckleqc.store.history import History
 
@@ -98,7 +98,7 @@ class Replay:
             findings.reasons.append(Reason(code="reference_expired", message=message))
             return "stored figures"
         try:
-            if (image := stored.kept_image(images.get("speckle"))) is not None and (
+            if (image := measurements.kept_image(images.get("speckle"))) is not None and (
                 baseline := self._baseline(images.get("reference"), self._seat_px(result.displacement))
             ):
                 self._inspector.add_displacement(findings, baseline, image)
@@ -115,7 +115,7 @@ class Replay:
 
     def _baseline(self, path: Path | None, seat_px: tuple[int, int]) -> Baseline | None:
         if not self._latest or self._latest[0] != path:
-            if not path or (reference := stored.kept_image(path)) is None:
+            if not path or (reference := measurements.kept_image(path)) is None:
                 return None
             self._latest = path, self._inspector.baseline(reference, seat_px)
         return self._latest[1]
@@ -134,8 +134,8 @@ class Replay:
         else:
             raise CannotJudge("It was not checked for spots, and its images are not kept.")
         assessment = Assessment(stored_field(section), recipe, layout)
-        rounding = {"max_px": stored.ROUNDING_PX, "max_strain": stored.ROUNDING_STRAIN}
-        rounding["max_mm"] = stored.ROUNDING_PX * (recipe.mm_per_px or 0)
+        rounding = {"max_px": measurements.ROUNDING_PX, "max_strain": measurements.ROUNDING_STRAIN}
+        rounding["max_mm"] = measurements.ROUNDING_PX * (recipe.mm_per_px or 0)
         for _, key, band, limit in assessment.figures():
             if min(abs(band.low - limit), abs(band.high - limit)) < rounding.get(key, 0):
                 raise CannotJudge(_TOO_CLOSE)
@@ -160,13 +160,13 @@ class Replay:
 
     def _roughness(self, result: Result, images: Mapping[str, Path], findings: Findings) -> Basis:
         assert result.roughness
-        if (image := stored.kept_image(images.get("microscope"))) is not None:
+        if (image := measurements.kept_image(images.get("microscope"))) is not None:
             self._inspector.add_roughness(findings, image)
             return "images"
         recipe, bundle = self._inspector.roughness, self._roughness_bundle
         if result.models.get("roughness") != bundle.name:
             raise CannotJudge("A change of the roughness model needs its image, which is not kept.")
-        grade = stored.stored_grade(result.roughness, bundle.manifest)
+        grade = measurements.stored_grade(result.roughness, bundle.manifest)
         if grade.roughness_class is None:
             raise CannotJudge("The roughness model refused its image, which is not kept.")
         if grade.ra_um is None or grade.interval_um is None:
@@ -175,7 +175,7 @@ class Replay:
                 raise CannotJudge("A class that was never judged needs its image, which is not kept.")
             findings.reasons += [reason for reason in result.reasons if reason.code == "roughness_range"]
         elif any(
-            limit is not None and abs(value - limit) < stored.ROUNDING_UM
+            limit is not None and abs(value - limit) < measurements.ROUNDING_UM
             for limit in (recipe.limits.min_ra_um, recipe.limits.max_ra_um)
             for value in (grade.ra_um, *grade.interval_um)
         ):

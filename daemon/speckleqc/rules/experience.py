@@ -11,7 +11,7 @@ from speckleqc.images import size_text
 from speckleqc.inspection.inspector import Baseline, Inspector
 from speckleqc.records.event import Origin
 from speckleqc.store.learned import Learned, UsualPart
-from speckleqc.store.references import Reference
+from speckleqc.store.references import StoredReference
 
 MAX_HIDDEN_SHARE = 0.1
 KEPT_AREAS = 3
@@ -23,7 +23,9 @@ class Experience:
         self._learned = learned
         self._health = health
 
-    def baseline(self, inspector: Inspector, reference: Reference, *, new_area: bool = False) -> Baseline:
+    def baseline(
+        self, inspector: Inspector, reference: StoredReference, *, new_area: bool = False
+    ) -> Baseline:
         """Raises Refused if the reference shows clearly less than the recipe's usual part."""
         baseline, recipe = inspector.baseline(reference.image), inspector.displacement
         if not new_area and (usual := self._usual(inspector, reference)):
@@ -39,7 +41,7 @@ class Experience:
         shared = dirt.shared_pattern(tracker.fingerprint, others, recipe.cell_px, tracker.on_part.shape)
         return replace(baseline, shared_pattern=shared)
 
-    def learn_area(self, inspector: Inspector, reference: Reference, baseline: Baseline) -> None:
+    def learn_area(self, inspector: Inspector, reference: StoredReference, baseline: Baseline) -> None:
         """From a reference that is accepted. Only `learn_anew` lowers the usual area."""
         usual, areas_px = self._usual(inspector, reference), _areas_px(baseline)
         usual = usual or UsualPart(_view(reference), [], baseline.tracker.part.blocks)
@@ -48,12 +50,12 @@ class Experience:
             with suppress(StoreError):  # a full disk has its own alarm, and the next reference teaches again
                 self._learned.keep_usual_part(inspector.name.name, replace(usual, areas_px=largest))
 
-    def learn_pattern(self, reference: Reference, baseline: Baseline) -> None:
+    def learn_pattern(self, reference: StoredReference, baseline: Baseline) -> None:
         with suppress(StoreError):
             self._learned.keep_pattern(_view(reference), reference.name.id, baseline.tracker.fingerprint)
 
     def learn_anew(
-        self, inspector: Inspector, reference: Reference, baseline: Baseline, origin: Origin
+        self, inspector: Inspector, reference: StoredReference, baseline: Baseline, origin: Origin
     ) -> None:
         name, areas_px = inspector.name.name, _areas_px(baseline)
         self._learned.keep_usual_part(
@@ -62,7 +64,7 @@ class Experience:
         message = f"Recipe {name!r} now expects a part of {areas_px[0]:,} square pixels"
         self._health.record("reference", message, origin, recipe=name, area_px=areas_px[0])
 
-    def _usual(self, inspector: Inspector, reference: Reference) -> UsualPart | None:
+    def _usual(self, inspector: Inspector, reference: StoredReference) -> UsualPart | None:
         try:
             usual = self._learned.usual_part(inspector.name.name)
         except Refused as error:
@@ -83,7 +85,7 @@ class Experience:
             self._health.clear("dirty_window")
 
 
-def _view(reference: Reference) -> str:
+def _view(reference: StoredReference) -> str:
     return f"{reference.geometry}, {size_text(reference.image)}"
 
 

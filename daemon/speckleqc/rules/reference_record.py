@@ -9,7 +9,7 @@ from speckleqc.records.result import ReferenceName
 from speckleqc.store import evidence
 from speckleqc.store.database import DAMAGED, Database
 from speckleqc.store.learned import Learned
-from speckleqc.store.references import Reference
+from speckleqc.store.references import StoredReference
 
 UNKNOWN = "yes"  # in place of an id: the recipe has had a standing reference, but which is not known
 
@@ -21,7 +21,7 @@ class ReferenceRecord:
         self._database = database
         self._health = health
 
-    def keep(self, replaced: Reference) -> None:
+    def keep(self, replaced: StoredReference) -> None:
         try:
             evidence.keep_replaced(self._database, replaced.name.id, replaced.image)
         except StoreError as error:

@@ -18,7 +18,7 @@ from speckleqc.rules.experience import Experience
 from speckleqc.rules.reference_record import ReferenceRecord
 from speckleqc.store.database import Database
 from speckleqc.store.learned import Learned
-from speckleqc.store.references import DamagedReference, NoRoom, Reference, References
+from speckleqc.store.references import DamagedReference, NoRoom, References, StoredReference
 
 if TYPE_CHECKING:
     from speckleqc.tracker import Tracker
@@ -37,7 +37,7 @@ class Unusable(SpeckleError):
 class Prepared:
     inspector: Inspector
     part_id: str | None
-    reference: Reference
+    reference: StoredReference
     baseline: Baseline
 
 
@@ -78,9 +78,9 @@ class Referencing:
         origin: Origin = STATION,
         *,
         new_area: bool = False,
-    ) -> Reference:
+    ) -> StoredReference:
         """Raises a SpeckleError, and then keeps the old reference."""
-        reference = Reference.of(image, self._geometry)
+        reference = StoredReference.of(image, self._geometry)
         baseline = self._experience.baseline(inspector, reference, new_area=new_area)
         _refuse_untrackable(baseline.tracker)
         self._save(inspector, part_id, reference, origin)
@@ -107,7 +107,9 @@ class Referencing:
             self._references.mark_used(inspector.name.name, part_id)
         return latest
 
-    def _save(self, inspector: Inspector, part_id: str | None, reference: Reference, origin: Origin) -> None:
+    def _save(
+        self, inspector: Inspector, part_id: str | None, reference: StoredReference, origin: Origin
+    ) -> None:
         recipe, old = inspector.name.name, None
         with suppress(DamagedReference, OSError):
             old = self._references.load(recipe, part_id)
@@ -130,7 +132,7 @@ class Referencing:
         except InputError as error:  # the recipe's masks or cells no longer fit it
             raise Unusable("reference_mismatch", f"{error} Or: {RETAKE}") from error
 
-    def _load(self, inspector: Inspector, part_id: str | None) -> Reference:
+    def _load(self, inspector: Inspector, part_id: str | None) -> StoredReference:
         try:
             reference = self._references.load(inspector.name.name, part_id)
         except (DamagedReference, Refused, OSError) as error:
@@ -174,7 +176,7 @@ class Referencing:
         return self._record.ever_taken(inspector.name.name)
 
 
-def _expired(reference: Reference, inspector: Inspector) -> bool:
+def _expired(reference: StoredReference, inspector: Inspector) -> bool:
     return reference.taken.age_s > inspector.displacement.reference_lifetime_s
 
 

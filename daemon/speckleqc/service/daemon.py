@@ -12,7 +12,7 @@ from speckleqc.errors import InputError, SpeckleError
 from speckleqc.health import Health
 from speckleqc.inspection.inspector import Inspector
 from speckleqc.records.event import Origin, command_line
-from speckleqc.records.status import Status
+from speckleqc.records.status import StationStatus
 from speckleqc.service.running import Running, warmed_up
 from speckleqc.service.setup import Setup, load_setup
 from speckleqc.service.systemd import Supervisor
@@ -116,7 +116,7 @@ class Daemon:
         self._running = Running(setup, inspectors, self._health)
 
 
-def _status_line(status: Status) -> str:
+def _status_line(status: StationStatus) -> str:
     counts = ", ".join(
         f"{status.counters[verdict]} {verdict.upper()}" for verdict in ("pass", "fail", "invalid")
     )

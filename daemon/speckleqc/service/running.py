@@ -12,11 +12,11 @@ from speckleqc.cameras.factory import open_camera
 from speckleqc.cameras.live import LiveCamera
 from speckleqc.health import Health
 from speckleqc.inspection.inspector import Inspector
-from speckleqc.pipeline.conveyor import Line
+from speckleqc.pipeline.conveyor import Conveyor
 from speckleqc.publish.links import channels, open_links
 from speckleqc.records import time_text
 from speckleqc.records.event import EventKind, Origin
-from speckleqc.records.status import Alarm, Status
+from speckleqc.records.status import Alarm, StationStatus
 from speckleqc.rules.recipe_book import RecipeBook
 from speckleqc.rules.referencing import Referencing, Unusable
 from speckleqc.service.housekeeping import Housekeeping
@@ -30,7 +30,7 @@ from speckleqc.triggers.handshake import Handshake
 from speckleqc.triggers.timed import Interval, TriggerLine
 
 
-class Part(Protocol):
+class Service(Protocol):
     """Something with threads of its own."""
 
     @property
@@ -54,7 +54,7 @@ class Running:
     def __init__(self, setup: Setup, inspectors: Mapping[int, Inspector], health: Health) -> None:
         self.setup = setup
         self._health = health
-        self._parts: list[Part] = []
+        self._parts: list[Service] = []
         self._handshake: Handshake | None = None
         self._exits = ExitStack()
         with self._exits as undo_on_failure:
@@ -107,9 +107,9 @@ class Running:
     def stop(self) -> None:
         self._exits.close()
 
-    def status(self) -> Status:
+    def status(self) -> StationStatus:
         station, ledger, inspector = self.setup.station, self._ledger, self._book.current
-        return Status(
+        return StationStatus(
             station=station.station,
             time=time_text(time.time()),
             source=station.source,
@@ -140,7 +140,7 @@ class Running:
             with suppress(Unusable):  # it has raised its alarm
                 referencing.prepared(self._book.current, None)
         self._cameras = self._open_cameras()
-        self._line = Line(station, self._cameras, self._book, referencing, self._ledger, health)
+        self._line = Conveyor(station, self._cameras, self._book, referencing, self._ledger, health)
         links = open_links(station, self._ledger, health, self._line.intake.submit, self.status)
 
         self._start(Housekeeping(station, self._ledger, references, self._book))
@@ -168,7 +168,7 @@ class Running:
                 )
         return cameras
 
-    def _trigger(self) -> Part | None:
+    def _trigger(self) -> Service | None:
         """MQTT commands need no part of their own."""
         trigger, intake, speckle = self.setup.station.trigger, self._line.intake, self._cameras.get("speckle")
         if trigger.type == "interval":
@@ -183,7 +183,7 @@ class Running:
             return ModbusServer(trigger, self._handshake)
         return None
 
-    def _start(self, part: Part, exits: ExitStack | None = None) -> None:
+    def _start(self, part: Service, exits: ExitStack | None = None) -> None:
         part.start()
         (exits or self._exits).callback(part.stop)
         self._parts.append(part)

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from speckleqc.displacement.overlap.model import OverlapManifest
+from speckleqc.displacement.overlap.network import OverlapManifest
 from speckleqc.errors import InputError
 from speckleqc.images import image_files
 from speckleqc.inference.bundle import read_bundle

@@ -36,7 +36,7 @@ class SimulatedSettings(CameraSettings):
     size_px: Annotated[int, Field(ge=100, le=4000)] = 1000  # the speckle frame's side
 
 
-class Region(Section):
+class SensorRegion(Section):
     """The part of the sensor that is read."""
 
     x_px: Annotated[int, Field(ge=0)] = 0
@@ -51,7 +51,7 @@ class SpinnakerSettings(CameraSettings):
     exposure_us: Annotated[Positive, Field(le=5e6)] = 5000
     gain_db: NonNegative = 0
     pixel_format: Annotated[Literal["mono8", "mono16"], AnyCase] = "mono8"
-    region: Region | None = None
+    region: SensorRegion | None = None
     shutter: Annotated[Literal["rolling", "global_reset"] | None, AnyCase] = None
     trigger_line: Annotated[Literal["line0", "line2", "line3"], AnyCase] = "line0"
     trigger_edge: Annotated[Literal["rising", "falling"], AnyCase] = "rising"

@@ -15,7 +15,7 @@ _LAYOUT = struct.Struct("<5Q")
 
 
 @dataclass(frozen=True)
-class Marks:
+class IdMarks:
     issued: int = 0
     delivered: int = 0  # every format has sent the results up to this one
     unsaved_trigger: int = 0  # the newest that was given an id while the database could not hold it
@@ -34,7 +34,7 @@ class IdFile:
         except OSError as error:
             raise self._failure(error) from error
         self.intact = found is not None
-        self.marks = found or Marks()
+        self.marks = found or IdMarks()
 
     def update(self, *, durable: bool = False, **marks: int) -> None:
         changed = replace(self.marks, **marks)
@@ -56,14 +56,14 @@ class IdFile:
     def _open(self) -> int:
         return os.open(self._path, os.O_RDWR | os.O_CREAT, 0o644)
 
-    def _parse(self, content: bytes) -> Marks | None:
+    def _parse(self, content: bytes) -> IdMarks | None:
         body, checksum = content[: _LAYOUT.size], content[_LAYOUT.size :]
         if checksum != _checksum(body):
             return None
         version, *marks = _LAYOUT.unpack(body)
         if version > VERSION:
             raise InputError(f"{self._path} has format {version}, which is newer. Upgrade speckleqc.")
-        return Marks(*marks)
+        return IdMarks(*marks)
 
     def _failure(self, error: OSError) -> StoreError:
         return StoreError(f"Cannot write {self._path}: {error.strerror}. Make the data folder writable.")

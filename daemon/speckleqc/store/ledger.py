@@ -14,7 +14,7 @@ from speckleqc.records.result import Result, Trigger
 from speckleqc.records.status import GapCause
 from speckleqc.store import requests
 from speckleqc.store.database import DAMAGED, NEW, RESTORED, Database, is_new
-from speckleqc.store.events import EventLog
+from speckleqc.store.event_log import EventLog
 from speckleqc.store.gaps import Gaps
 from speckleqc.store.ids import IdFile, beyond_any_count
 from speckleqc.store.schema import Rows, last_accepted_id, spend_ids, unpack

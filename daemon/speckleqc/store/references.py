@@ -31,14 +31,14 @@ class NoRoom(Refused):
 
 
 @dataclass(frozen=True)
-class Reference:
+class StoredReference:
     name: ReferenceName
     taken: Moment
     geometry: str  # of the camera that took it
     image: Image
 
     @classmethod
-    def of(cls, image: Image, geometry: str) -> "Reference":
+    def of(cls, image: Image, geometry: str) -> "StoredReference":
         now = Moment.now()
         return cls(ReferenceName(id=image_id(image), time=time_text(now.unix_s)), now, geometry, image)
 
@@ -58,7 +58,7 @@ class References:
         self._bytes = sum(path.stat().st_size for path in self._root.glob("*/**/*.npz"))
         self._used = deque(sorted(self._root.glob("*/used/*.npz"), key=lambda path: path.stat().st_mtime))
 
-    def load(self, recipe: str, part_id: str | None) -> Reference | None:
+    def load(self, recipe: str, part_id: str | None) -> StoredReference | None:
         with self._lock:
             path = self._find(recipe, part_id)
             if not path:
@@ -71,7 +71,7 @@ class References:
                 self._bytes -= size
                 raise DamagedReference(f"The reference was damaged, and is now in {folder}.") from error
 
-    def save(self, recipe: str, part_id: str | None, reference: Reference) -> None:
+    def save(self, recipe: str, part_id: str | None, reference: StoredReference) -> None:
         about: dict[str, object] = {
             "version": VERSION,
             "recipe": recipe,
@@ -148,7 +148,7 @@ def file_name(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _read(path: Path) -> Reference:
+def _read(path: Path) -> StoredReference:
     content = io.BytesIO(path.read_bytes())
     try:
         with np.load(content) as file:
@@ -158,7 +158,7 @@ def _read(path: Path) -> Reference:
                     f"{path} has the newer format {about['version']}. Upgrade speckleqc, or move it."
                 )
             name, taken = ReferenceName.model_validate(about), Moment(*about["taken"])
-            reference = Reference(name, taken, about["geometry"], file["image"])
+            reference = StoredReference(name, taken, about["geometry"], file["image"])
     except Refused:
         raise
     except Exception as error:  # a garbled zip or array header can raise almost anything

@@ -24,7 +24,7 @@ class Defect(Enum):
 
 
 @dataclass(frozen=True)
-class Part:
+class SimulatedPart:
     before: NDArray[np.uint8]
     after: NDArray[np.uint8]
     box: Box | None  # outline of a slip, wet spot or glare in `after`; the core of a blister
@@ -32,7 +32,7 @@ class Part:
 
 def make_part(
     seed: int, size_px: int = 1000, defect: Defect | None = None, defect_px: float = 4.0, loose: bool = False
-) -> Part:
+) -> SimulatedPart:
     """A square part; `before` depends on `seed` and `size_px` alone.
 
     `defect_px` is the longest vector of a blister or slip over the centres of 50 px cells. A `loose` part
@@ -62,7 +62,9 @@ def make_part(
         light[box.area] += 30 * _disc(box.width)
     elif defect is Defect.LASER_OFF:
         light[:] = 0.01  # the room's light
-    return Part(before, sensor.expose(rng, light), None if defect in (None, Defect.LASER_OFF) else box)
+    return SimulatedPart(
+        before, sensor.expose(rng, light), None if defect in (None, Defect.LASER_OFF) else box
+    )
 
 
 def _any_way(rng: np.random.Generator, length_px: float) -> Shift:

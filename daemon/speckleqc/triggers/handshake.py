@@ -11,7 +11,7 @@ from speckleqc.health import Health
 from speckleqc.records.commands import Command, Inspect, Reply, SelectRecipe, Submit, TakeReference
 from speckleqc.records.event import Origin
 from speckleqc.records.result import Result
-from speckleqc.triggers.registers import Answer, Cause, Request, Verdict
+from speckleqc.triggers.registers import Answer, Cause, PlcRequest, Verdict
 from speckleqc.triggers.submitting import submit_safely
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class Recipes(Protocol):
 class Cycle:
     """One trigger's own verdict. The next trigger gets a new one, so none can be left over."""
 
-    request: Request
+    request: PlcRequest
     recipe_name: str | None = None  # that the request's recipe number stood for
     result_id: int = 0
     verdict: Verdict = Verdict.NONE
@@ -52,7 +52,7 @@ class Client:
 
 class Handshake:
     def __init__(self, submit: Submit, recipes: Recipes, ready: Callable[[], bool], health: Health) -> None:
-        self.request = Request()
+        self.request = PlcRequest()
         self.last_writer: Client | None = None
         self.health = health
         self._submit = submit
@@ -69,7 +69,7 @@ class Handshake:
         """Acts before the write is confirmed, so that no read after it can show an earlier verdict."""
         with self._lock:
             old, self.last_writer = self.request, client
-            new = self.request = Request(*old[:address], *values, *old[address + len(values) :])
+            new = self.request = PlcRequest(*old[:address], *values, *old[address + len(values) :])
             wrote_trigger = address + len(values) == len(new)
             client.written.update(enumerate(values, address))
             if not new.trigger:
@@ -84,7 +84,7 @@ class Handshake:
 
     def answer(self, client: Client, *, verdict_read: bool = True) -> Answer:
         with self._lock:
-            cycle = self._cycle or Cycle(Request())
+            cycle = self._cycle or Cycle(PlcRequest())
             if self._cycle and client.cycle and client.cycle is not cycle:
                 cycle = Cycle(client.cycle.request, verdict=Verdict.INVALID, cause=Cause.OUT_OF_STEP)
             elif verdict_read and cycle.verdict is not Verdict.NONE:
@@ -140,7 +140,7 @@ class Handshake:
         self._unread[request.trigger] = client
         client.written.clear()
 
-    def _doubt(self, client: Client, request: Request) -> str | None:
+    def _doubt(self, client: Client, request: PlcRequest) -> str | None:
         """Why a new trigger may not be for the part that is in front of the camera."""
         if not self._in_step:
             return "It may date from before the station started. Write trigger 0 first."

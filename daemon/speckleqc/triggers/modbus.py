@@ -16,7 +16,7 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 from speckleqc.errors import InputError
 from speckleqc.settings.triggers import ModbusTrigger
 from speckleqc.triggers.handshake import Client, Handshake
-from speckleqc.triggers.registers import Answer, Request
+from speckleqc.triggers.registers import Answer, PlcRequest
 
 ANSWER_ADDRESS = 100
 VERDICT_ADDRESS = ANSWER_ADDRESS + Answer._fields.index("verdict")
@@ -59,7 +59,7 @@ class ModbusServer:
 
     async def _listen(self) -> ModbusTcpServer:
         blocks = [
-            SimData(0, count=len(Request._fields), datatype=DataType.REGISTERS),
+            SimData(0, count=len(PlcRequest._fields), datatype=DataType.REGISTERS),
             SimData(ANSWER_ADDRESS, count=len(Answer._fields), datatype=DataType.REGISTERS, readonly=True),
         ]
         any_unit = SimDevice(0, blocks, action=self._access)
@@ -81,7 +81,7 @@ class ModbusServer:
     ) -> ExcCodes | None:
         client = _asking.get()
         if written:
-            if address + count > len(Request._fields):
+            if address + count > len(PlcRequest._fields):
                 return ExcCodes.ILLEGAL_ADDRESS
             self._handshake.write(client, address, written)
         answer = self._handshake.answer(client, verdict_read=address <= VERDICT_ADDRESS < address + count)

@@ -4,7 +4,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 
-class Request(NamedTuple):
+class PlcRequest(NamedTuple):
     """What the PLC writes. The trigger is last, so that it lands last however a driver splits a write."""
 
     part_high: int = 0

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from speckleqc.pictures import KINDS
 from speckleqc.pictures.marks import Marks
-from speckleqc.records.status import Status
+from speckleqc.records.status import StationStatus
 from speckleqc.settings.station import Station
 from speckleqc.store.history import Entry
-from speckleqc.web.parts import Part
+from speckleqc.web.parts import ShownPart
 
 PHOTOS = {"speckle": "Speckle frame", "reference": "Reference frame", "microscope": "Microscope"}
 CAPTIONS = KINDS | PHOTOS
@@ -26,7 +26,7 @@ class Lamp(NamedTuple):
     state: str
 
 
-def readings(part: Part) -> list[Reading]:
+def readings(part: ShownPart) -> list[Reading]:
     field, grade, marks = part.result.displacement, part.result.roughness, Marks.of(part.recipe)
     found = []
     if field:
@@ -53,7 +53,7 @@ def readings(part: Part) -> list[Reading]:
     return found
 
 
-def pictures(part: Part) -> list[str]:
+def pictures(part: ShownPart) -> list[str]:
     """The names of the pictures that a part has."""
     return [*(KINDS if part.result.displacement else ()), *(role for role in PHOTOS if role in part.images)]
 
@@ -65,7 +65,7 @@ def telling_picture(entry: Entry) -> str:
     return "speckle" if entry.valid_share is None else "thumbnail"
 
 
-def lamps(station: Station, status: Status) -> list[Lamp]:
+def lamps(station: Station, status: StationStatus) -> list[Lamp]:
     alarms = {alarm.code for alarm in status.alarms}
     found = []
     for role, name in (("speckle", "Speckle camera"), ("microscope", "Microscope")):

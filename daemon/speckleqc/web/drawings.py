@@ -14,14 +14,14 @@ from speckleqc.pictures.maps import draw_map, draw_thumbnail
 from speckleqc.pictures.photo import shrunk_to_bytes
 from speckleqc.pictures.series import draw_series
 from speckleqc.store.history import History, Query
-from speckleqc.web.parts import Part
+from speckleqc.web.parts import ShownPart
 
 MAP_INCHES = (4.6, 4.2)
 THUMBNAIL_INCHES = (3, 3)
 PHOTO_PX = 1200
 
 
-def part_picture(part: Part, name: str) -> bytes:
+def part_picture(part: ShownPart, name: str) -> bytes:
     """`name` is a kind of map, the role of one of the part's images, or thumbnail."""
     section, file = part.result.displacement, io.BytesIO()
     if name in KINDS:
@@ -48,6 +48,6 @@ def trend(data_dir: Path, last_id: int, count: int, size_inches: tuple[float, fl
     return file.getvalue()
 
 
-def _image(part: Part, role: str) -> Image:
+def _image(part: ShownPart, role: str) -> Image:
     image = part.images[role]
     return read_image(image) if isinstance(image, Path) else image

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from speckleqc.records import unix_s
 from speckleqc.records.result import Result
-from speckleqc.records.status import Status
+from speckleqc.records.status import StationStatus
 from speckleqc.web.watch import Watch, trouble
 
 BUCKETS_S = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
@@ -41,7 +41,7 @@ class Metrics(Collector):
             yield from _of_result(latest.result)
 
 
-def _of_status(status: Status) -> Iterator[Metric]:
+def _of_status(status: StationStatus) -> Iterator[Metric]:
     names = {"station": status.station, "source": status.source, "recipe": status.recipe.name}
     yield InfoMetricFamily("speckleqc", "The station", names | {"version": status.versions["speckleqc"]})
     yield GaugeMetricFamily("speckleqc_ready", "1 while the station can inspect", int(not trouble(status)))

@@ -12,27 +12,27 @@ from speckleqc.images import Image
 from speckleqc.pictures import Settings
 from speckleqc.records.result import Result
 from speckleqc.store.history import History, Query
-from speckleqc.web.watch import Inspected, Line
+from speckleqc.web.watch import WatchedLine, WatchedPart
 
 FEATURE_EVERY_S = 8  # drawing a part takes about half a second of a core
 
 
 @dataclass(frozen=True)
-class Part:
+class ShownPart:
     result: Result
     images: Mapping[str, Image | Path]  # by role
     recipe: Settings
 
 
 class Parts:
-    def __init__(self, line: Line, history: History) -> None:
+    def __init__(self, line: WatchedLine, history: History) -> None:
         self._line = line
         self._history = history
         # Most passes keep no images, so these are held until every browser has had its pictures.
-        self._featured: deque[Inspected] = deque(maxlen=2)
+        self._featured: deque[WatchedPart] = deque(maxlen=2)
         self._feature_due_s = 0.0
 
-    def featured(self) -> Part | None:
+    def featured(self) -> ShownPart | None:
         """The newest part, but the same for every browser for a while, so that it is drawn once."""
         latest, now_s = self._line.latest, time.monotonic()
         if not latest:
@@ -43,12 +43,12 @@ class Parts:
             self._featured.append(latest)
         return self.get(self._featured[-1].result.id)
 
-    def get(self, result_id: int) -> Part | None:
+    def get(self, result_id: int) -> ShownPart | None:
         for held in (*self._featured.copy(), self._line.latest):
             if held and held.result.id == result_id:
-                return Part(held.result, dict(held.images), self._recipe(held.result))
+                return ShownPart(held.result, dict(held.images), self._recipe(held.result))
         result = self._history.result(result_id)
-        return Part(result, self._history.images(result), self._recipe(result)) if result else None
+        return ShownPart(result, self._history.images(result), self._recipe(result)) if result else None
 
     def _recipe(self, result: Result) -> Settings:
         with suppress(SpeckleError):  # a part in memory is still worth showing without its limits

@@ -10,13 +10,13 @@ from waitress.server import create_server
 
 from speckleqc.errors import InputError
 from speckleqc.records.result import Result
-from speckleqc.records.status import Status
+from speckleqc.records.status import StationStatus
 from speckleqc.settings.station import Station
 from speckleqc.web.app import make_app
 from speckleqc.web.metrics import Metrics
 from speckleqc.web.studio import MAX_WAITING, Studio
 from speckleqc.web.views import Views
-from speckleqc.web.watch import Line, Watch
+from speckleqc.web.watch import Watch, WatchedLine
 from speckleqc.worker import Worker
 
 THREADS = MAX_WAITING + 8  # so that the verdict never waits behind pictures
@@ -24,7 +24,7 @@ LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
 
 
 class Page(Worker):
-    def __init__(self, station: Station, line: Line, status: Callable[[], Status]) -> None:
+    def __init__(self, station: Station, line: WatchedLine, status: Callable[[], StationStatus]) -> None:
         """Raises InputError if it cannot listen."""
         super().__init__("page")
         assert station.web

@@ -13,7 +13,7 @@ from speckleqc.records import Verdict
 from speckleqc.store.history import MAX_ID, History, Query
 from speckleqc.web import captions
 from speckleqc.web.metrics import Metrics
-from speckleqc.web.parts import Part, Parts
+from speckleqc.web.parts import Parts, ShownPart
 from speckleqc.web.studio import Studio
 from speckleqc.web.watch import Watch, trouble
 
@@ -145,7 +145,7 @@ class Views:
     def _newest_id(self) -> int:
         return max((entry.id for entry in self._history.find(Query(), 1)), default=0)
 
-    def _part(self, result_id: int) -> Part:
+    def _part(self, result_id: int) -> ShownPart:
         return self._parts.get(result_id) or abort(404, f"There is no result {result_id}, or no longer.")
 
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from speckleqc.images import Image
 from speckleqc.records.result import Result
-from speckleqc.records.status import Status
+from speckleqc.records.status import StationStatus
 from speckleqc.settings.station import Station
 
 STATUS_EVERY_S = 1  # status takes the database's lock, which inspection needs too
@@ -17,7 +17,7 @@ STALE_AFTER_INTERVALS = 2.5
 SLOW_PART_S = 5
 
 
-class Inspected(Protocol):
+class WatchedPart(Protocol):
     @property
     def result(self) -> Result: ...
 
@@ -25,9 +25,9 @@ class Inspected(Protocol):
     def images(self) -> Mapping[str, Image]: ...
 
 
-class Line(Protocol):
+class WatchedLine(Protocol):
     @property
-    def latest(self) -> Inspected | None: ...
+    def latest(self) -> WatchedPart | None: ...
 
     @property
     def busy_s(self) -> float: ...
@@ -41,19 +41,19 @@ class Banner:
 
 
 class Watch:
-    def __init__(self, station: Station, line: Line, status: Callable[[], Status]) -> None:
+    def __init__(self, station: Station, line: WatchedLine, status: Callable[[], StationStatus]) -> None:
         self.station = station
         self.line = line
         self.fresh_status = status
         self._last: tuple[Result | None, float] = None, time.monotonic()
-        self._status: Status | None = None
+        self._status: StationStatus | None = None
         self._status_due_s = 0.0
         self._status_lock = threading.Lock()
 
     def on_result(self, result: Result) -> None:
         self._last = result, time.monotonic()  # so that no step of the clock makes an old verdict young
 
-    def status(self) -> Status:
+    def status(self) -> StationStatus:
         with self._status_lock:
             if not self._status or time.monotonic() >= self._status_due_s:
                 self._status, self._status_due_s = self.fresh_status(), time.monotonic() + STATUS_EVERY_S
@@ -82,7 +82,7 @@ class Watch:
         )
 
 
-def trouble(status: Status) -> str | None:
+def trouble(status: StationStatus) -> str | None:
     """Why the station cannot inspect now, if it cannot."""
     if any(alarm.code == "stuck" for alarm in status.alarms):
         return "The station is stuck"

@@ -1,7 +1,7 @@
 """The settings of a Spinnaker camera, in the order that its nodes accept them."""
 
 from speckleqc.cameras.flir.nodes import Nodes, Value
-from speckleqc.settings.cameras import Region, SpinnakerSettings
+from speckleqc.settings.cameras import SensorRegion, SpinnakerSettings
 
 BUFFERS = 16  # frames that can wait while the daemon is busy
 SHUTTERS = {"rolling": "Rolling", "global_reset": "GlobalReset"}
@@ -28,7 +28,7 @@ def set_picture(nodes: Nodes, settings: SpinnakerSettings) -> None:
     nodes.set("Gain", float(settings.gain_db), "gain_db")
 
 
-def _set_region(nodes: Nodes, region: Region | None) -> None:
+def _set_region(nodes: Nodes, region: SensorRegion | None) -> None:
     for offset in ("OffsetX", "OffsetY"):  # first, as they limit the size
         nodes.set_if_offered(offset, int(nodes.integer(offset).GetMin()))
     if region is None:

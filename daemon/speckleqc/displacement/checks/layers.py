@@ -13,10 +13,10 @@ import numpy as np
 from speckleqc.displacement.blocks import Flags, grown
 from speckleqc.displacement.motion import Doubles
 from speckleqc.displacement.prepare.contrast import Contrast
-from speckleqc.displacement.prepare.reference import Reference
+from speckleqc.displacement.prepare.reference import PreparedReference
 from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.matches import Matches
-from speckleqc.displacement.search.windows import Box, echoes
+from speckleqc.displacement.search.windows import Rectangle, echoes
 
 STILL_PX = 0.25
 EXPLAINED = 0.97  # a match this good leaves too little of the cell to find a surface in
@@ -27,7 +27,7 @@ TRIES = 8  # separate motions at most
 _SQUARE = np.ones((2, 2), np.uint8)
 
 
-def falsely_still(reference: Reference, image: Contrast, matches: Matches) -> Flags:
+def falsely_still(reference: PreparedReference, image: Contrast, matches: Matches) -> Flags:
     """The cells whose match is a fixed pattern. The search starts where still cells match worst."""
     cells, grid = matches.cells, reference.grid
     quality = cells[..., propagation.QUALITY]
@@ -38,7 +38,7 @@ def falsely_still(reference: Reference, image: Contrast, matches: Matches) -> Fl
         if not mismatch.any():
             break
         row, column = divmod(int(mismatch.argmax()), grid.shape[1])
-        if (shift := _hidden_shift(reference, image, Box(row, row + 2, column, column + 2))) is None:
+        if (shift := _hidden_shift(reference, image, Rectangle(row, row + 2, column, column + 2))) is None:
             break
         behind = suspect & _echoing(reference, image, shift)
         behind &= grown(_least_of_square(behind.astype(float)) > 0, 2)
@@ -71,7 +71,7 @@ def _least_of_square(values: Doubles) -> Doubles:
     return np.asarray(cv2.erode(values, _SQUARE, anchor=(0, 0), borderValue=(0,)))
 
 
-def _hidden_shift(reference: Reference, image: Contrast, square: Box) -> Doubles | None:
+def _hidden_shift(reference: PreparedReference, image: Contrast, square: Rectangle) -> Doubles | None:
     """The (dx, dy) of a surface behind these cells, or its opposite."""
     peaks = echoes(reference.contrast.half, image.half, reference.grid.pixels(square), reference.reach_px)
     # Nearer than this, a shift of a fraction of a pixel has an echo too.
@@ -80,7 +80,7 @@ def _hidden_shift(reference: Reference, image: Contrast, square: Box) -> Doubles
     return peaks[0, :2] if len(peaks) and (peaks[2:, 2] < 0.5 * peaks[0, 2]).all() else None
 
 
-def _echoing(reference: Reference, image: Contrast, shift: Doubles) -> Flags:
+def _echoing(reference: PreparedReference, image: Contrast, shift: Doubles) -> Flags:
     """The cells where the difference is the negative of itself at `shift`, one way or the other."""
     grid, side = reference.grid, reference.grid.cell_px
     here = image.full - reference.contrast.full

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.compute.pool import parallel_map
-from speckleqc.displacement.prepare.speckle import Speckle
+from speckleqc.displacement.prepare.speckle_size import Speckle
 from speckleqc.displacement.subpixel.resample import Floats
 
 STRIP_ROWS = 128

@@ -15,14 +15,14 @@ from speckleqc.displacement.checks.spots import SpotFinder
 from speckleqc.displacement.field import Status
 from speckleqc.displacement.grid import TILE_PX, Grid, one_cell
 from speckleqc.displacement.motion import Doubles
-from speckleqc.displacement.part import Part, caption, find_part
+from speckleqc.displacement.part import PartArea, caption, find_part
 from speckleqc.displacement.prepare.contrast import choose_filter, local_contrast
 from speckleqc.displacement.prepare.exposure import Causes, blank_blocks, blank_cells, full_scale
 from speckleqc.displacement.prepare.mosaic import has_mosaic, without_mosaic
-from speckleqc.displacement.prepare.speckle import describe_speckle
+from speckleqc.displacement.prepare.speckle_size import describe_speckle
 from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.matches import Matches
-from speckleqc.displacement.search.windows import PEAKS, Box, propose_close, repeats
+from speckleqc.displacement.search.windows import PEAKS, Rectangle, propose_close, repeats
 from speckleqc.displacement.subpixel.fit import MAX_TAIL
 from speckleqc.displacement.subpixel.resample import Floats
 
@@ -42,7 +42,7 @@ def suiting_cell_px(needed_px: Doubles, cell_px: int) -> int | None:
     return math.ceil(1.3 * side_px) if side_px > cell_px else None
 
 
-class Reference:
+class PreparedReference:
     def __init__(self, raw: NDArray[Any], cell_px: int, mask: Flags | None, reach_px: float) -> None:
         self.reach_px = reach_px
         self.grid = Grid(raw.shape, cell_px)
@@ -61,7 +61,7 @@ class Reference:
         glare = shrunk(blank == Status.SATURATED, 3) & ~found
         uncovered &= ~pixels_of(grown(glare, 3 + GLARE_PX // BLOCK_PX), raw.shape)
         self.mask = uncovered & pixels_of(found, raw.shape)  # the pixels that are measured
-        self.part = Part.of(found, self.mask)
+        self.part = PartArea.of(found, self.mask)
         self.filter = choose_filter(self.speckle)
         self.contrast = local_contrast(self.pixels, self.filter, white)
         self.speckle_area = describe_speckle(self.contrast.full, self.mask).area_px
@@ -112,11 +112,11 @@ class Reference:
         pair = self._pair(self.contrast.full, np.zeros(self.grid.shape))
         matches = Matches(pair._replace(enough=TWIN, least_shift_px=0.6 * elsewhere_px), self.grid)
 
-        def offer(cells: Box, peaks: Doubles) -> None:
+        def offer(cells: Rectangle, peaks: Doubles) -> None:
             peaks = peaks[np.hypot(peaks[:, 0], peaks[:, 1]) > elsewhere_px][: PEAKS // 2]
             matches.offer(cells, np.concatenate([peaks, -peaks]))  # one way may lead out of view
 
-        def offer_repeats(tile: Box, reach_px: float) -> None:
+        def offer_repeats(tile: Rectangle, reach_px: float) -> None:
             offer(tile, repeats(self.contrast.half, self.grid.pixels(tile), reach_px))
 
         # Two shifts that are both within reach can lie twice the reach apart.

@@ -7,7 +7,7 @@ from speckleqc.displacement.blocks import Flags, grown
 from speckleqc.displacement.grid import Grid, cells_of
 from speckleqc.displacement.motion import Doubles
 from speckleqc.displacement.search import propagation
-from speckleqc.displacement.search.windows import PEAKS, Box
+from speckleqc.displacement.search.windows import PEAKS, Rectangle
 from speckleqc.displacement.subpixel.subset import workspace
 
 
@@ -40,7 +40,7 @@ class Matches:
         overtaken = cells[..., propagation.FURTHEST] > np.hypot(cells[..., 0], cells[..., 1]) + 1
         return np.where(self.unmatched, cells[..., propagation.CONFUSED] > 0, overtaken & self.unsure)
 
-    def offer(self, box: Box, shifts: Doubles, angles: Doubles | float = 0.0) -> None:
+    def offer(self, box: Rectangle, shifts: Doubles, angles: Doubles | float = 0.0) -> None:
         """Give these cells candidates, rows that begin (dx, dy), for the next `settle` to test."""
         if len(shifts):
             seeds = self._seeds[cells_of(box)][:, :, : len(shifts)]
@@ -56,6 +56,6 @@ class Matches:
             stirred = grown(self.cells[..., propagation.QUALITY] != earlier[..., propagation.QUALITY], 1)
         self._seeded[:] = False
 
-    def _round(self, progress: propagation.Progress, tiles: list[Box]) -> None:
+    def _round(self, progress: propagation.Progress, tiles: list[Rectangle]) -> None:
         side = self.grid.cell_px
         parallel_map(lambda tile: propagation.grow(self.pair, progress, workspace(side), tile), tiles)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.jit import inner, kernel, unsigned
 from speckleqc.displacement.motion import Doubles, Motion, apart_px, carried, motion_in, steepness
-from speckleqc.displacement.search.windows import Box
+from speckleqc.displacement.search.windows import Rectangle
 from speckleqc.displacement.subpixel.fit import Match, peak_stretch, refine
 from speckleqc.displacement.subpixel.resample import Floats
 from speckleqc.displacement.subpixel.subset import Workspace, load_template, mark_seen
@@ -116,7 +116,7 @@ def _record(cell: Doubles, match: Match, lookalike: float, evidence: float) -> b
 
 @inner
 def _candidate(
-    pair: Pair, progress: Progress, tile: Box, row: int, column: int, index: int
+    pair: Pair, progress: Progress, tile: Rectangle, row: int, column: int, index: int
 ) -> tuple[Motion, float]:
     """The cell's neighbours' motions, then its seeds, each with the evidence it needs; 0 if there is none."""
     nothing = Motion(0.0, 0.0, 0.0, 0.0, 0.0, 0.0), 0.0
@@ -140,7 +140,7 @@ def _candidate(
 
 
 @inner
-def _visit(pair: Pair, progress: Progress, work: Workspace, tile: Box, row: int, column: int) -> bool:
+def _visit(pair: Pair, progress: Progress, work: Workspace, tile: Rectangle, row: int, column: int) -> bool:
     """Try the cell's new candidates. Returns whether its motion changed."""
     cell, side, changed = progress.cells[row, column], work.side, False
     top, left = pair.corners[row, column, 0], pair.corners[row, column, 1]
@@ -165,7 +165,7 @@ def _visit(pair: Pair, progress: Progress, work: Workspace, tile: Box, row: int,
 
 
 @kernel
-def grow(pair: Pair, progress: Progress, work: Workspace, tile: Box) -> None:
+def grow(pair: Pair, progress: Progress, work: Workspace, tile: Rectangle) -> None:
     """Sweep a tile of cells back and forth until none changes."""
     width = tile.right - tile.left
     count = (tile.bottom - tile.top) * width

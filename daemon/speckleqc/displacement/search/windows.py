@@ -23,19 +23,19 @@ TURNS = np.radians(np.arange(-10, 11, 2.5))
 _FAST_SIDES = sorted(odd << power for odd in (2, 3, 5) for power in range(4, 20))
 
 
-class Box(NamedTuple):
+class Rectangle(NamedTuple):
     top: int
     bottom: int
     left: int
     right: int
 
 
-def propose(reference: Floats, image: Floats, box: Box, reach_px: float) -> Doubles:
+def propose(reference: Floats, image: Floats, box: Rectangle, reach_px: float) -> Doubles:
     """Up to PEAKS rows of (dx, dy, height), the highest first. The images are at half resolution."""
     return _Window(image, box, reach_px).peaks(_halved(reference, box), DAMPING)
 
 
-def propose_close(reference: Floats, image: Floats, box: Box, dx: int, dy: int) -> Doubles:
+def propose_close(reference: Floats, image: Floats, box: Rectangle, dx: int, dy: int) -> Doubles:
     """As `propose`, within CLOSE_PX of (dx, dy) and at full resolution, which tells close shifts apart."""
     cell, margin = reference[box.top : box.bottom, box.left : box.right], CLOSE_PX + 1
     around = np.empty(np.add(cell.shape, 2 * margin), np.float32)
@@ -48,28 +48,28 @@ def propose_close(reference: Floats, image: Floats, box: Box, dx: int, dy: int) 
     return peaks[:found]
 
 
-def repeats(reference: Floats, box: Box, reach_px: float) -> Doubles:
+def repeats(reference: Floats, box: Rectangle, reach_px: float) -> Doubles:
     """Rows of (dx, dy, height) at which the box looks like the reference again, among them (0, 0)."""
     peaks = _Window(reference, box, reach_px).peaks(_halved(reference, box), UNWHITENED, lowest=0.5)
     # A pattern's many repeats raise the plane's deviation, so they stand out only beside the highest.
     return peaks[peaks[:, 2] > min(MIN_HEIGHT + 1, 0.3 * peaks[:, 2].max(initial=0))]
 
 
-def echoes(reference: Floats, image: Floats, box: Box, reach_px: float) -> Doubles:
+def echoes(reference: Floats, image: Floats, box: Rectangle, reach_px: float) -> Doubles:
     """Rows of (dx, dy, height) at which the images' difference in the box comes again, negated."""
     margin = math.ceil(reach_px) + 2
     top, left = (max(edge - margin, 0) // 2 * 2 for edge in (box.top, box.left))
-    around = Box(top, box.bottom + margin, left, box.right + margin)
+    around = Rectangle(top, box.bottom + margin, left, box.right + margin)
     difference = _halved(image, around) - _halved(reference, around)
-    inside = Box(box.top - top, box.bottom - top, box.left - left, box.right - left)
+    inside = Rectangle(box.top - top, box.bottom - top, box.left - left, box.right - left)
     return _Window(difference, inside, reach_px).peaks(-_halved(difference, inside), UNWHITENED)
 
 
-def _halved(half: Floats, box: Box) -> Floats:
+def _halved(half: Floats, box: Rectangle) -> Floats:
     return half[box.top // 2 : box.bottom // 2, box.left // 2 : box.right // 2]
 
 
-def propose_turned(reference: Floats, image: Floats, box: Box, reach_px: float) -> Doubles:
+def propose_turned(reference: Floats, image: Floats, box: Rectangle, reach_px: float) -> Doubles:
     """Rows of (dx, dy, angle in radians) for the box's centre, the likeliest first."""
     window = _Window(image, box, reach_px)
     height, width = window.box_shape
@@ -86,7 +86,7 @@ def propose_turned(reference: Floats, image: Floats, box: Box, reach_px: float) 
 class _Window:
     """The image around a box, loaded into this thread's correlator."""
 
-    def __init__(self, image: Floats, box: Box, reach_px: float) -> None:
+    def __init__(self, image: Floats, box: Rectangle, reach_px: float) -> None:
         self.box_shape = (box.bottom // 2 - box.top // 2, box.right // 2 - box.left // 2)
         self._reach = min(math.ceil(reach_px / 2) + 1, max(image.shape))
         # A large box may lose a fifth of its side at the full reach.

@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from speckleqc.publish.commands import MAX_COMMAND_BYTES, command_from
+from speckleqc.publish.command_parser import MAX_COMMAND_BYTES, command_from
 from speckleqc.publish.sparkplug.tags import AT_REST, REBIRTH, TYPES
 from speckleqc.publish.sparkplug.wire import VALUE_FIELD, Payload
 from speckleqc.records.commands import Command, Reply

@@ -11,7 +11,7 @@ from speckleqc.records import unix_s
 from speckleqc.records.commands import Reply, ResendReply
 from speckleqc.records.event import Event
 from speckleqc.records.result import Displacement, Result
-from speckleqc.records.status import Status
+from speckleqc.records.status import StationStatus
 from speckleqc.records.summary import summarise
 
 Values = dict[str, Any]  # by metric name; None is null
@@ -148,7 +148,7 @@ def event_values(text: bytes) -> Values:
     }
 
 
-def status_values(status: Status) -> Values:
+def status_values(status: StationStatus) -> Values:
     return {
         "Status/Ready": status.ready,
         "Status/Recipe": status.recipe.name,

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from speckleqc.displacement.prepare.exposure import full_scale
-from speckleqc.displacement.prepare.speckle import speckle_px
+from speckleqc.displacement.prepare.speckle_size import speckle_px
 from speckleqc.images import Image
 from speckleqc.roughness.model import RoughnessModel
 from speckleqc.service.doctor.finding import Finding

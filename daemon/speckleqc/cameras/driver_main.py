@@ -12,7 +12,7 @@ from speckleqc.cameras.base import Edge
 from speckleqc.cameras.driver import BadFrame, Driver
 from speckleqc.cameras.flir.spinnaker import SpinnakerDriver
 from speckleqc.cameras.microscope.uvc import UvcDriver
-from speckleqc.cameras.process import Reply, SharedFrame
+from speckleqc.cameras.process import DriverReply, SharedFrame
 from speckleqc.cameras.video_file import VideoFileDriver
 from speckleqc.errors import CameraError
 from speckleqc.settings.cameras import LiveSettings, SpinnakerSettings
@@ -38,8 +38,8 @@ def serve(daemon: Connection, frame: SharedFrame) -> None:
     driver.close()
 
 
-def answer(driver: Driver, frame: SharedFrame, method: str, arguments: tuple[Any, ...]) -> Reply:
-    reply = Reply()
+def answer(driver: Driver, frame: SharedFrame, method: str, arguments: tuple[Any, ...]) -> DriverReply:
+    reply = DriverReply()
     try:
         result = getattr(driver, method)(*arguments)
         if method == "grab":

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.synth.cardboard import WetCardboard
-from speckleqc.synth.chessboard import lit_chessboard
 from speckleqc.synth.line import GRAIN_PX
 from speckleqc.synth.motions import Shift
+from speckleqc.synth.printed_board import lit_chessboard
 from speckleqc.synth.sensor import Sensor
 from speckleqc.synth.speckle import Surface
 
