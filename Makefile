@@ -34,7 +34,7 @@ soak: .venv/with-test
 	$(BIN)/pytest -s tests/endurance/soak.py
 
 plc-trial: .venv/with-test
-	PLC_PARTS=1000 $(BIN)/pytest -s tests/station/test_modbus.py
+	PLC_PARTS=1000 $(BIN)/pytest -s tests/triggers/test_modbus.py
 
 # These two are outside CI and need QEMU. Their scripts name the packages.
 systemd-trial:

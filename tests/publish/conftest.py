@@ -18,12 +18,6 @@ def short_pauses(monkeypatch):
     monkeypatch.setattr(feed, "RETRY_S", 0.05)
 
 
-@pytest.fixture
-def broker(tmp_path):
-    with Broker(tmp_path / "broker", persistent=True) as running:
-        yield running
-
-
 @pytest.fixture(scope="session")
 def keys(tmp_path_factory):
     """A folder with a plant's authority, what it signed, a stranger's certificate, and passwords."""

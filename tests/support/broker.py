@@ -1,5 +1,6 @@
 """A real Mosquitto on a free loopback port, and a client that listens and commands."""
 
+import atexit
 import getpass
 import json
 import os
@@ -20,8 +21,18 @@ TIMEOUT_S = 60  # only a failing test waits this long
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """A port that stays free: no other test is given it, and Linux lends no client one below 32768."""
+    for port in range(20000, 32768):
+        claim = socket.socket(socket.AF_UNIX)
+        try:
+            claim.bind(f"\0speckleqc-test-port-{port}")
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            claim.close()
+        else:
+            atexit.register(claim.close)
+            return port
+    raise OSError("No port is free")
 
 
 def wait_until(condition, timeout_s=TIMEOUT_S):

@@ -3,8 +3,6 @@ from support.broker import Broker
 from support.station import Daemon, write_station
 from support.stored_station import PARTS, RECIPE, frames
 
-from speckleqc.cli import main
-
 
 @pytest.fixture(scope="package")
 def station(tmp_path_factory):
@@ -20,20 +18,3 @@ def station(tmp_path_factory):
             assert line.command("reference")["ok"]
             assert {part_id: line.inspect(part_id=part_id)["verdict"] for part_id in PARTS} == PARTS
             yield config
-
-
-@pytest.fixture
-def cli(capsys):
-    """Run a command in this process. Returns its output, or for another status than 0 its complaint."""
-
-    def run(*arguments, status=0):
-        capsys.readouterr()
-        try:
-            found = main([str(each) for each in arguments])
-        except SystemExit as stop:
-            found = stop.code
-        out, err = capsys.readouterr()
-        assert found == status, out + err
-        return err if status else out
-
-    return run
