@@ -201,6 +201,7 @@ def test_a_released_button_does_nothing():
         (ncmd({"Command/Inspect Part": "xx"}).replace(b"xx", b"\xff\xfe"), "1 to 200 characters"),
         (b'{"command": "inspect"}', "not a Sparkplug B payload"),
     ],
+    ids=lambda value: "payload" if isinstance(value, bytes) else None,  # it holds the time
 )
 def test_an_unusable_command_gets_one_error(payload, cause):
     # operational-behavior-data-commands-ncmd-metric-name and -value

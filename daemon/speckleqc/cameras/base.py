@@ -20,9 +20,16 @@ class Edge:
 class Camera(Protocol):
     """A source of monochrome frames: real, replayed or simulated."""
 
+    began_s: float = 0.0  # when a live camera's last good grab began to capture, on the monotonic clock
+
     @property
     def ready(self) -> bool:
         """False while it cannot give frames. The alarm `<role>_camera` then says why."""
+        return True
+
+    def present(self, part_id: str | None, *, for_reference: bool) -> None:
+        """Say which part comes next. Only a simulated camera needs to be told."""
+        return
 
     def grab(self) -> Image:
         """Return a frame taken after this call, the caller's to keep, or raise CameraError. Never hangs."""

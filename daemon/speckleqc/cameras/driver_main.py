@@ -14,6 +14,7 @@ from speckleqc.cameras.flir.spinnaker import SpinnakerDriver
 from speckleqc.cameras.microscope.uvc import UvcDriver
 from speckleqc.cameras.process import DriverReply, SharedFrame
 from speckleqc.cameras.video_file import VideoFileDriver
+from speckleqc.child import parent
 from speckleqc.errors import CameraError
 from speckleqc.settings.cameras import LiveSettings, SpinnakerSettings
 
@@ -60,12 +61,11 @@ def answer(driver: Driver, frame: SharedFrame, method: str, arguments: tuple[Any
 
 
 def main() -> None:
-    daemon_pid, socket_fd, frame_fd = map(int, sys.argv[1:])
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)  # the daemon decides when the device is released
+    daemon = parent()
+    daemon_pid, frame_fd = map(int, sys.argv[2:])
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)  # works even while the SDK hangs
     if os.getppid() == daemon_pid:
-        serve(Connection(socket_fd), SharedFrame(frame_fd))
+        serve(daemon, SharedFrame(frame_fd))
 
 
 if __name__ == "__main__":

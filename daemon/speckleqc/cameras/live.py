@@ -5,7 +5,7 @@ import threading
 import time
 from typing import Any
 
-from speckleqc.cameras.base import BAD_FRAMES_BEFORE_ALARM, IDLE_CHECK_S, Edge
+from speckleqc.cameras.base import BAD_FRAMES_BEFORE_ALARM, IDLE_CHECK_S, Camera, Edge
 from speckleqc.cameras.driver import Opened
 from speckleqc.cameras.process import DriverProcess, SharedFrame
 from speckleqc.errors import CameraError
@@ -16,6 +16,7 @@ from speckleqc.settings.cameras import LiveSettings
 log = logging.getLogger(__name__)
 
 OPEN_S = 30  # the SDK takes seconds to start
+RELEASE_S = 5  # for the driver to release its device
 HANG_S = 2  # how far a driver may overstay its own timeout
 BUSY_S = 0.25  # a capture that starts later than this could show the next part
 EDGE_POLL_S = 0.2
@@ -23,12 +24,11 @@ FIRST_RETRY_S, LAST_RETRY_S = 0.1, 5
 MAX_EDGES_AT_ONCE = 16
 
 
-class LiveCamera:
+class LiveCamera(Camera):
     """A `Camera`, or a `WiredCamera` if `wired`. While it is down, the alarm `<role>_camera` says why."""
 
     def __init__(self, role: str, settings: LiveSettings, health: Health, *, wired: bool = False) -> None:
         self.opened: Opened | None = None  # as of the last time that it opened
-        self.began_s = 0.0  # of the last good grab: a stalled driver starts long after it was asked to
         self._role, self._settings, self._health, self._wired = role, settings, health, wired
         self._limit_s = settings.timeout_s + (settings.exposure_us or 0) / 1e6 + HANG_S
         self._frame = SharedFrame.create()
@@ -131,7 +131,7 @@ class LiveCamera:
                 self._tried.set()
                 self._watch()
                 with self._in_call:
-                    self._process.close()
+                    self._process.close(RELEASE_S)
             self._tried.set()
             self._closing.wait(self._retry_s)
             self._retry_s = min(2 * self._retry_s, LAST_RETRY_S)

@@ -4,7 +4,7 @@ import os
 import threading
 from pathlib import Path
 
-from speckleqc.cameras.base import BAD_FRAMES_BEFORE_ALARM, IDLE_CHECK_S
+from speckleqc.cameras.base import BAD_FRAMES_BEFORE_ALARM, IDLE_CHECK_S, Camera
 from speckleqc.errors import CameraError, InputError
 from speckleqc.health import Health
 from speckleqc.images import Image, image_files, read_image
@@ -12,14 +12,15 @@ from speckleqc.images import Image, image_files, read_image
 MAX_CACHE_BYTES = 100_000_000  # decoding a frame can take longer than measuring it
 
 
-class ReplayCamera:
+class ReplayCamera(Camera):
     """Gives the images in natural name order, one for each capture, and then starts over.
 
     While the folder is gone or empty, or its files keep failing, the alarm `<role>_camera` says why.
     """
 
+    ready = True
+
     def __init__(self, role: str, folder: Path, health: Health) -> None:
-        self.ready = True
         self._alarm, self._folder, self._health = f"{role}_camera", folder, health
         self._ahead: list[Path] = []
         self._unreadable: list[Path] = []  # since the last good frame

@@ -3,24 +3,17 @@
 import ctypes
 import mmap
 import os
-import signal
-import socket
-import subprocess
-import sys
-from contextlib import suppress
 from dataclasses import dataclass, field
-from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from speckleqc.child import Child, NoAnswer
 from speckleqc.images import MAX_PIXELS, Image
 from speckleqc.settings.cameras import LiveSettings
 
 DRIVER_MODULE = "speckleqc.cameras.driver_main"
 MFD_CLOEXEC = 1
-RELEASE_S = 5  # for the driver to release its device
 
 Layout = tuple[tuple[int, ...], str]  # a frame's shape and pixel type
 
@@ -64,57 +57,17 @@ class SharedFrame:
         os.close(self.fd)
 
 
-class DriverProcess:
+class DriverProcess(Child):
     """The kernel kills it when the thread that started it ends, so start it from one that stays."""
 
     def __init__(self, settings: LiveSettings, frame: SharedFrame, *, wired: bool) -> None:
-        self._socket, theirs = socket.socketpair()
-        with theirs:
-            fds = (theirs.fileno(), frame.fd)
-            self._process = subprocess.Popen(
-                [sys.executable, "-m", DRIVER_MODULE, str(os.getpid()), *map(str, fds)],
-                pass_fds=fds,
-                stdin=subprocess.DEVNULL,
-                stdout=2,  # the SDK prints
-                cwd="/",
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(str(Path(p).absolute()) for p in sys.path)},
-                start_new_session=True,
-            )
-            self._connection = Connection(os.dup(self._socket.fileno()))
-            self._connection.send((settings, wired))
+        super().__init__(DRIVER_MODULE, os.getpid(), frame.fd, pass_fds=[frame.fd], own_session=True)
+        self.connection.send((settings, wired))
 
     def call(self, method: str, *arguments: Any, timeout_s: float) -> DriverReply:
         """Call a method of the driver. A hang or a crash comes back as a fatal error."""
         try:
-            self._connection.send((method, arguments))
-            if self._connection.poll(timeout_s):
-                reply: DriverReply = self._connection.recv()
-                return reply
-            self._process.kill()
-            cause = f"hung for {timeout_s:.0f} s and was killed"
-        except (EOFError, OSError):
-            cause = self._ending()
-        cure = "If this repeats, check the camera's cable and power, and run speckleqc doctor."
-        return DriverReply(error=f"The camera's driver {cause}. {cure}", fatal=True)
-
-    def hang_up(self) -> None:
-        """End a call in progress, from any thread. The driver then releases its device and exits."""
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
-
-    def close(self) -> None:
-        self.hang_up()
-        if self._wait(RELEASE_S) is None:
-            self._process.kill()
-            self._wait(RELEASE_S)  # bounded, as a process stuck in the kernel outlasts even this
-        self._connection.close()
-        self._socket.close()
-
-    def _wait(self, timeout_s: float) -> int | None:
-        with suppress(subprocess.TimeoutExpired):
-            return self._process.wait(timeout_s)
-        return None
-
-    def _ending(self) -> str:
-        status = self._wait(0.2)
-        return f"crashed ({signal.strsignal(-status)})" if status and status < 0 else "stopped"
+            return cast(DriverReply, self.ask((method, arguments), timeout_s))
+        except NoAnswer as cause:
+            cure = "If this repeats, check the camera's cable and power, and run speckleqc doctor."
+            return DriverReply(error=f"The camera's driver {cause}. {cure}", fatal=True)

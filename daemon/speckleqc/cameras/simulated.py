@@ -6,6 +6,7 @@ import zlib
 
 import numpy as np
 
+from speckleqc.cameras.base import Camera
 from speckleqc.images import Image
 from speckleqc.settings.cameras import SimulatedSettings
 from speckleqc.synth.cardboard import WetCardboard
@@ -16,10 +17,8 @@ DEFECTS = {3: Defect.BLISTER, 6: Defect.SLIP, 9: Defect.WET_SPOT}  # by the last
 ROUGH_EVERY = 7
 
 
-class SimulatedSpeckle:
+class SimulatedSpeckle(Camera):
     """Sees a fresh part for each part id, or, with a standing reference, one wet cardboard that swells."""
-
-    ready = True
 
     def __init__(self, settings: SimulatedSettings) -> None:
         self._settings = settings
@@ -28,7 +27,6 @@ class SimulatedSpeckle:
         self.present(None, for_reference=False)
 
     def present(self, part_id: str | None, *, for_reference: bool) -> None:
-        """Say what the line puts before the camera next."""
         self._part_id, self._for_reference = part_id, for_reference
 
     def grab(self) -> Image:
@@ -47,10 +45,8 @@ class SimulatedSpeckle:
         """There is no device to release."""
 
 
-class SimulatedMicroscope:
+class SimulatedMicroscope(Camera):
     """Sees surfaces with an Ra of 2 to 3 µm, and now and then one of 11 to 14 µm."""
-
-    ready = True
 
     def __init__(self, settings: SimulatedSettings) -> None:
         self._random = np.random.default_rng(settings.seed)

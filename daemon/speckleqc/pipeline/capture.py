@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from speckleqc.cameras.base import Camera
-from speckleqc.cameras.live import LiveCamera
-from speckleqc.cameras.simulated import SimulatedSpeckle
 from speckleqc.errors import CameraError
 from speckleqc.pipeline.job import Job
 from speckleqc.records.reasons import Reason
@@ -39,17 +37,16 @@ class Capture:
         due_s = job.triggered_s + settings.delay_s
         if (early_s := due_s - time.monotonic()) > 0:
             time.sleep(early_s)
-        if isinstance(camera, SimulatedSpeckle):
-            camera.present(job.reference_key, for_reference=job.order is not None)
+        camera.present(job.reference_key, for_reference=job.order is not None)
         try:
-            if isinstance(camera, LiveCamera):
+            if settings.source == "live":
                 self._grab_in_time(job, role, camera, due_s)
             else:
                 job.frames[role] = camera.grab()
         except CameraError as error:
             job.faults[role] = Reason(code="camera_fault", message=str(error))
 
-    def _grab_in_time(self, job: Job, role: str, camera: LiveCamera, due_s: float) -> None:
+    def _grab_in_time(self, job: Job, role: str, camera: Camera, due_s: float) -> None:
         """A late frame may show the next part, whether the wait was in the queue or in the driver."""
         allowed_s = self._station.trigger.max_wait_s
         if (late_s := time.monotonic() - due_s) <= allowed_s:

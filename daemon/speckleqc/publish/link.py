@@ -13,7 +13,6 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
-from speckleqc.errors import StoreError
 from speckleqc.health import Health
 from speckleqc.publish.command_parser import Desk
 from speckleqc.publish.connection import BrokerLimits, Connection, HungUp, LinkDown, Message, ask_limits
@@ -26,7 +25,6 @@ from speckleqc.records.status import StationStatus
 from speckleqc.settings.station import Station
 from speckleqc.store.ledger import Ledger
 from speckleqc.store.outbox import Outbox
-from speckleqc.store.schema import unpack
 
 RECONNECT_S = (0.5, 1.5)  # spread, so that a plant does not knock all at once
 STATUS_CHECK_S = 1.0
@@ -59,7 +57,7 @@ class Link(ABC):
         self._events = Events(context.ledger.events, self.channel)
         self._resends = Resends(context.ledger, self.channel)
         self._desk = Desk(context.submit, self._wake)
-        self._newest = self._newest_stored()
+        self._newest = self._context.ledger.newest()
         self._instance = secrets.token_hex(6)
         self._patience = 1
         self._hung_up = False
@@ -173,12 +171,6 @@ class Link(ABC):
     def _newest_id(self) -> float:
         """The outbox holds nothing after this, so there is no need to wait for its lock and look."""
         return self._newest.id if self._newest else math.inf
-
-    def _newest_stored(self) -> Result | None:
-        with suppress(StoreError), self._context.ledger.database.transaction() as connection:
-            for (zlib_json,) in connection.execute("SELECT zlib_json FROM payloads ORDER BY id DESC LIMIT 1"):
-                return Result.model_validate_json(unpack(zlib_json))
-        return None
 
     def _note_result(self, result: Result) -> None:
         self._newest = result

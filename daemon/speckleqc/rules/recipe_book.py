@@ -1,5 +1,6 @@
 """A station's recipes, and which of them the next part gets."""
 
+import threading
 import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
@@ -30,6 +31,7 @@ class RecipeBook:
         database: Database,
         health: Health,
     ) -> None:
+        self._lock = threading.RLock()
         self._database = database
         self._health = health
         self._on_record = database.json_state(CHOICE, Choice)
@@ -47,7 +49,7 @@ class RecipeBook:
 
     def load(self, inspectors: Mapping[int, Inspector], files: Mapping[int, str]) -> None:
         """The stored choice stays until `put_on_record`, as the station may yet fail to start with these."""
-        with self._database.lock:
+        with self._lock:
             self.inspectors = inspectors
             self.names = {number: each.name.name for number, each in inspectors.items()}
             self._recipes = _listed(inspectors, files)
@@ -62,7 +64,7 @@ class RecipeBook:
 
     def put_on_record(self, origin: Origin) -> None:
         """Record and store what `load` changed."""
-        with self._database.lock:
+        with self._lock:
             if not self.doubt:
                 self._announce(Choice(chosen=self.current.name.name, recipes=self._recipes), origin)
             with suppress(StoreError):
@@ -71,7 +73,7 @@ class RecipeBook:
     def select(self, name: str, origin: Origin) -> None:
         """Raises Refused or StoreError, and then changes nothing."""
         name = unicodedata.normalize("NFC", name)  # as a recipe's own is
-        with self._database.lock:
+        with self._lock:
             if name not in self.names.values():
                 raise Refused(
                     f"No recipe is named '{name}'. This station has: {', '.join(self.names.values())}."
@@ -86,7 +88,7 @@ class RecipeBook:
 
     def keep_saved(self) -> None:
         """Store the choice if a full disk or damage kept it out of the database. Raises StoreError."""
-        with self._database.lock:
+        with self._lock:
             if self._on_record and self._database.json_state(CHOICE, Choice) != self._on_record:
                 self._save(self._on_record)
 
@@ -136,9 +138,9 @@ class RecipeBook:
         self._database.set_state(CHOICE, choice.to_json())
 
     def _save_contents(self) -> None:
-        contents = [(each.recipe.digest, each.recipe.content) for each in self.inspectors.values()]
-        with self._database.transaction() as connection:
-            connection.executemany("INSERT OR IGNORE INTO recipes VALUES (?, ?)", contents)
+        self._database.keep_recipes(
+            {each.recipe.digest: each.recipe.content for each in self.inspectors.values()}
+        )
 
 
 def _listed(inspectors: Mapping[int, Inspector], files: Mapping[int, str]) -> list[Listed]:

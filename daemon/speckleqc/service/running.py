@@ -9,7 +9,6 @@ from typing import Protocol
 from speckleqc import __version__
 from speckleqc.cameras.base import Camera, WiredCamera
 from speckleqc.cameras.factory import open_camera
-from speckleqc.cameras.live import LiveCamera
 from speckleqc.health import Health
 from speckleqc.inspection.inspector import Inspector
 from speckleqc.pipeline.conveyor import Conveyor
@@ -124,8 +123,7 @@ class Running:
         )
 
     def _ready(self) -> bool:
-        live = [camera for camera in self._cameras.values() if isinstance(camera, LiveCamera)]
-        return self._line.intake.open and all(camera.ready for camera in live)
+        return self._line.intake.open and all(camera.ready for camera in self._cameras.values())
 
     def _assemble(self, inspectors: Mapping[int, Inspector]) -> None:
         station, health = self.setup.station, self._health

@@ -4,7 +4,7 @@ import shutil
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -86,6 +86,11 @@ class Database:
     def set_state(self, key: str, value: str) -> None:
         with self.transaction(durable=True) as connection:
             connection.execute("REPLACE INTO state VALUES (?, ?)", (key, value))
+
+    def keep_recipes(self, contents: Mapping[str, str]) -> None:
+        """Store each recipe's text under its digest, by which results name it."""
+        with self.transaction() as connection:
+            connection.executemany("INSERT OR IGNORE INTO recipes VALUES (?, ?)", contents.items())
 
     def tend(self) -> None:
         """Move to a fresh file if this one was deleted, or a reader makes its log grow. Raises StoreError."""

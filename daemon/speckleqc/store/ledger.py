@@ -119,6 +119,12 @@ class Ledger:
                     connection.execute(f"DELETE FROM {queue} WHERE id = ?", (result_id,))
         return found
 
+    def newest(self) -> Result | None:
+        with suppress(StoreError), self.database.transaction() as connection:
+            for (zlib_json,) in connection.execute("SELECT zlib_json FROM payloads ORDER BY id DESC LIMIT 1"):
+                return Result.model_validate_json(unpack(zlib_json))
+        return None
+
     def unfinished(self) -> list[Trigger]:
         """Accepted triggers with no result yet, oldest first."""
         with self.database.lock:

@@ -1,20 +1,16 @@
 """Pictures, drawn one at a time in a process of low priority, as Matplotlib would hold the daemon's GIL."""
 
 import os
-import subprocess
-import sys
 import threading
 from collections.abc import Hashable
-from contextlib import suppress
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection
-from pathlib import Path
 
+from speckleqc.child import Child, NoAnswer
 from speckleqc.errors import Refused, SpeckleError
 
 MAX_WAITING = 32
 MAX_CACHE_BYTES = 8_000_000
 NICENESS = 10
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 DRAW_S = 120  # at that priority, beside an inspection that takes every core
 
 
@@ -25,7 +21,7 @@ class Studio:
         self._cache: dict[Hashable, bytes] = {}
         self._seats = threading.Semaphore(MAX_WAITING)
         self._drawing = threading.Lock()
-        self._painter: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._painter: Child | None = None
         self._closed = False
 
     def draw(self, key: Hashable, name: str, *arguments: object) -> bytes:
@@ -46,46 +42,37 @@ class Studio:
     def close(self) -> None:
         self._closed = True
         if painter := self._painter:
-            painter[0].kill()
+            painter.process.kill()
         with self._drawing:
-            self._dismiss()
+            self._stop_painter()
 
     def _ask(self, name: str, arguments: tuple[object, ...]) -> bytes:
-        if self._painter and self._painter[0].poll() is not None:
-            self._dismiss()
+        if self._painter and self._painter.process.poll() is not None:
+            self._stop_painter()
         if self._closed:
             raise Refused("The station is stopping.")
-        with suppress(EOFError, OSError):
-            connection = self._painter[1] if self._painter else self._hire()
-            connection.send((name, arguments))
-            if connection.poll(DRAW_S):
-                answer: bytes | SpeckleError = connection.recv()
-                if isinstance(answer, SpeckleError):
-                    raise answer
-                return answer
-        self._dismiss()
-        raise Refused("The picture could not be drawn. Try again; if this repeats, see the station's log.")
-
-    def _hire(self) -> Connection:
-        ours, theirs = Pipe()
-        with theirs:
-            process = subprocess.Popen(
-                [sys.executable, "-m", "speckleqc.web.painter", str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                cwd="/",
-                env=os.environ
-                | {"PYTHONPATH": os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path)}
-                | {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"},
+        try:
+            answer: bytes | SpeckleError = (self._painter or self._start_painter()).ask(
+                (name, arguments), DRAW_S
             )
-        self._painter = process, ours
-        os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + NICENESS)
-        threading.Thread(target=process.wait, name="painter", daemon=True).start()  # reaps it once idle
-        return ours
+        except (NoAnswer, OSError):
+            self._stop_painter()
+            raise Refused(
+                "The picture could not be drawn. Try again; if this repeats, see the station's log."
+            ) from None
+        if isinstance(answer, SpeckleError):
+            raise answer
+        return answer
 
-    def _dismiss(self) -> None:
-        if self._painter:
-            (process, connection), self._painter = self._painter, None
-            process.kill()
-            process.wait()
-            connection.close()
+    def _start_painter(self) -> Child:
+        self._painter = painter = Child("speckleqc.web.painter", environment=ONE_THREAD)
+        os.setpriority(os.PRIO_PROCESS, painter.process.pid, os.nice(0) + NICENESS)
+        threading.Thread(
+            target=painter.process.wait, name="painter", daemon=True
+        ).start()  # reaps it once idle
+        return painter
+
+    def _stop_painter(self) -> None:
+        if painter := self._painter:
+            self._painter = None
+            painter.close()
