@@ -2,13 +2,23 @@
 
 import hashlib
 import json
+import math
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from speckleqc.settings.section import AnyCase, ComposedText, FilePath, NonNegative, Positive, Section, Share
+from speckleqc.settings.section import (
+    AnyCase,
+    ComposedText,
+    FilePath,
+    NonNegative,
+    Number,
+    Positive,
+    Section,
+    Share,
+)
 from speckleqc.settings.yaml_file import Keys, YamlFile
 
 MIN_CELL_PX = 16
@@ -24,6 +34,9 @@ def _existing(path: Path) -> Path:
 MaskFile = Annotated[FilePath, AfterValidator(_existing)]
 Count = Annotated[int, Field(ge=0)]
 Box = tuple[NonNegative, NonNegative, Positive, Positive]  # left, top, width, height
+Circle = tuple[Number, Number, Positive]  # x and y of the centre, and radius
+Polygon = Annotated[tuple[tuple[Number, Number], ...], Field(min_length=3, max_length=500)]  # of (x, y)
+CIRCLE_CORNERS = 360
 
 
 class Limits(Section):
@@ -73,17 +86,38 @@ class Trust(Section):
 
 
 class Area(Section):
-    """Part of the reference image: a box, or the white of an image file."""
+    """Part of the reference image: a box, a circle, a polygon, or the white of an image file."""
 
     box_px: Box | None = None
     box_mm: Box | None = None
+    circle_px: Circle | None = None
+    circle_mm: Circle | None = None
+    polygon_px: Polygon | None = None
+    polygon_mm: Polygon | None = None
     image: MaskFile | None = None
 
     @model_validator(mode="after")
     def _one_shape(self) -> "Area":
-        if [self.box_px, self.box_mm, self.image].count(None) != 2:
-            raise ValueError("needs exactly one of box_px, box_mm and image")
+        if sum(getattr(self, key) is not None for key in Area.model_fields) != 1:
+            raise ValueError(f"needs exactly one of {', '.join(Area.model_fields)}")
+        if corners := self.polygon_px or self.polygon_mm:
+            (x0, y0), (x1, y1) = min(corners), max(corners)
+            if all(math.isclose((x - x0) * (y1 - y0), (y - y0) * (x1 - x0)) for x, y in corners):
+                raise ValueError("has all its corners on one line. Move one of them")
         return self
+
+    def outline_px(self, mm_per_px: float | None) -> list[tuple[float, float]]:
+        """The (x, y) of its corners. Empty for an image."""
+        corners = list(self.polygon_px or self.polygon_mm or ())
+        if box := self.box_px or self.box_mm:
+            left, top, width, height = box
+            corners = [(left, top), (left + width, top), (left + width, top + height), (left, top + height)]
+        elif circle := self.circle_px or self.circle_mm:
+            x, y, radius = circle
+            angles = (math.tau * n / CIRCLE_CORNERS for n in range(CIRCLE_CORNERS))
+            corners = [(x + radius * math.cos(angle), y + radius * math.sin(angle)) for angle in angles]
+        unit = (mm_per_px or 1) if self.box_mm or self.circle_mm or self.polygon_mm else 1
+        return [(round(x / unit, 6), round(y / unit, 6)) for x, y in corners]
 
 
 class Zone(Area):
@@ -182,8 +216,9 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
 
 
-def load_recipe(path: Path) -> Recipe:
-    file = YamlFile(path)
+def load_recipe(path: Path, content: bytes | None = None) -> Recipe:
+    """`content` is read in place of the file's own."""
+    file = YamlFile(path, content)
     recipe = file.parse(Recipe)
     if recipe.displacement:
         _check_displacement(recipe.displacement, file)

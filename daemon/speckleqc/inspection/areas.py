@@ -16,6 +16,7 @@ from speckleqc.recipe import Area, DisplacementRecipe, Zone
 Flags = NDArray[np.bool_]
 MAX_GREY_SHARE = 0.05
 MIN_IN_FRAME = 0.5  # of a zone
+FARTHEST_PX = 30_000  # of a corner: OpenCV draws in 32 bits, of which 16 are fractions
 
 
 class Region:
@@ -69,10 +70,13 @@ class Layout:
 
     def _zone(self, zone: Zone) -> Flags:
         pixels = self._pixels(zone)
-        if not zone.image and pixels.sum() < MIN_IN_FRAME * math.prod(self._box_px(zone)[2:]):
+        if zone.image:
+            return pixels
+        corners = np.array(zone.outline_px(self._recipe.mm_per_px), np.float32)
+        if pixels.sum() <= MIN_IN_FRAME * cv2.contourArea(corners):
             raise InputError(
                 f"Most of zone '{zone.name}' lies outside the frame of {size_text(pixels)}. "
-                "A box is [left, top, width, height]; correct it."
+                "A box is [left, top, width, height], and a circle is [x, y, radius]; correct it."
             )
         return pixels
 
@@ -96,14 +100,14 @@ class Layout:
                     f"{self._shape[1]} x {self._shape[0]} px. Draw it white on black, at that size."
                 )
             return image
-        left, top, width, height = self._box_px(area)
+        corners = np.clip(area.outline_px(self._recipe.mm_per_px), -FARTHEST_PX, FARTHEST_PX)
         pixels = np.zeros(self._shape, bool)
-        pixels[int(top) : math.ceil(top + height), int(left) : math.ceil(left + width)] = True
+        if area.box_px or area.box_mm:
+            (left, top), _, (right, bottom), _ = corners
+            pixels[int(top) : math.ceil(bottom), int(left) : math.ceil(right)] = True
+        else:
+            cv2.fillPoly(pixels.view(np.uint8), [np.rint(corners).astype(np.int32)], (1,))
         return pixels
-
-    def _box_px(self, area: Area) -> list[float]:
-        box_px = area.box_px or [length_mm / (self._recipe.mm_per_px or 1) for length_mm in area.box_mm or ()]
-        return [round(length_px, 6) for length_px in box_px]
 
 
 def read_masks(recipe: DisplacementRecipe) -> dict[Path, Flags]:

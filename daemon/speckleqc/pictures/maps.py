@@ -10,7 +10,6 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.markers import CARETRIGHT
-from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
 from speckleqc.displacement.field import Cells
@@ -153,14 +152,11 @@ def _length_heat(axes: Axes, shown: ShownField, marks: Marks) -> ScalarMappable:
 
 
 def _zones(axes: Axes, shown: ShownField, marks: Marks) -> None:
-    for name, box_px in marks.zones_px.items():
-        left, top, width, height = (
-            length_px * shown.per_px for length_px in np.add(box_px, (*shown.seat_px, 0, 0))
-        )
+    for name, outline_px in marks.zones_px.items():
+        corners = np.add(outline_px, shown.seat_px) * shown.per_px
+        left, top = corners[corners.sum(axis=1).argmin()]
         for colour, style in (("white", "-"), (canvas.INK, "--")):
-            axes.add_patch(
-                Rectangle((left, top), width, height, fill=False, color=colour, ls=style, zorder=4)
-            )
+            axes.fill(*corners.T, fill=False, color=colour, ls=style, zorder=4)
         label = {"facecolor": "white", "edgecolor": "none", "pad": 1.5, "alpha": 0.85}
         axes.text(left, top, canvas.one_line(name, 24), va="top", size=9, bbox=label, clip_on=True, zorder=5)
 

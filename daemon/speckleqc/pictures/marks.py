@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from speckleqc.recipe import Box
+from speckleqc.recipe import Area
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Marks:
     max_strain: float | None
     min_ra_um: float | None
     max_ra_um: float | None
-    zones_px: dict[str, Box]  # those given as a box
+    zones_px: dict[str, list[tuple[float, float]]]  # the outlines of those that are not images
 
     @classmethod
     def of(cls, recipe: Mapping[str, Any] | None) -> "Marks":
@@ -34,7 +34,7 @@ class Marks:
             min_ra_um=roughness.get("min_ra_um"),
             max_ra_um=roughness.get("max_ra_um"),
             zones_px={
-                zone["name"]: zone.get("box_px") or tuple(length / mm_per_px for length in zone["box_mm"])
+                zone["name"]: Area.model_construct(**zone).outline_px(mm_per_px)
                 for zone in section.get("zones", [])
                 if "image" not in zone
             },

@@ -188,7 +188,7 @@ def _measuring(content: Mapping[str, Any]) -> dict[str, object]:
     """The settings of a recipe that shape the field, as against those that judge it."""
     section = content.get("displacement", {})
     ignored = section.get("ignore", [])
-    scale = section.get("mm_per_px") if any("box_mm" in area for area in ignored) else None
+    scale = section.get("mm_per_px") if any(key.endswith("_mm") for area in ignored for key in area) else None
     return {name: section.get(name) for name in ("cell_px", "reach_px", "follow_part")} | {
         "ignore": (ignored, scale)
     }
