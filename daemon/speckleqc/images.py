@@ -96,6 +96,16 @@ def _unreadable(path: Path) -> InputError:
     return InputError(f"{path} is {cause}. Save it again as PNG, TIFF or JPEG.")
 
 
+def write_image(path: Path, image: Image) -> None:
+    """Without loss, as PNG or TIFF by the suffix. Raises OSError, and then leaves no half file."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.write_bytes(cv2.imencode(path.suffix, image)[1].data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def luma(pixels: NDArray[Any]) -> Image:
     """The Y channel of a BGR frame; a grey frame is returned as it is."""
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY) if pixels.ndim == 3 else pixels

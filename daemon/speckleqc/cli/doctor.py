@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    setup = load_setup(arguments.config)
+    setup = load_setup(arguments.config, allow_unfinished=True)
     from speckleqc.service.doctor.examine import examine
 
     logging.getLogger("speckleqc.health").setLevel(logging.ERROR)  # the findings tell of each alarm

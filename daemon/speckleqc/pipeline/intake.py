@@ -1,5 +1,6 @@
 """Commands and hardware pulses become jobs here, in the order of their ids."""
 
+import math
 import threading
 import time
 from collections.abc import Sequence
@@ -42,6 +43,7 @@ class Intake:
         self._orders: dict[str, Future[Reply]] = {}  # reference commands under way, by request key
         self._armed: Job | None = None  # a reference that the next hardware pulse takes
         self.open = True
+        self.last_trigger_s = -math.inf  # on the monotonic clock
 
     def submit(
         self, command: Command, received_s: float | None = None, *, origin: Origin = STATION
@@ -113,6 +115,7 @@ class Intake:
         self._accept(job, None)
 
     def _job(self, part_id: str | None, triggered_s: float) -> Job:
+        self.last_trigger_s = triggered_s
         doubt = self._book.doubt  # first, as a reload clears it only after it has set the recipe
         return Job(self._book.current, part_id, triggered_s, doubt=doubt)
 

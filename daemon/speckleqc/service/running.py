@@ -18,6 +18,7 @@ from speckleqc.records.event import EventKind, Origin
 from speckleqc.records.status import Alarm, StationStatus
 from speckleqc.rules.recipe_book import RecipeBook
 from speckleqc.rules.referencing import Referencing, Unusable
+from speckleqc.service.frame_socket import FrameServer
 from speckleqc.service.housekeeping import Housekeeping
 from speckleqc.service.setup import Setup
 from speckleqc.store.database import Database
@@ -142,6 +143,7 @@ class Running:
         links = open_links(station, self._ledger, health, self._line.intake.submit, self.status)
 
         self._start(Housekeeping(station, self._ledger, references, self._book))
+        self._start(FrameServer(station, self._cameras, self._line))
         if station.web:
             from speckleqc.web.server import Page
 

@@ -1,7 +1,7 @@
 """A station with its recipes, checked against each other and against the models. Opens no device."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from speckleqc.displacement.overlap.network import OverlapManifest
@@ -25,34 +25,53 @@ class Setup:
     path: Path
     station: Station
     recipes: dict[int, Recipe]  # by number, the first being 1
+    unfinished: dict[int, str] = field(default_factory=dict)  # why a recipe cannot judge yet, by number
+
+    @property
+    def recipe_paths(self) -> dict[int, Path]:
+        return {1: self.station.recipe, **self.station.other_recipes}
 
     @property
     def recipe_files(self) -> dict[int, str]:
         """By number. They are relative to the station file, so that the whole folder can move."""
-        paths = {1: self.station.recipe, **self.station.other_recipes}
-        return {number: os.path.relpath(path, self.path.parent) for number, path in paths.items()}
+        return {number: os.path.relpath(path, self.path.parent) for number, path in self.recipe_paths.items()}
 
 
-def load_setup(path: Path) -> Setup:
+class Unfinished(InputError):
+    """A recipe that lacks a limit."""
+
+
+def load_setup(path: Path, *, allow_unfinished: bool = False) -> Setup:
     station = load_station(path)
     _check_folders(station, path)
     check_link(station)
-    recipes: dict[int, Recipe] = {}
-    for number, recipe_path in {1: station.recipe, **station.other_recipes}.items():
+    setup = Setup(path, station, {})
+    for number, recipe_path in setup.recipe_paths.items():
         if not recipe_path.is_file():
             keys = ("recipe",) if number == 1 else ("other_recipes", str(number))
             raise YamlFile(path).error(keys, f"names {recipe_path}, which is not a file. Check the path")
-        recipe = load_station_recipe(recipe_path, station)
-        if any(recipe.name == other.name for other in recipes.values()):
+        try:
+            recipe = load_station_recipe(recipe_path, station)
+        except Unfinished as error:
+            if not allow_unfinished:
+                raise
+            setup.unfinished[number] = str(error)
+            recipe = load_draft(recipe_path, station)
+        if any(recipe.name == other.name for other in setup.recipes.values()):
             raise YamlFile(recipe_path).error(("name",), "is also the name of another recipe. Rename one")
-        recipes[number] = recipe
-    return Setup(path, station, recipes)
+        setup.recipes[number] = recipe
+    return setup
 
 
-def load_station_recipe(path: Path, station: Station) -> Recipe:
+def load_station_recipe(path: Path, station: Station, content: bytes | None = None) -> Recipe:
     """A recipe that this station can run, and that leaves it something to judge."""
-    recipe, file = load_recipe(path), YamlFile(path)
-    _check_sections(recipe, station, file)
+    _check_sections(load_recipe(path, content), station, YamlFile(path, content))
+    return load_draft(path, station, content)
+
+
+def load_draft(path: Path, station: Station, content: bytes | None = None) -> Recipe:
+    """A recipe that this station can measure by. It may lack its limits."""
+    recipe, file = load_recipe(path, content), YamlFile(path, content)
     if recipe.displacement and station.cameras.speckle:
         if recipe.displacement.per_part and station.trigger.type in ("interval", "hardware"):
             problem = f"is per_part, but {station.trigger.type} triggers carry no part id. Use mqtt or modbus"
@@ -64,8 +83,8 @@ def load_station_recipe(path: Path, station: Station) -> Recipe:
             read_bundle(recipe.displacement.model, OverlapManifest)
         except InputError as error:
             raise file.error(("displacement", "model"), f"cannot be used. {error}") from None
-    if recipe.roughness and (microscope := station.cameras.microscope):
-        roughness = recipe.roughness
+    if microscope := station.cameras.microscope:
+        roughness = recipe.roughness or RoughnessRecipe()
         if microscope.source == "simulated" and not roughness.model:
             roughness = roughness.model_copy(update={"model": SIMULATED_BUNDLE})
         check_roughness(roughness, file, live=microscope.source == "live")
@@ -105,14 +124,18 @@ def _check_sections(recipe: Recipe, station: Station, file: YamlFile) -> None:
         camera, section = getattr(station.cameras, role), getattr(recipe, name)
         if camera and not (section and (section.has_limit or not section.judge)):
             cure = f"Add one, such as '{EXAMPLE_LIMITS[name]}', or set 'judge: false' under {name}"
-            raise file.error((name, "limits"), f"is missing, but the station has a {role} camera. {cure}")
+            raise Unfinished(
+                file.error((name, "limits"), f"is missing, but the station has a {role} camera. {cure}")
+            )
         if section and section.has_limit and not camera:
             raise file.error(
                 (name, "limits"), f"needs a {role} camera. Add it to the station, or delete these"
             )
         judged |= bool(camera and section.judge)
     if not judged:
-        raise file.error((), "Nothing is judged, so every part would pass. Give one camera's section a limit")
+        raise Unfinished(
+            file.error((), "Nothing is judged, so every part would pass. Give one camera's section a limit")
+        )
 
 
 def _check_folders(station: Station, path: Path) -> None:

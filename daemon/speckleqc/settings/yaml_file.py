@@ -32,17 +32,18 @@ _WORDING = {
 class YamlFile:
     """Values stay text until a section types them, so that a serial such as 01234567 is not read as octal."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        """`content` is read in place of the file's own, to try a change before it is saved."""
         self.path = path
         self._lines: dict[Keys, int] = {}
-        root = self._compose()
+        root = self._compose(content)
         if not isinstance(root, yaml.MappingNode):
             raise InputError(f"{path}, line 1: no settings found. Write them as 'key: value', one to a line.")
-        self._data = self._plain(root, (), 1)
+        self.data: dict[str, Any] = self._plain(root, (), 1)
 
     def parse(self, model: type[S]) -> S:
         try:
-            return model.model_validate(self._data, context={"folder": self.path.parent})
+            return model.model_validate(self.data, context={"folder": self.path.parent})
         except ValidationError as error:
             # A misspelt key also leaves the right one missing; the misspelling is the cause.
             first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
@@ -55,10 +56,11 @@ class YamlFile:
         sentence = f"{name} {problem}".strip() + ("" if problem[-1] in ".?" else ".")
         return InputError(f"{self.path}, line {line}: {sentence}")
 
-    def _compose(self) -> yaml.Node | None:
+    def _compose(self, content: bytes | None) -> yaml.Node | None:
         try:
-            with self.path.open("rb") as file:
-                content = file.read(MAX_FILE_BYTES + 1)
+            if content is None:
+                with self.path.open("rb") as file:
+                    content = file.read(MAX_FILE_BYTES + 1)
             if len(content) > MAX_FILE_BYTES:
                 raise InputError(f"{self.path} is over {MAX_FILE_BYTES // 1000} kB. Is it the right file?")
             root: yaml.Node | None = yaml.compose(content, yaml.SafeLoader)

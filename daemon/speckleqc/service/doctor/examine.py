@@ -2,22 +2,21 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-import cv2
-
+from speckleqc.cameras.base import Camera
 from speckleqc.cameras.factory import open_camera
 from speckleqc.cameras.live import OPEN_S, LiveCamera
 from speckleqc.errors import CameraError, InputError
 from speckleqc.health import Health
-from speckleqc.images import Image, read_image, size_text
+from speckleqc.images import Image, read_image, size_text, write_image
 from speckleqc.recipe import DisplacementRecipe, RoughnessRecipe
 from speckleqc.service.doctor import devices, host, picture
 from speckleqc.service.doctor.broker import check_broker
 from speckleqc.service.doctor.finding import Finding
 from speckleqc.service.setup import Setup
-from speckleqc.settings.cameras import SpinnakerSettings, UvcSettings
+from speckleqc.settings.cameras import MicroscopeSettings, SpeckleSettings, SpinnakerSettings, UvcSettings
 from speckleqc.store.folder import in_use, owning
 
 STOP_FIRST = "For a new frame, run 'systemctl stop speckleqc' first."
@@ -30,6 +29,7 @@ def examine(setup: Setup, out: Path) -> Iterator[Finding]:
         running = in_use(data_dir)
     except OSError as error:
         raise InputError(f"Cannot look into {data_dir}: {error.strerror}. Run doctor with sudo.") from None
+    yield from (Finding("WARN", "recipe", why) for why in setup.unfinished.values())
     yield from host.check_disk(station)
     yield host.check_clock(data_dir)
     yield from check_broker(station, running=running)
@@ -64,18 +64,29 @@ def _kept_frame(role: str, data_dir: Path) -> tuple[Image | None, Finding]:
     )
 
 
+@contextmanager
+def opened_camera(role: str, settings: SpeckleSettings | MicroscopeSettings) -> Iterator[Camera]:
+    """A camera of a station that is not running, triggered by software."""
+    _leave_busy_flir_alone(settings)
+    with closing(open_camera(role, settings, Health(), wired=False)) as camera:
+        if isinstance(camera, LiveCamera):
+            camera.wait_ready(OPEN_S)
+        yield camera
+
+
+def _leave_busy_flir_alone(settings: SpeckleSettings | MicroscopeSettings) -> None:
+    if isinstance(settings, SpinnakerSettings) and (program := devices.flir_user()):
+        raise CameraError(f"{program} has a FLIR camera open, so it was left alone. Stop that program.")
+
+
 def _new_frame(role: str, setup: Setup, held: ExitStack) -> tuple[Image, Finding]:
     """A wired camera is first opened as the station would, then triggered by software: no pulse is needed."""
     settings = getattr(setup.station.cameras, role)
-    if isinstance(settings, SpinnakerSettings) and (program := devices.flir_user()):
-        raise CameraError(f"{program} has a FLIR camera open, so it was left alone. Stop that program.")
     line_doubt = (
         _line_doubt(settings) if role == "speckle" and setup.station.trigger.type == "hardware" else ""
     )
     with ExitStack() as attempt:  # a camera that failed is closed at once, or it would keep trying
-        camera = attempt.enter_context(closing(open_camera(role, settings, Health(), wired=False)))
-        if isinstance(camera, LiveCamera):
-            camera.wait_ready(OPEN_S)
+        camera = attempt.enter_context(opened_camera(role, settings))
         started_s = time.monotonic()
         image = camera.grab()
         took_ms = 1000 * (time.monotonic() - started_s)
@@ -89,6 +100,7 @@ def _new_frame(role: str, setup: Setup, held: ExitStack) -> tuple[Image, Finding
 
 def _line_doubt(settings: SpinnakerSettings) -> str:
     """Raises CameraError if the camera refuses the settings of its trigger line."""
+    _leave_busy_flir_alone(settings)
     health = Health()
     with closing(LiveCamera("speckle", settings, health, wired=True)) as camera:
         camera.wait_ready(OPEN_S)
@@ -102,7 +114,7 @@ def _line_doubt(settings: SpinnakerSettings) -> str:
 def _save(role: str, image: Image, path: Path) -> Finding:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(cv2.imencode(".png", image)[1].data)
+        write_image(path, image)
     except OSError as error:
         return Finding("WARN", f"{role} frame", f"Cannot save {path}: {error.strerror}. Give another --out.")
     return Finding("ok", f"{role} frame", f"Saved as {path}.")
