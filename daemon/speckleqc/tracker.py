@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.displacement.blocks import Flags
+from speckleqc.displacement.dense.points import Points
 from speckleqc.displacement.dirt import Fingerprint, fingerprint
-from speckleqc.displacement.field import Field, Status
+from speckleqc.displacement.field import Field, Status, refuse_many_points
 from speckleqc.displacement.motion import Doubles
 from speckleqc.displacement.overlap.network import OverlapModel
 from speckleqc.displacement.paper import measure_paper
@@ -24,14 +25,16 @@ METHODS = ("verified", "paper")
 MIN_CELL_PX = 16
 MAX_REACH_PX = 1000
 MAX_OVERLAP = 10
+MAX_POINTS = 4_000_000
 
 
 class Tracker:
     """Measures where the material in each cell of `reference` went: x right, y down, in pixels.
 
-    Images are (height, width), uint8 or uint16. `mask` is True where to measure. Shifts of up to `reach_px`
-    each way are searched for. `overlap` sizes the window of a cell that needs its own: None for the shipped
-    network, an OverlapModel, a fixed number of cell sides, or "none" for no such windows.
+    Images are (height, width), uint8 or uint16. Cells start at the top left, every `step_px`; by default they
+    do not overlap. `mask` is True where to measure. Shifts of up to `reach_px` each way are searched for.
+    `overlap` sizes the window of a cell that needs its own: None for the shipped network, an OverlapModel, a
+    fixed number of cell sides, or "none" for no such windows.
     Any thread may call `measure`, also several at once.
     """
 
@@ -41,6 +44,7 @@ class Tracker:
         cell_px: int = 50,
         method: str = "verified",
         *,
+        step_px: int | None = None,
         mask: NDArray[np.bool_] | None = None,
         reach_px: float = 160,
         overlap: OverlapModel | float | Literal["none"] | None = None,
@@ -48,20 +52,24 @@ class Tracker:
         pixels = _checked_image(reference, "reference").copy()
         _check_settings(pixels, cell_px, method, reach_px)
         self.cell_px, self.method = int(cell_px), method
+        self.step_px = _checked_step(step_px, self.cell_px, method, pixels)
         self._choose = _chooser(overlap)
         self._guessed = overlap is None or isinstance(overlap, OverlapModel)
-        self._reference = PreparedReference(
-            pixels, self.cell_px, _checked_mask(mask, pixels), float(reach_px)
-        )
+        self._reference = PreparedReference(pixels, self.cell_px, _checked_mask(mask, pixels), float(reach_px))
+        self._points = None if self.step_px == self.cell_px else Points(self._reference, self.step_px)
 
     @property
     def reference_status(self) -> NDArray[np.uint8]:
         """The Status of each cell by the reference alone: VALID where it can be tracked."""
+        if self._points:
+            return self._points.status.copy()
         return self._reference.status[self._reference.grid.published].copy()
 
     @property
     def on_part(self) -> Flags:
         """The cells that the reference shows to lie on the part, and that are not masked."""
+        if self._points:
+            return self._points.on_part.copy()
         return self._reference.on_part[self._reference.grid.published].copy()
 
     @property
@@ -88,7 +96,7 @@ class Tracker:
         pixels = self._checked(image)
         if self.method == "paper":
             return self._measure_paper(pixels)
-        return measure_verified(self._reference, pixels, self._choose, self._guessed)
+        return measure_verified(self._reference, pixels, self._choose, self._guessed, self._points)
 
     def _measure_paper(self, image: Image) -> Field:
         reference, status = self._reference.pixels, self.reference_status
@@ -150,6 +158,17 @@ def _check_settings(reference: Image, cell_px: Any, method: Any, reach_px: Any) 
         raise InputError(f"There is no method {method!r}. Use {' or '.join(METHODS)}.")
     if not isinstance(reach_px, Real) or not 1 <= float(reach_px) <= MAX_REACH_PX:
         raise InputError(f"The reach is {reach_px!r}. Give a number of pixels from 1 to {MAX_REACH_PX}.")
+
+
+def _checked_step(step_px: Any, cell_px: int, method: str, reference: Image) -> int:
+    if step_px is None or step_px == cell_px:
+        return cell_px
+    if not isinstance(step_px, Integral) or int(step_px) < 1:
+        raise InputError(f"The step is {step_px!r}. Give a whole number of pixels, 1 or more.")
+    if method == "paper":
+        raise InputError("The paper's method has no step. Leave it out, or use the verified method.")
+    refuse_many_points(reference.shape, cell_px, int(step_px), MAX_POINTS, "measure")
+    return int(step_px)
 
 
 def _checked_mask(mask: Any, reference: Image) -> NDArray[np.bool_] | None:

@@ -1,5 +1,6 @@
 """A displacement field: what the tracker says about every cell."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 
 from speckleqc.displacement.part import PartArea
 from speckleqc.displacement.rigid import Points, Rigid, fit_rigid
-from speckleqc.displacement.strain import StrainField, strain_of, strain_sigma_of
+from speckleqc.displacement.strain import StrainField, strain_of, strain_sigma_of, strain_stride
+from speckleqc.errors import InputError
 
 Cells = NDArray[np.float64]  # (rows, columns)
 
@@ -63,6 +65,7 @@ class Field:
     quality: Cells  # correlation of the cell with its match, up to 1
     status: NDArray[np.uint8]  # a Status
     overlap: Cells  # cell sides added around the cell's own search window; NaN where it needed none
+    step_px: int = 0  # from cell to cell; cell_px if it is not given
     background: NDArray[np.bool_] | bool = False  # cells in which the reference shows too little of the part
     part: PartArea | None = None
     needed_cell_px: int | None = None  # if the cells are too small for the reference's speckle
@@ -71,6 +74,14 @@ class Field:
     edge_cells: Sequence[EdgeCell] = ()
     spots: Sequence[Spot] = ()  # largest first
     smallest_spot_px: float | None = None  # that would have been seen; None if no pixel could be checked
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "step_px", self.step_px or self.cell_px)
+
+    @property
+    def gauge_px(self) -> int:
+        """The length over which each strain is measured: the virtual strain gauge of the iDICs guide."""
+        return self.cell_px + 2 * self.step_px * strain_stride(self.cell_px, self.step_px)
 
     @property
     def valid(self) -> NDArray[np.bool_]:
@@ -83,11 +94,11 @@ class Field:
     @cached_property
     def strain_sigma(self) -> Cells:
         """The standard uncertainty of each cell's strain, in its least certain direction."""
-        return strain_sigma_of(self._vectors, self.sigma, self.cell_px)
+        return strain_sigma_of(self._vectors, self.sigma, self.cell_px, self.step_px)
 
     @cached_property
     def strain(self) -> StrainField:
-        return strain_of(self._vectors, self.sigma, self.cell_px)
+        return strain_of(self._vectors, self.sigma, self.cell_px, self.step_px)
 
     @cached_property
     def rigid(self) -> Rigid | None:
@@ -118,3 +129,15 @@ class Field:
     @property
     def _vectors(self) -> Points:
         return np.asarray(self.dx + 1j * self.dy, np.complex128)
+
+
+def refuse_many_points(shape: tuple[int, ...], cell_px: int, step_px: int, most: int, task: str) -> None:
+    def count(step_px: int) -> int:
+        return math.prod((length - cell_px) // step_px + 1 for length in shape)
+
+    if count(step_px) > most:
+        fitting_px = next(each for each in range(step_px, max(shape) + 1) if count(each) <= most)
+        raise InputError(
+            f"A step of {step_px} px gives {count(step_px):,} cells, and {most:,} is the most to {task}. "
+            f"Set step_px to {fitting_px} or more."
+        )

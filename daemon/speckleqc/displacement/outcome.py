@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 
-import cv2
 import numpy as np
 
-from speckleqc.displacement.blocks import Flags, grown
-from speckleqc.displacement.field import EdgeCell, Field, Spot, Status
-from speckleqc.displacement.grid import Grid
+from speckleqc.displacement.blocks import Flags
+from speckleqc.displacement.checks.explained import Explained
+from speckleqc.displacement.field import EdgeCell, Field, Status
 from speckleqc.displacement.motion import Doubles
 from speckleqc.displacement.prepare.exposure import Causes, blank_cells
 from speckleqc.displacement.prepare.reference import PreparedReference, suiting_cell_px
@@ -17,11 +16,6 @@ from speckleqc.displacement.subpixel.subset import shares_in_view, workspace
 
 PARTLY_BLANK = 1 / 3  # of a lost cell: then that is why it was lost
 OWED_IN_VIEW = 0.6  # a cell with this much in view is not excused
-SLACK_PX, BENT_PX = (
-    0.3,
-    1.2,
-)  # across a cell: how far its gradient may differ from its neighbours', and a bulge
-RIM_PX = 40
 MAX_BEND = 0.04  # change of gradient from cell to cell; more is likely a tear
 # Errors that are alike in all of a cell's blocks, so that their scatter does not show them.
 INTERPOLATION_PX = 0.0002
@@ -61,17 +55,7 @@ def _needed_px(reference: PreparedReference, matches: Matches) -> Doubles:
 
 def expected_motions(matches: Matches, lost: Flags) -> Doubles:
     """For each lost cell, the Motion of the nearest trusted cell carried over to it."""
-    grid, trusted = matches.grid, matches.pair.trackable & ~matches.unmatched & ~matches.doubtful
-    if not trusted.any():
-        return np.zeros((lost.sum(), 6))
-    _, labels = cv2.distanceTransformWithLabels(
-        (~trusted).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
-    )
-    nearest = np.flatnonzero(trusted)[labels[lost].astype(int) - 1]
-    motions = matches.cells.reshape(-1, propagation.RECORD)[nearest, :6]
-    across, down = grid.x[lost] - grid.x.flat[nearest], grid.y[lost] - grid.y.flat[nearest]
-    motions[:, :2] += motions[:, 2::2] * across[:, None] + motions[:, 3::2] * down[:, None]
-    return motions
+    return matches.borrowed(matches.pair.trackable & ~matches.unmatched & ~matches.doubtful, lost)
 
 
 def _share_in_view(reference: PreparedReference, cells: Flags, motions: Doubles) -> Doubles:
@@ -81,23 +65,25 @@ def _share_in_view(reference: PreparedReference, cells: Flags, motions: Doubles)
     return shares
 
 
-def make_field(reference: PreparedReference, matches: Matches, status: Causes, overlap: Doubles) -> Field:
+def valid_cells(reference: PreparedReference, matches: Matches, status: Causes) -> Doubles:
+    """The cells' records, with the whole of their uncertainty; NaN where they are not valid."""
+    cells = np.where(np.equal(status, Status.VALID)[..., None], matches.cells, np.nan)
+    floor_px = INTERPOLATION_PX + ALIASING_PX * reference.speckle.noise_share
+    cells[..., propagation.SIGMA] = np.hypot(cells[..., propagation.SIGMA], floor_px)
+    return cells
+
+
+def make_field(
+    reference: PreparedReference, matches: Matches, status: Causes, overlap: Doubles, explained: Explained
+) -> Field:
     grid, own = reference.grid, reference.grid.published
     valid = np.equal(status, Status.VALID)
-    cells = np.where(valid[..., None], matches.cells, np.nan)
-    floor_px = INTERPOLATION_PX + ALIASING_PX * reference.speckle.noise_share
-    sigma = np.hypot(cells[..., propagation.SIGMA], floor_px)
+    cells = valid_cells(reference, matches, status)
+    sigma = cells[..., propagation.SIGMA]
     dx, dy = np.moveaxis(cells[own][..., :2] - _bulge(cells[own], grid.cell_px), -1, 0)
     at_edge = valid.copy()
     at_edge[own] = False
     edge = np.stack([grid.x, grid.y, cells[..., 0], cells[..., 1], sigma], axis=-1)[at_edge]
-    # The outline can hide a cell's pattern. Its pixels are still checked, by the motion next to it.
-    rim = (
-        reference.on_rim
-        & grown(valid, -(-RIM_PX // grid.cell_px))
-        & np.isin(status, (Status.AMBIGUOUS, Status.DECORRELATED))
-    )
-    spots, smallest_spot_px = _spots(reference, matches, valid)
     return Field(
         cell_px=grid.cell_px,
         x=grid.x[own].copy(),
@@ -108,40 +94,15 @@ def make_field(reference: PreparedReference, matches: Matches, status: Causes, o
         quality=cells[own][..., propagation.QUALITY],
         status=status[own],
         overlap=overlap[own],
-        background=((~reference.on_part | rim) & (status != Status.MASKED))[own],
+        background=(explained.excused & ~np.isin(status, (Status.MASKED, Status.OUT_OF_VIEW)))[own],
         part=reference.part,
         needed_cell_px=suiting_cell_px(
             _needed_px(reference, matches)[status == Status.AMBIGUOUS], grid.cell_px
         ),
         edge_cells=[EdgeCell(*cell) for cell in edge.tolist()],
-        spots=spots,
-        smallest_spot_px=smallest_spot_px,
+        spots=explained.spots,
+        smallest_spot_px=explained.smallest_spot_px,
     )
-
-
-def _spots(reference: PreparedReference, matches: Matches, valid: Flags) -> tuple[list[Spot], float | None]:
-    if not valid.any():
-        return [], None
-    motions = np.where(valid[..., None], matches.cells[..., :6], np.nan)
-    _tie_gradients(motions, reference.grid)
-    bent = np.linalg.norm(motions - matches.cells[..., :6], axis=-1) * reference.grid.cell_px > BENT_PX
-    if (borrowing := reference.touches_part & ~valid).any():
-        motions[borrowing] = expected_motions(matches, borrowing)
-    return reference.spot_finder.find(*reference.residual.mismatch(matches.pair.image, motions), valid, bent)
-
-
-def _tie_gradients(motions: Doubles, grid: Grid) -> None:
-    """Keep each cell's gradient near the slopes to its neighbours.
-
-    A cell's own gradient could explain a blister that none of the vectors shows.
-    """
-    for term, centres in enumerate((grid.x, grid.y)):
-        turned, centres = motions.swapaxes(0, 1 - term), centres.swapaxes(0, 1 - term)
-        slopes = np.full((len(turned) + 1, turned.shape[1], 2), np.nan)
-        slopes[1:-1] = np.diff(turned[..., :2], axis=0) / np.diff(centres, axis=0)[..., None]
-        least, most = np.fmin(slopes[:-1], slopes[1:]), np.fmax(slopes[:-1], slopes[1:])
-        slack, own = SLACK_PX / grid.cell_px, turned[..., 2 + term :: 2]
-        own[:] = np.fmin(np.fmax(own, np.minimum(least - slack, 0)), np.maximum(most + slack, 0))
 
 
 def _bulge(cells: Doubles, cell_px: int) -> Doubles:

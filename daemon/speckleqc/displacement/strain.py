@@ -1,6 +1,9 @@
 """Strain from the differences between neighbouring cells. Vectors are complex numbers, dx + i dy."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +12,7 @@ from speckleqc.displacement.rigid import Points
 
 Cells = NDArray[np.float64]
 
+SHARED_NOISE = 0.35  # of a cell's side: at this distance, the correlation of two errors is 1/e
 TEAR_PX = 0.05  # plus six sigma: the smallest step between cells that is taken for a tear
 
 
@@ -27,17 +31,42 @@ class StrainField:
         return mean + np.copysign(np.hypot((self.xx - self.yy) / 2, self.xy), mean)
 
 
-def strain_of(vectors: Points, sigma: Cells, cell_px: int) -> StrainField:
+def strain_stride(cell_px: int, step_px: int) -> int:
+    """How many steps away a cell's neighbours for strain lie. Nearer ones hold no more detail."""
+    return max(round(cell_px / 4 / step_px), 1)
+
+
+def strain_of(vectors: Points, sigma: Cells, cell_px: int, step_px: int) -> StrainField:
     """NaN in a cell with no untorn neighbour along x, or none along y."""
-    along_x = 1 + _slope(vectors.T, sigma.T).T / cell_px
-    along_y = 1j + _slope(vectors, sigma) / cell_px
+    stride = strain_stride(cell_px, step_px)
+    along_x = 1 + _strided(_slope, vectors.T, sigma.T, stride).T / (stride * step_px)
+    along_y = 1j + _strided(_slope, vectors, sigma, stride) / (stride * step_px)
     unknown = np.where(np.isnan(along_x + along_y), np.nan, 0)
     xx, yy = ((np.abs(along) ** 2 - 1) / 2 + unknown for along in (along_x, along_y))
     return StrainField(xx, yy, (along_x * along_y.conj()).real / 2)
 
 
-def strain_sigma_of(vectors: Points, sigma: Cells, cell_px: int) -> Cells:
-    return np.fmax(_slope_sigma(vectors.T, sigma.T).T, _slope_sigma(vectors, sigma)) / cell_px
+def strain_sigma_of(vectors: Points, sigma: Cells, cell_px: int, step_px: int) -> Cells:
+    stride = strain_stride(cell_px, step_px)
+    # Cells that overlap share their errors, which cancel in a difference.
+    apart = stride * step_px / cell_px
+    of_slope = partial(_slope_sigma, *(np.exp(-((steps * apart / SHARED_NOISE) ** 2)) for steps in (1, 2)))
+    along_x, along_y = (
+        _strided(of_slope, vectors.T, sigma.T, stride).T,
+        _strided(of_slope, vectors, sigma, stride),
+    )
+    return np.asarray(np.fmax(along_x, along_y) / (stride * step_px))
+
+
+def _strided(
+    of_rows: Callable[[Points, Cells], NDArray[Any]], vectors: Points, sigma: Cells, stride: int
+) -> NDArray[Any]:
+    """Applied to each set of rows that lie `stride` apart."""
+    sets = [of_rows(vectors[first::stride], sigma[first::stride]) for first in range(min(stride, len(sigma)))]
+    found = np.empty(sigma.shape, sets[0].dtype)
+    for first, rows in enumerate(sets):
+        found[first::stride] = rows
+    return found
 
 
 def _slope(vectors: Points, sigma: Cells) -> Points:
@@ -46,13 +75,16 @@ def _slope(vectors: Points, sigma: Cells) -> Points:
     return np.where(np.isnan(up), down, np.where(np.isnan(down), up, (up + down) / 2))
 
 
-def _slope_sigma(vectors: Points, sigma: Cells) -> Cells:
+def _slope_sigma(one_apart: float, two_apart: float, vectors: Points, sigma: Cells) -> Cells:
+    """The first two are the correlations of the errors of rows that lie so far apart."""
     no_up, no_down = np.isnan(_steps(vectors, sigma))
     above, below = (
         np.where(no_up, sigma, np.roll(sigma, 1, 0)),
         np.where(no_down, sigma, np.roll(sigma, -1, 0)),
     )
-    return np.asarray(np.hypot(above, below) / np.where(no_up | no_down, 1, 2))
+    return np.asarray(
+        np.hypot(above, below) * np.where(no_up | no_down, np.sqrt(1 - one_apart), np.sqrt(1 - two_apart) / 2)
+    )
 
 
 def _steps(vectors: Points, sigma: Cells) -> tuple[Points, Points]:

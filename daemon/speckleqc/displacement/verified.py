@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.pool import parallel_map
 from speckleqc.displacement.blocks import Flags
+from speckleqc.displacement.checks.explained import explain
 from speckleqc.displacement.checks.layers import STILL_PX, falsely_still, held_back
 from speckleqc.displacement.checks.smear import smeared
+from speckleqc.displacement.dense.points import Points
 from speckleqc.displacement.field import Field, Status
 from speckleqc.displacement.grid import one_cell
 from speckleqc.displacement.motion import Doubles
-from speckleqc.displacement.outcome import expected_motions, failure_causes, make_field
+from speckleqc.displacement.outcome import expected_motions, failure_causes, make_field, valid_cells
 from speckleqc.displacement.overlap.inputs import OVERLAPS
 from speckleqc.displacement.prepare.contrast import local_contrast
 from speckleqc.displacement.prepare.exposure import Causes, blank_blocks, blank_cells
@@ -36,7 +38,11 @@ POOR, UNSMEARED = 0.8, 0.88  # qualities
 
 
 def measure_verified(
-    reference: PreparedReference, image: NDArray[Any], choose: ChooseOverlaps | None, guessed: bool
+    reference: PreparedReference,
+    image: NDArray[Any],
+    choose: ChooseOverlaps | None,
+    guessed: bool,
+    points: Points | None,
 ) -> Field:
     """`guessed` says that the overlaps are a network's guesses, which a wider window may overrule."""
     search = _Search(reference, image)
@@ -54,7 +60,11 @@ def measure_verified(
     search.distrust_sensor_pattern(status)
     blurred = search.smeared_cells(status)
     status[blurred] = Status.AMBIGUOUS
-    field = make_field(reference, search.matches, status, search.overlap)
+    explained = explain(reference, search.matches, status)
+    field = make_field(reference, search.matches, status, search.overlap, explained)
+    if points:
+        cells = valid_cells(reference, search.matches, status)
+        field = points.field(field, search.matches.pair, cells, status, explained)
     return replace(field, smeared=bool(blurred.sum() > np.sum(status == Status.AMBIGUOUS) / 2))
 
 

@@ -11,8 +11,8 @@ from speckleqc.compute.jit import inner, kernel, unsigned
 from speckleqc.compute.pool import parallel_map
 from speckleqc.displacement.blocks import BLOCK_PX, Flags, shrunk, whole_blocks
 from speckleqc.displacement.grid import Grid
-from speckleqc.displacement.motion import Doubles, carried, motion_in, steepness
-from speckleqc.displacement.subpixel.resample import TAPS, Floats, copy_patch, shifted, warped
+from speckleqc.displacement.motion import Doubles, carried, motion_in
+from speckleqc.displacement.subpixel.resample import TAPS, Floats, copy_patch, resampled
 
 MAX_MISMATCH = 2.0  # of one block, so that no single glint makes a spot
 SHADING = 0.05  # of the root of the light: a local change up to this is put down to the lighting
@@ -28,9 +28,9 @@ class Residual:
 
     def __init__(self, contrast: Floats, part: Flags, covers: Flags, grid: Grid, speckle_px: float) -> None:
         self._contrast, self._part, self._grid = contrast, part, grid
-        self._part_blocks = whole_blocks(part)
-        self._part_blocks[part.shape[0] // BLOCK_PX :] = False
-        self._part_blocks[:, part.shape[1] // BLOCK_PX :] = False
+        self.part_blocks = whole_blocks(part)
+        self.part_blocks[part.shape[0] // BLOCK_PX :] = False
+        self.part_blocks[:, part.shape[1] // BLOCK_PX :] = False
         self._open = shrunk(whole_blocks(~covers), 1)
         self._span = max(3, round(0.75 * speckle_px) | 1)  # blocks over which the lighting is even
 
@@ -73,7 +73,7 @@ class Residual:
             _sum_row(self._contrast, image, self._open, *cells, planes, stride, sums)
 
         parallel_map(sum_row, range(grid.shape[0]))
-        sums[CHECKED] *= self._part_blocks
+        sums[CHECKED] *= self.part_blocks
         return sums
 
 
@@ -136,10 +136,7 @@ def _sum_row(
         side = BLOCK_PX * max(count, rows[1] - rows[0])
         motion = carried(motion_in(motions[cell]), left - xs[cell], top - y)
         copy_patch(reference, left, top, side, stride, planes[0])
-        if steepness(motion) == 0:
-            shifted(image, left + motion.dx, top + motion.dy, side, stride, planes[2], planes[1])
-        else:
-            warped(image, left + motion.dx, top + motion.dy, motion, side, stride, planes[2], planes[1])
+        resampled(image, left, top, motion, side, stride, planes[2], planes[1])
         for band in range(rows[1] - rows[0]):
             _sum_band(planes, BLOCK_PX * band * stride, stride, count, sums, rows[0] + band, columns[cell])
             for block in range(count):

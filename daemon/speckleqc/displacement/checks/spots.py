@@ -34,8 +34,10 @@ class SpotFinder:
         typical = cv2.medianBlur(self._samples.astype(np.float32), 3)
         self._least_usual = LEAST_USUAL * np.clip(typical / 1.6, 0.2, 1)
 
-    def find(self, mismatch: Floats, checked: Flags, valid: Flags, bent: Flags) -> tuple[list[Spot], float]:
-        """The largest spots, and the diameter of the smallest that would be seen anywhere on the part.
+    def find(
+        self, mismatch: Floats, checked: Flags, valid: Flags, bent: Flags
+    ) -> tuple[Flags, list[Spot], float]:
+        """The blocks in spots, the largest spots, and the diameter of the smallest that would be seen.
 
         `mismatch` and `checked` are for each block, `valid` and `bent` for each cell.
         """
@@ -44,7 +46,7 @@ class SpotFinder:
         slope, offset = self._samples / 2 * (1 / usual - 1), self._samples / 2 * np.log(1 / usual)
         ratios = mismatch * self._by_block(slope) - checked * self._by_block(offset)
         weakest = np.quantile((slope - offset)[valid], 0.02)
-        return self._spots(ratios, bent), _diameter_px(SURE_FACTOR * EVIDENCE / weakest) + BLOCK_PX
+        return *self._spots(ratios, bent), _diameter_px(SURE_FACTOR * EVIDENCE / weakest) + BLOCK_PX
 
     def _by_block(self, cells: Doubles) -> Floats:
         return self._grid.by_block(cells.astype(np.float32))
@@ -55,7 +57,7 @@ class SpotFinder:
         filled = np.where(valid, own, np.median(own[valid])).astype(np.float32)
         return np.asarray(np.clip(cv2.medianBlur(filled, 5), self._least_usual, MOST_USUAL), np.float64)
 
-    def _spots(self, ratios: Floats, bent: Flags) -> list[Spot]:
+    def _spots(self, ratios: Floats, bent: Flags) -> tuple[Flags, list[Spot]]:
         suspect = cv2.GaussianBlur(ratios, (5, 5), 0.9) > 0
         count, labels = cv2.connectedComponents(suspect.view(np.uint8))
         places = np.flatnonzero(suspect)
@@ -74,7 +76,8 @@ class SpotFinder:
 
         found = np.flatnonzero(evidence > np.where(in_bent > 0, BENT_EVIDENCE, EVIDENCE))
         middle = (BLOCK_PX - 1) / 2
-        return [
+        suspect.ravel()[places] = np.isin(groups, found)
+        return suspect, [
             Spot(
                 x=float(BLOCK_PX * across[group] / blocks[group] + middle),
                 y=float(BLOCK_PX * down[group] / blocks[group] + middle),

@@ -48,7 +48,7 @@ class PreparedReference:
         self.grid = Grid(raw.shape, cell_px)
         self._mosaic = has_mosaic(raw)
         self.pixels, white = self.developed(raw)
-        wanted = np.ones(raw.shape, bool) if mask is None else mask
+        self.wanted = wanted = np.ones(raw.shape, bool) if mask is None else mask
         uncovered = wanted & ~caption(raw)
         blank = blank_blocks(self.pixels, white)
         self.speckle = describe_speckle(

@@ -1,5 +1,6 @@
 """The matches found so far in one pair of images."""
 
+import cv2
 import numpy as np
 
 from speckleqc.compute.pool import parallel_map
@@ -39,6 +40,20 @@ class Matches:
         cells = self.cells
         overtaken = cells[..., propagation.FURTHEST] > np.hypot(cells[..., 0], cells[..., 1]) + 1
         return np.where(self.unmatched, cells[..., propagation.CONFUSED] > 0, overtaken & self.unsure)
+
+    def borrowed(self, trusted: Flags, lost: Flags) -> Doubles:
+        """For each lost cell, the Motion of the nearest trusted cell carried over to it."""
+        grid = self.grid
+        if not trusted.any():
+            return np.zeros((lost.sum(), 6))
+        _, labels = cv2.distanceTransformWithLabels(
+            (~trusted).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+        )
+        nearest = np.flatnonzero(trusted)[labels[lost].astype(int) - 1]
+        motions = self.cells.reshape(-1, propagation.RECORD)[nearest, :6]
+        across, down = grid.x[lost] - grid.x.flat[nearest], grid.y[lost] - grid.y.flat[nearest]
+        motions[:, :2] += motions[:, 2::2] * across[:, None] + motions[:, 3::2] * down[:, None]
+        return motions
 
     def offer(self, box: Rectangle, shifts: Doubles, angles: Doubles | float = 0.0) -> None:
         """Give these cells candidates, rows that begin (dx, dy), for the next `settle` to test."""

@@ -140,9 +140,38 @@ def _candidate(
 
 
 @inner
+def try_motion(
+    pair: Pair,
+    work: Workspace,
+    cell: Doubles,
+    left: int,
+    top: int,
+    start: Motion,
+    lookalike: float,
+    evidence: float,
+) -> bool:
+    """Refine a candidate on the cell's own pixels. Returns whether it became the cell's motion."""
+    if (
+        steepness(start) * work.side < 0.5
+        and _whole_pixel_correlation(pair, left, top, work.side, start) < 0.13
+    ):
+        return False
+    if mark_seen(work, pair.mask, left, top, start) < MIN_IN_VIEW:
+        return False
+    load_template(work, pair.reference, left, top, pair.shot_share)
+    match = refine(work, pair.image, left, top, start, pair.speckle_area)
+    length_px = math.hypot(match.motion.dx, match.motion.dy)
+    if length_px < pair.least_shift_px or not _record(cell, match, lookalike, evidence):
+        return False
+    mixed = match.quality < UNMIXED and length_px < MIXED_PX
+    cell[STRETCH], cell[STRETCH + 1] = peak_stretch(work) if mixed else (0.0, 0.0)
+    return True
+
+
+@inner
 def _visit(pair: Pair, progress: Progress, work: Workspace, tile: Rectangle, row: int, column: int) -> bool:
     """Try the cell's new candidates. Returns whether its motion changed."""
-    cell, side, changed = progress.cells[row, column], work.side, False
+    cell, changed = progress.cells[row, column], False
     top, left = pair.corners[row, column, 0], pair.corners[row, column, 1]
     for index in range(8 + progress.seeds.shape[2]):
         if cell[QUALITY] >= pair.enough:
@@ -150,17 +179,7 @@ def _visit(pair: Pair, progress: Progress, work: Workspace, tile: Rectangle, row
         start, evidence = _candidate(pair, progress, tile, row, column, index)
         if evidence == 0 or not _is_new(cell, progress.tried[row, column], start, evidence):
             continue
-        if steepness(start) * side < 0.5 and _whole_pixel_correlation(pair, left, top, side, start) < 0.13:
-            continue
-        if mark_seen(work, pair.mask, left, top, start) >= MIN_IN_VIEW:
-            load_template(work, pair.reference, left, top, pair.shot_share)
-            match = refine(work, pair.image, left, top, start, pair.speckle_area)
-            if math.hypot(match.motion.dx, match.motion.dy) >= pair.least_shift_px:
-                kept = _record(cell, match, pair.lookalike[row, column], evidence)
-                if kept:
-                    mixed = match.quality < UNMIXED and math.hypot(cell[0], cell[1]) < MIXED_PX
-                    cell[STRETCH], cell[STRETCH + 1] = peak_stretch(work) if mixed else (0.0, 0.0)
-                changed |= kept
+        changed |= try_motion(pair, work, cell, left, top, start, pair.lookalike[row, column], evidence)
     return changed
 
 

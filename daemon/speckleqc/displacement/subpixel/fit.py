@@ -8,7 +8,7 @@ import numpy as np
 from speckleqc.compute.jit import inner, unsigned
 from speckleqc.displacement.motion import Motion, apart_px, carried, composed, gradient_gap, steepness
 from speckleqc.displacement.subpixel import subset as t
-from speckleqc.displacement.subpixel.resample import PHASES, Floats, shifted, warped
+from speckleqc.displacement.subpixel.resample import PHASES, Floats, resampled
 from speckleqc.displacement.subpixel.solve import solve_step
 from speckleqc.displacement.subpixel.subset import Workspace, block_sums, used_sum
 
@@ -60,10 +60,7 @@ def _compare(work: Workspace, image: Floats, left: int, top: int, motion: Motion
     """Read the image where `motion` takes the cell, and compare all its blocks."""
     match, seen, spare = work.planes[t.J], work.planes[t.SEEN], work.planes[t.SPARE]
     corner = carried(motion, (1 - work.side) / 2, (1 - work.side) / 2)
-    if steepness(motion) == 0:
-        shifted(image, left + corner.dx, top + corner.dy, work.side, work.stride, spare, match)
-    else:
-        warped(image, left + corner.dx, top + corner.dy, motion, work.side, work.stride, spare, match)
+    resampled(image, left, top, corner, work.side, work.stride, spare, match)
     for i in range(work.side * work.stride):
         match[i] *= seen[i]
     block_sums(work, t.SEEN, t.J, t.SJ)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.compute.jit import inner, unsigned
-from speckleqc.displacement.motion import Motion
+from speckleqc.displacement.motion import Motion, steepness
 
 Floats = NDArray[np.float32]
 
@@ -68,7 +68,7 @@ def split(position: float) -> tuple[int, int]:
 
 
 @inner
-def shifted(image: Floats, x: float, y: float, side: int, stride: int, spare: Floats, out: Floats) -> None:
+def _shifted(image: Floats, x: float, y: float, side: int, stride: int, spare: Floats, out: Floats) -> None:
     """The square of `side` pixels whose first pixel is at (x, y)."""
     (left, phase_x), (top, phase_y) = split(x), split(y)
     copy_patch(image, left - BEFORE, top - BEFORE, side + TAPS, stride, out)
@@ -96,7 +96,7 @@ def _read_line(line: Floats, start: float, step: float, count: int, out: Floats,
 
 
 @inner
-def warped(
+def _warped(
     image: Floats, x: float, y: float, motion: Motion, side: int, stride: int, spare: Floats, out: Floats
 ) -> None:
     """The square whose first pixel is at (x, y), deformed by the gradient of `motion`.
@@ -115,3 +115,14 @@ def warped(
     for column in range(side):
         line = spare[column * rows : (column + 1) * rows]
         _read_line(line, y - top + motion.yx * column, down, side, out[column:], stride)
+
+
+@inner
+def resampled(
+    image: Floats, left: int, top: int, motion: Motion, side: int, stride: int, spare: Floats, out: Floats
+) -> None:
+    """The image where a square of the reference went. `motion` is that of the square's first pixel."""
+    if steepness(motion) == 0:
+        _shifted(image, left + motion.dx, top + motion.dy, side, stride, spare, out)
+    else:
+        _warped(image, left + motion.dx, top + motion.dy, motion, side, stride, spare, out)

@@ -1,0 +1,59 @@
+"""How far the cells' motions explain the image, pixel by pixel."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from speckleqc.displacement.blocks import Flags, grown
+from speckleqc.displacement.field import Spot, Status
+from speckleqc.displacement.grid import Grid
+from speckleqc.displacement.motion import Doubles
+from speckleqc.displacement.prepare.exposure import Causes
+from speckleqc.displacement.prepare.reference import PreparedReference
+from speckleqc.displacement.search.matches import Matches
+
+SLACK_PX = 0.3  # across a cell: how far its gradient may differ from its neighbours'
+BENT_PX = 1.2  # across a cell: a difference this large is a bulge
+RIM_PX = 40
+
+
+class Explained(NamedTuple):
+    motions: Doubles  # for each cell: its own Motion, or that of the nearest valid cell
+    excused: Flags  # cells that need no vector: off the part, at its rim, or out of view
+    checked: Flags  # for each block
+    spotted: Flags  # likewise
+    spots: list[Spot]
+    smallest_spot_px: float | None
+
+
+def explain(reference: PreparedReference, matches: Matches, status: Causes) -> Explained:
+    grid, valid = reference.grid, np.equal(status, Status.VALID)
+    # The outline can hide a cell's pattern. Its pixels are still checked, by the motion next to it.
+    rim = reference.on_rim & grown(valid, -(-RIM_PX // grid.cell_px))
+    rim &= np.isin(status, (Status.AMBIGUOUS, Status.DECORRELATED))
+    excused = ~reference.on_part | rim | (status == Status.OUT_OF_VIEW)
+    motions = np.where(valid[..., None], matches.cells[..., :6], np.nan)
+    if not valid.any():
+        none = np.zeros_like(reference.residual.part_blocks)
+        return Explained(motions, excused, none, none, [], None)
+    _tie_gradients(motions, grid)
+    bent = np.linalg.norm(motions - matches.cells[..., :6], axis=-1) * grid.cell_px > BENT_PX
+    if not valid.all():
+        motions[~valid] = matches.borrowed(valid, ~valid)
+    on_part = np.where(reference.touches_part[..., None], motions, np.nan)
+    mismatch, checked = reference.residual.mismatch(matches.pair.image, on_part)
+    return Explained(motions, excused, checked, *reference.spot_finder.find(mismatch, checked, valid, bent))
+
+
+def _tie_gradients(motions: Doubles, grid: Grid) -> None:
+    """Keep each cell's gradient near the slopes to its neighbours.
+
+    A cell's own gradient could explain a blister that none of the vectors shows.
+    """
+    for term, centres in enumerate((grid.x, grid.y)):
+        turned, centres = motions.swapaxes(0, 1 - term), centres.swapaxes(0, 1 - term)
+        slopes = np.full((len(turned) + 1, turned.shape[1], 2), np.nan)
+        slopes[1:-1] = np.diff(turned[..., :2], axis=0) / np.diff(centres, axis=0)[..., None]
+        least, most = np.fmin(slopes[:-1], slopes[1:]), np.fmax(slopes[:-1], slopes[1:])
+        slack, own = SLACK_PX / grid.cell_px, turned[..., 2 + term :: 2]
+        own[:] = np.fmin(np.fmax(own, np.minimum(least - slack, 0)), np.maximum(most + slack, 0))

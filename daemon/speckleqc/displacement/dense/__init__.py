@@ -1,0 +1,1 @@
+"""A field of overlapping cells, which share their work."""

@@ -1,0 +1,146 @@
+"""The displacement of every block, by one linear step from the motions of the cells that do not overlap.
+
+Each block's pixels constrain its displacement through their slopes (Lucas and Kanade, 1981). The constraints
+are summed in a Gaussian window, and the sum is solved again for what it left unexplained (Tukey's twicing).
+That follows a curved motion as a second-order shape function does, and all points share the work.
+"""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.compute.jit import inner, kernel, unsigned
+from speckleqc.compute.pool import parallel_map
+from speckleqc.displacement.blocks import BLOCK_PX, Flags
+from speckleqc.displacement.grid import Grid
+from speckleqc.displacement.motion import Doubles, carried, motion_in
+from speckleqc.displacement.search.propagation import Pair
+from speckleqc.displacement.subpixel.resample import (
+    BEFORE,
+    SLOPE,
+    TAPS,
+    Floats,
+    convolve,
+    copy_patch,
+    resampled,
+)
+
+WINDOW_SIGMA = 0.25  # of a cell's side
+PASSES = 2
+
+# Planes of the sums over each block: the normal equations, then the motion that the image was warped by.
+XX, XY, YY, RX, RY, DX, DY = range(7)
+
+
+def block_flow(pair: Pair, grid: Grid, motions: Doubles, used: Flags) -> Floats:
+    """The planes (dx, dy), from the `used` blocks alone. `motions` has a finite Motion for every cell."""
+    sums = _sums(pair, grid, motions)
+    sums[:DX] *= used
+    xx, xy, yy, right_x, right_y, *start = sums
+    taps = window_taps(grid.cell_px)
+
+    def windowed(plane: Floats) -> Floats:
+        return np.asarray(cv2.sepFilter2D(plane, -1, taps, taps, borderType=cv2.BORDER_CONSTANT))
+
+    def smoothed(plane: Floats) -> Floats:
+        """Carried on in a straight line beyond the frame, so that a uniform strain stays as it is."""
+        reach = taps.size // 2
+        return windowed(np.pad(plane, reach, "reflect", reflect_type="odd"))[reach:-reach, reach:-reach]
+
+    dx, dy = parallel_map(smoothed, start)
+    sum_xx, sum_xy, sum_yy = parallel_map(windowed, [xx, xy, yy])
+    determinant = sum_xx * sum_yy - sum_xy**2 + 1e-4 * (sum_xx + sum_yy) ** 2 + np.float32(1e-20)
+    for _ in range(PASSES):
+        gap_x, gap_y = start[0] - dx, start[1] - dy
+        left = right_x + xx * gap_x + xy * gap_y, right_y + xy * gap_x + yy * gap_y
+        left_x, left_y = parallel_map(windowed, left)
+        dx += (sum_yy * left_x - sum_xy * left_y) / determinant
+        dy += (sum_xx * left_y - sum_xy * left_x) / determinant
+    return np.stack([dx, dy])
+
+
+def window_taps(cell_px: int) -> Floats:
+    """Along one axis, in blocks."""
+    reach = round(cell_px / BLOCK_PX / 2 + 0.25)
+    return np.asarray(cv2.getGaussianKernel(2 * reach + 1, WINDOW_SIGMA * cell_px / BLOCK_PX), np.float32)
+
+
+def _sums(pair: Pair, grid: Grid, motions: Doubles) -> Floats:
+    sums = np.empty((DY + 1, grid.block_rows[-1], grid.block_columns[-1]), np.float32)
+    side = grid.cell_px + BLOCK_PX
+    stride = -(-(side + TAPS) // 16) * 16
+
+    def sum_row(row: int) -> None:
+        planes = np.zeros((6, (2 * side + 2 * TAPS) * stride), np.float32)
+        cells = motions[row], grid.x[row], grid.y[row, 0], grid.block_rows[row:], grid.block_columns
+        _sum_row(pair, *cells, planes, stride, sums)
+
+    parallel_map(sum_row, range(grid.shape[0]))
+    return sums
+
+
+@inner
+def _gain(cell: Floats, match: Floats, side: int, stride: int) -> np.float32:
+    both = energy = np.float32(1e-12)
+    for row in range(side):
+        for column in range(side):
+            at = unsigned(row * stride + column)
+            both += cell[at] * match[at]
+            energy += cell[at] * cell[at]
+    return max(both / energy, np.float32(0.3))
+
+
+@inner
+def _sum_band(planes: Floats, first: int, stride: int, gain: np.float32, shot_share: np.float32) -> None:
+    """The sums down the columns of one row of blocks, into the last plane."""
+    cell, match = planes[0, BEFORE * stride + BEFORE + first :], planes[1, first:]
+    along_x, along_y, out = planes[3, first:], planes[4, first:], planes[5]
+    out_xy, out_yy, out_rx, out_ry = out[stride:], out[2 * stride :], out[3 * stride :], out[4 * stride :]
+    for i in range(stride):
+        xx = xy = yy = right_x = right_y = np.float32(0)
+        for line in range(BLOCK_PX):
+            at = unsigned(line * stride + i)
+            weight = np.float32(1) / (np.float32(1) + shot_share * cell[at])
+            slope_x, slope_y, residual = along_x[at], along_y[at], cell[at] - match[at] / gain
+            xx += weight * slope_x * slope_x
+            xy += weight * slope_x * slope_y
+            yy += weight * slope_y * slope_y
+            right_x += weight * slope_x * residual
+            right_y += weight * slope_y * residual
+        out[i], out_xy[i], out_yy[i], out_rx[i], out_ry[i] = xx, xy, yy, right_x, right_y
+
+
+@kernel
+def _sum_row(
+    pair: Pair,
+    motions: Doubles,
+    xs: Doubles,
+    y: float,
+    rows: NDArray[np.int64],
+    columns: NDArray[np.int64],
+    planes: Floats,
+    stride: int,
+    sums: Floats,
+) -> None:
+    for cell in range(xs.size):
+        count = columns[cell + 1] - columns[cell]
+        left, top = BLOCK_PX * columns[cell], BLOCK_PX * rows[0]
+        side = BLOCK_PX * max(count, rows[1] - rows[0])
+        motion = carried(motion_in(motions[cell]), left - xs[cell], top - y)
+        patch = planes[0]
+        copy_patch(pair.reference, left - BEFORE, top - BEFORE, side + TAPS, stride, patch)
+        convolve(patch[BEFORE * stride :], 1, SLOPE, side * stride, planes[3])
+        convolve(patch[BEFORE:], stride, SLOPE, side * stride, planes[4])
+        resampled(pair.image, left, top, motion, side, stride, planes[2], planes[1])
+        gain = _gain(patch[BEFORE * stride + BEFORE :], planes[1], side, stride)
+        for band in range(rows[1] - rows[0]):
+            _sum_band(planes, BLOCK_PX * band * stride, stride, gain, np.float32(pair.shot_share))
+            for block in range(count):
+                row, column = rows[0] + band, columns[cell] + block
+                for plane in range(DX):
+                    total = np.float32(0)
+                    for i in range(BLOCK_PX):
+                        total += planes[5, unsigned(plane * stride + BLOCK_PX * block + i)]
+                    sums[plane, row, column] = total
+                moved = carried(motion, BLOCK_PX * block + 1.5, BLOCK_PX * band + 1.5)
+                sums[DX, row, column], sums[DY, row, column] = moved.dx, moved.dy
