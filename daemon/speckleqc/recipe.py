@@ -133,6 +133,7 @@ class Zone(Area):
 
 class DisplacementRecipe(Section):
     cell_px: Annotated[int, Field(ge=MIN_CELL_PX, le=2000)] = 50
+    step_px: Annotated[int, Field(ge=1)] | None = None  # from cell to cell; cell_px if it is not given
     reach_px: Annotated[int, Field(ge=1, le=1000)] = 160
     reference: Annotated[Literal["standing", "per_part"], AnyCase] = "standing"
     first_frame_is_reference: bool = False
@@ -230,6 +231,8 @@ def _check_displacement(section: DisplacementRecipe, file: YamlFile) -> None:
         raise file.error(
             ("displacement", "first_frame_is_reference"), "needs a standing reference. Delete it"
         )
+    if (section.step_px or 0) > section.cell_px:
+        raise file.error(("displacement", "step_px"), "is over cell_px, which leaves gaps. Lower it")
     places: dict[Keys, Section] = {("limits",): section.limits}
     places |= {("ignore", n): area for n, area in enumerate(section.ignore)}
     for n, zone in enumerate(section.zones):

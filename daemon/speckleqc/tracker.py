@@ -55,7 +55,9 @@ class Tracker:
         self.step_px = _checked_step(step_px, self.cell_px, method, pixels)
         self._choose = _chooser(overlap)
         self._guessed = overlap is None or isinstance(overlap, OverlapModel)
-        self._reference = PreparedReference(pixels, self.cell_px, _checked_mask(mask, pixels), float(reach_px))
+        self._reference = PreparedReference(
+            pixels, self.cell_px, _checked_mask(mask, pixels), float(reach_px)
+        )
         self._points = None if self.step_px == self.cell_px else Points(self._reference, self.step_px)
 
     @property

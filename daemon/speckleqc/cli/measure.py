@@ -27,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="whose field to show; the verdict always rests on verified vectors",
     )
     parser.add_argument("--cell", type=int, metavar="PX", help="a cell's side (the recipe's, or 50)")
+    parser.add_argument("--step", type=int, metavar="PX", help="from one cell to the next (the cell's side)")
     parser.add_argument(
         "--plot",
         type=Path,
@@ -38,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     if arguments.cell is not None and arguments.cell < MIN_CELL_PX:
         raise InputError(f"The cell size is {arguments.cell}. Give {MIN_CELL_PX} px or more.")
-    recipe = recipe_with("displacement", arguments.recipe, cell_px=arguments.cell)
+    recipe = recipe_with("displacement", arguments.recipe, cell_px=arguments.cell, step_px=arguments.step)
     plots = _plot_paths(arguments.plot, [arguments.reference, *arguments.images]) if arguments.plot else []
     inspector, reference = Inspector(recipe), read_image(arguments.reference)
     reference_name = ReferenceName(id=image_id(reference), time=None)

@@ -45,3 +45,9 @@ def sums_in_squares(values: NDArray[Any], starts: NDArray[np.int64], ends: NDArr
     sums = cv2.integral(values.view(np.uint8) if values.dtype == bool else values)
     (top, left), (bottom, right) = np.moveaxis(starts, -1, 0), np.moveaxis(ends, -1, 0)
     return np.asarray(sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left])
+
+
+def cell_corners(image_shape: tuple[int, ...], cell_px: int, step_px: int) -> NDArray[np.int64]:
+    """The (top, left) of each cell of a field."""
+    tops, lefts = (np.arange(0, length - cell_px + 1, step_px) for length in image_shape)
+    return np.stack(np.meshgrid(tops, lefts, indexing="ij"), axis=-1)

@@ -34,10 +34,10 @@ def fingerprint(contrast: NDArray[Any], part: Flags) -> Fingerprint:
 
 
 def shared_pattern(
-    own: Fingerprint, others: Sequence[Fingerprint], cell_px: int, shape: tuple[int, ...]
+    own: Fingerprint, others: Sequence[Fingerprint], cell_px: int, corners: NDArray[np.int64]
 ) -> Cells:
-    """For each cell of a grid of this shape, the share of its variance that all of the others have too."""
-    rows, columns = shape
+    """For the cell at each (top, left), the share of its variance that all of the others have too."""
+    rows, columns = (length * STEP_PX // cell_px for length in own.shape)
     grid = np.s_[: rows * cell_px // STEP_PX, : columns * cell_px // STEP_PX]
 
     def by_cell(first: Fingerprint, second: Fingerprint) -> NDArray[Any]:
@@ -47,6 +47,8 @@ def shared_pattern(
     energy = by_cell(own, own)
     least = np.min([by_cell(own, each) / np.sqrt(energy * by_cell(each, each) + 1e-9) for each in others], 0)
     share = cv2.medianBlur(least, 3).clip(0).astype(np.float64)
+    row, column = np.moveaxis((corners + cell_px // 2) // cell_px, -1, 0)
+    share = share[row.clip(max=rows - 1), column.clip(max=columns - 1)]
     return np.where(share < SAME_SURFACE, share, np.nan)
 
 

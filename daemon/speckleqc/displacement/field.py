@@ -79,6 +79,11 @@ class Field:
         object.__setattr__(self, "step_px", self.step_px or self.cell_px)
 
     @property
+    def cell_share(self) -> float:
+        """The part of a cell's area that each one adds to a patch of overlapping cells."""
+        return (self.step_px / self.cell_px) ** 2
+
+    @property
     def gauge_px(self) -> int:
         """The length over which each strain is measured: the virtual strain gauge of the iDICs guide."""
         return self.cell_px + 2 * self.step_px * strain_stride(self.cell_px, self.step_px)

@@ -17,6 +17,7 @@ def stored_field(section: Displacement) -> Field:
     part = section.part
     field = Field(
         cell_px=section.cell_px,
+        step_px=section.step_px or section.cell_px,
         x=x,
         y=y,
         dx=cells(section.dx),
@@ -34,7 +35,7 @@ def stored_field(section: Displacement) -> Field:
     )
     # Fill the cached properties: from rounded vectors, a tear or the fit could come out otherwise.
     vars(field).update(
-        strain=StrainField(**{name: cells(values) for name, values in section.strain}),
+        strain=StrainField(**{name: cells(getattr(section.strain, name)) for name in ("xx", "yy", "xy")}),
         rigid=section.rigid and Rigid(**dict(section.rigid)),
     )
     return field

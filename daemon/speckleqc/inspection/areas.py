@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.displacement.blocks import cell_corners, sums_in_squares
 from speckleqc.displacement.field import EdgeCell, Spot
 from speckleqc.errors import InputError
 from speckleqc.images import read_image, size_text
@@ -22,12 +23,13 @@ FARTHEST_PX = 30_000  # of a corner: OpenCV draws in 32 bits, of which 16 are fr
 class Region:
     """Every cell that an area touches, so that no part of a zone escapes its limits."""
 
-    def __init__(self, pixels: Flags, cell_px: int) -> None:
+    def __init__(self, pixels: Flags, cell_px: int, step_px: int) -> None:
         self._cell_px = cell_px
         tops, lefts = (np.arange(0, length, cell_px) for length in pixels.shape)
         # This includes the strips that the grid leaves at the right and at the bottom.
         self._touched = np.logical_or.reduceat(np.logical_or.reduceat(pixels, lefts, axis=1), tops, axis=0)
-        self.cells: Flags = self._touched[: pixels.shape[0] // cell_px, : pixels.shape[1] // cell_px]
+        corners = cell_corners(pixels.shape, cell_px, step_px)
+        self.cells: Flags = sums_in_squares(pixels, corners, corners + cell_px) > 0
 
     def holds_edge_cell(self, cell: EdgeCell) -> bool:
         last_x, last_y = (centre + (self._cell_px - 1) / 2 for centre in (cell.x, cell.y))
@@ -63,10 +65,9 @@ class Layout:
             self.measured = np.ones(shape, bool)
             for area in recipe.ignore:
                 self.measured &= ~self._seated(self._pixels(area))
-        self.whole = Region(np.ones(shape, bool), recipe.cell_px)
-        self.zones = {
-            zone.name: Region(self._seated(self._zone(zone)), recipe.cell_px) for zone in recipe.zones
-        }
+        grid = recipe.cell_px, recipe.step_px or recipe.cell_px
+        self.whole = Region(np.ones(shape, bool), *grid)
+        self.zones = {zone.name: Region(self._seated(self._zone(zone)), *grid) for zone in recipe.zones}
 
     def _zone(self, zone: Zone) -> Flags:
         pixels = self._pixels(zone)

@@ -100,7 +100,7 @@ class Assessment:
             sizes = ("max_moving_cells", "cells", 1), ("max_moving_mm2", "mm²", cell_mm2)
             add("moving_patch_limit", "A moving patch", self._moving_cells(area, moving_px), *sizes)
         if (self.valid_share or 0) >= MIN_VALID_SHARE:
-            lost = largest_patch(area & self._lost)
+            lost = largest_patch(area & self._lost) * self.field.cell_share
             sizes = ("max_lost_cells", "cells", 1), ("max_lost_mm2", "mm²", cell_mm2)
             add("lost_patch_limit", "A lost patch", Band(lost, lost, lost), *sizes)
             sizes = ("max_spot_px", "px", 1), ("max_spot_mm", "mm", mm_per_px)
@@ -116,7 +116,7 @@ class Assessment:
     def _moving_cells(self, area: Flags, moving_px: float) -> Band:
         margins = 0, guard.fail_sigmas(int(area.sum())), -guard.PASS_SIGMAS
         moving = (self._length_px - margin * self.field.sigma > moving_px for margin in margins)
-        return Band(*(largest_patch(area & cells) for cells in moving))
+        return Band(*(largest_patch(area & cells) for cells in moving)).times(self.field.cell_share)
 
     def _largest_spot_px(self, region: Region) -> Band:
         size_px = max((spot.size_px for spot in self.field.spots if region.touches(spot)), default=0.0)

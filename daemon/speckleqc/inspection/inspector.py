@@ -95,6 +95,7 @@ class Inspector:
         recipe, layout = self.displacement, self.layout(reference.shape, seat_px)
         options: dict[str, Any] = {
             "mask": layout.measured,
+            "step_px": recipe.step_px if method == "verified" else None,
             "reach_px": recipe.reach_px,
             "overlap": self.overlap_model,
         }

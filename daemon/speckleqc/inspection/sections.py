@@ -29,6 +29,7 @@ def displacement_section(
         rows=field.x.shape[0],
         columns=field.x.shape[1],
         cell_px=field.cell_px,
+        step_px=field.step_px,
         mm_per_px=recipe.mm_per_px,
         x=field.x[0].tolist(),
         y=field.y[:, 0].tolist(),
@@ -38,7 +39,13 @@ def displacement_section(
         quality=_listed(field.quality, 2),
         status=field.status.ravel().tolist(),
         overlap=_listed(field.overlap, 2),
-        strain=Strain(xx=_listed(strain.xx, 5), yy=_listed(strain.yy, 5), xy=_listed(strain.xy, 5)),
+        strain=Strain(
+            xx=_listed(strain.xx, 5),
+            yy=_listed(strain.yy, 5),
+            xy=_listed(strain.xy, 5),
+            sigma=_listed(np.maximum(field.strain_sigma, 1e-5) + 0 * strain.xx, 5),
+            gauge_px=field.gauge_px,
+        ),
         rigid=RigidMotion(
             dx_px=round(rigid.dx_px, 4), dy_px=round(rigid.dy_px, 4), degrees=round(rigid.degrees, 5)
         )

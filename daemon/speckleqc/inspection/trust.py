@@ -48,7 +48,7 @@ def doubts(field: Field, failed: Flags, area: Flags, trust: Trust, zone: str | N
             limit=trust.max_failed_share,
             message=message,
         )
-    elif (touching := largest_patch(failed)) > trust.max_touching_failed:
+    elif (touching := round(largest_patch(failed) * field.cell_share)) > trust.max_touching_failed:
         limit = trust.max_touching_failed
         message = f"{touching} failed cells touch in {place}, over the {limit} allowed. "
         message += causes_text(status[failed], _ambiguity_cure(field))

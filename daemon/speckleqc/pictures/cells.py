@@ -29,5 +29,8 @@ class ShownField:
 
     @property
     def grid_extent(self) -> tuple[float, float, float, float]:
-        rows, columns = self.field.status.shape
-        return self.extent(rows * self.field.cell_px, columns * self.field.cell_px)
+        """Each cell is drawn one step wide, around its centre."""
+        x, y, half_px = self.field.x[0], self.field.y[:, 0], self.field.step_px / 2
+        edges_px = x[0] - half_px, x[-1] + half_px, y[-1] + half_px, y[0] - half_px
+        left, right, bottom, top = (float(edge_px * self.per_px) for edge_px in edges_px)
+        return left, right, bottom, top

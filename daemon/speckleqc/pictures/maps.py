@@ -68,7 +68,7 @@ def _arrows(axes: Axes, shown: ShownField, marks: Marks) -> None:
     cells = _longest_of_each_block(shown.length_px, step)
     if not cells[0].size:
         return
-    spacing = field.cell_px * step * per_px
+    spacing = field.step_px * step * per_px
     arrows = axes.quiver(
         *(values[cells] * per_px for values in (field.x, field.y, field.dx, field.dy, shown.length_px)),
         angles="xy",

@@ -18,6 +18,10 @@ class Strain(Record):
     xx: PerCell
     yy: PerCell
     xy: PerCell
+    sigma: PerCell | None = None
+    """Standard uncertainty of each of the three."""
+    gauge_px: int | None = None
+    """The length over which each is measured."""
 
 
 class SpotRecord(Record):
@@ -61,6 +65,8 @@ class Displacement(Record):
     rows: int
     columns: int
     cell_px: int
+    step_px: int | None = None
+    """From one cell to the next. In older results it is null, and equals cell_px."""
     mm_per_px: float | None
     x: list[float]
     """The centre of each column of cells in the reference."""

@@ -72,7 +72,7 @@ def _site(rng: np.random.Generator, field: Field, size_px: float) -> Site:
     assert field.part
     inside = np.zeros(field.part.frame_px[::-1], np.uint8)
     cv2.fillPoly(inside, [np.array(polygon) for polygon in field.part.outline], (1,))
-    for row, column in np.argwhere(field.status == Status.OUT_OF_VIEW) * field.cell_px:
+    for row, column in np.argwhere(field.status == Status.OUT_OF_VIEW) * field.step_px:
         inside[row : row + field.cell_px, column : column + field.cell_px] = 0
     depth_px = (
         STEP_PX * cv2.distanceTransform(np.pad(inside[::STEP_PX, ::STEP_PX], 1), cv2.DIST_L2, 3)[1:-1, 1:-1]

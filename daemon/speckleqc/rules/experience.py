@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from speckleqc.displacement import dirt
+from speckleqc.displacement.blocks import cell_corners
 from speckleqc.displacement.part import seat_shift_px
 from speckleqc.errors import Refused, StoreError
 from speckleqc.health import Health
@@ -38,7 +39,8 @@ class Experience:
         if len(others) < dirt.OTHER_SURFACES:
             return baseline
         tracker = baseline.tracker
-        shared = dirt.shared_pattern(tracker.fingerprint, others, recipe.cell_px, tracker.on_part.shape)
+        corners = cell_corners(reference.image.shape, tracker.cell_px, tracker.step_px)
+        shared = dirt.shared_pattern(tracker.fingerprint, others, tracker.cell_px, corners)
         return replace(baseline, shared_pattern=shared)
 
     def learn_area(self, inspector: Inspector, reference: StoredReference, baseline: Baseline) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.jit import kernel
 from speckleqc.compute.pool import parallel_map
-from speckleqc.displacement.blocks import BLOCK_PX, Flags, grown, sums_in_squares
+from speckleqc.displacement.blocks import BLOCK_PX, Flags, cell_corners, grown, sums_in_squares
 from speckleqc.displacement.checks.explained import Explained
 from speckleqc.displacement.dense.flow import block_flow, window_taps
 from speckleqc.displacement.field import Field, Status
@@ -21,7 +21,7 @@ from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.propagation import QUALITY, RECORD, SIGMA, Pair
 from speckleqc.displacement.subpixel.subset import Workspace, workspace
 
-TEAR_PX = 0.7  # between two cells' motions where they meet
+TEAR_PX = 2.0  # between two cells' motions where they meet
 MIN_CALM = 0.85  # of a point's weight on the part
 NOISE = 1.65  # a point's sigma over that of a plain cell, as its window is narrower
 POINTS_PER_TASK = 256
@@ -33,9 +33,11 @@ class Points:
     def __init__(self, reference: PreparedReference, step_px: int) -> None:
         self._reference, self.step_px = reference, step_px
         grid, side = reference.grid, reference.grid.cell_px
-        tops, lefts = (np.arange(0, length - side + 1, step_px) for length in grid.image_shape)
-        self._corners = np.stack(np.meshgrid(tops, lefts, indexing="ij"), axis=-1)
-        self.y, self.x = (np.asarray(self._corners[..., axis] + (side - 1) / 2, np.float64) for axis in range(2))
+        self._corners = cell_corners(grid.image_shape, side, step_px)
+        tops, lefts = self._corners[:, 0, 0], self._corners[0, :, 1]
+        self.y, self.x = (
+            np.asarray(self._corners[..., axis] + (side - 1) / 2, np.float64) for axis in range(2)
+        )
         self._cell = np.ix_((tops + side // 2) // side, (lefts + side // 2) // side)  # that holds the centre
         on_part, wanted = (
             sums_in_squares(pixels, self._corners, self._corners + side) >= MIN_ON_PART * side**2
