@@ -9,6 +9,11 @@ IDLE_CHECK_S = 1  # how often an idle camera is asked whether it is still there
 BAD_FRAMES_BEFORE_ALARM = 3  # in a row
 
 
+def camera_alarm(role: str) -> str:
+    """The code of the alarm that says why a camera gives no frames."""
+    return f"{role}_camera"
+
+
 @dataclass(frozen=True)
 class Edge:
     """One pulse on a camera's trigger input."""

@@ -5,7 +5,7 @@ import threading
 import time
 from typing import Any
 
-from speckleqc.cameras.base import BAD_FRAMES_BEFORE_ALARM, IDLE_CHECK_S, Camera, Edge
+from speckleqc.cameras.base import BAD_FRAMES_BEFORE_ALARM, IDLE_CHECK_S, Camera, Edge, camera_alarm
 from speckleqc.cameras.driver import Opened
 from speckleqc.cameras.process import DriverProcess, SharedFrame
 from speckleqc.errors import CameraError
@@ -116,7 +116,7 @@ class LiveCamera(Camera):
     def _fail(self, message: str) -> None:
         if not self._closing.is_set():
             self._fault = message
-            self._health.alarm(f"{self._role}_camera", message)
+            self._health.alarm(camera_alarm(self._role), message)
         self._wake.set()
 
     def _keep_open(self) -> None:
@@ -137,7 +137,7 @@ class LiveCamera(Camera):
             self._retry_s = min(2 * self._retry_s, LAST_RETRY_S)
         self._frame.close()
         self._show_alarms({})
-        self._health.clear(f"{self._role}_camera")
+        self._health.clear(camera_alarm(self._role))
         self._tried.set()
 
     def _open(self, process: DriverProcess) -> None:
@@ -152,7 +152,7 @@ class LiveCamera(Camera):
         with self._in_call:  # so that a fault in the first capture cannot come before its alarm is cleared
             self._wake.clear()
             self._fault, self._bad_frames = "", 0
-            self._health.clear(f"{self._role}_camera")
+            self._health.clear(camera_alarm(self._role))
 
     def _watch(self) -> None:
         """Return once the camera is down or closing. An idle one is asked now and then if it is there."""

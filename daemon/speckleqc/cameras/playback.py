@@ -4,7 +4,7 @@ import os
 import threading
 from pathlib import Path
 
-from speckleqc.cameras.base import BAD_FRAMES_BEFORE_ALARM, IDLE_CHECK_S, Camera
+from speckleqc.cameras.base import BAD_FRAMES_BEFORE_ALARM, IDLE_CHECK_S, Camera, camera_alarm
 from speckleqc.errors import CameraError, InputError
 from speckleqc.health import Health
 from speckleqc.images import Image, image_files, read_image
@@ -21,7 +21,7 @@ class ReplayCamera(Camera):
     ready = True
 
     def __init__(self, role: str, folder: Path, health: Health) -> None:
-        self._alarm, self._folder, self._health = f"{role}_camera", folder, health
+        self._alarm, self._folder, self._health = camera_alarm(role), folder, health
         self._ahead: list[Path] = []
         self._unreadable: list[Path] = []  # since the last good frame
         self._decoded: dict[tuple[Path, int, int], Image] = {}

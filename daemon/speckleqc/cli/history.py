@@ -13,6 +13,7 @@ from speckleqc.pictures import KINDS, save_picture, save_series
 from speckleqc.records.event import EventKind
 from speckleqc.records.result import Result
 from speckleqc.settings.station import load_station
+from speckleqc.store.folder import IMAGES
 from speckleqc.store.history import Entry, History, Query
 
 LISTED = 20
@@ -55,7 +56,7 @@ def run(arguments: Namespace) -> int:
     for path in filter(None, (arguments.plot, arguments.series)):
         if not entries:
             raise InputError("No result matches, so there is nothing to draw. Widen the search.")
-        if path.resolve().is_relative_to(history.data_dir.resolve() / "images"):
+        if path.resolve().is_relative_to(history.data_dir.resolve() / IMAGES):
             raise InputError(f"{path} is among the station's kept images. Name another folder.")
     if arguments.plot:
         _plot(history, entries[0], arguments.plot, arguments.kind)

@@ -11,7 +11,7 @@ from speckleqc.errors import InputError
 from speckleqc.publish.connection import Connection, LinkDown
 from speckleqc.publish.credentials import Credentials
 from speckleqc.records.commands import Command, Reply
-from speckleqc.settings.mqtt import MqttSettings
+from speckleqc.settings.mqtt import MqttSettings, topic_prefix
 
 REPLY_S = 15
 
@@ -20,7 +20,7 @@ class Commander:
     """Raises InputError if the broker or the station does not answer."""
 
     def __init__(self, station: str, mqtt: MqttSettings, credentials: Credentials, user: str) -> None:
-        self._prefix = f"speckleqc/{station}/"
+        self._prefix = topic_prefix(station)
         self._mqtt = mqtt
         self._user = user
         with self._explained():

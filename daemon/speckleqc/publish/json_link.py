@@ -20,6 +20,7 @@ from speckleqc.records.presence import Offline, Online
 from speckleqc.records.result import Result
 from speckleqc.records.status import StationStatus
 from speckleqc.records.summary import summarise
+from speckleqc.settings.mqtt import topic_prefix
 
 HEARTBEAT_S = 30.0
 PRESENCE: TypeAdapter[Online | Offline] = TypeAdapter(Online | Offline)
@@ -33,7 +34,7 @@ class JsonLink(Link):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._prefix = f"speckleqc/{context.station.station}/"
+        self._prefix = topic_prefix(context.station.station)
         self._result_feed = Feed(self._outbox, context.health, self._prefix + "result")
         self._event_feed = Feed(self._events, context.health, self._prefix + "event")
         self._resent_feed = Feed(self._resends, context.health, self._prefix + "resent", RESENT_WINDOW)

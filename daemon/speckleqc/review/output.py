@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from speckleqc.errors import InputError
+from speckleqc.store.folder import REFERENCES
 
 
 @contextmanager
@@ -39,7 +40,7 @@ def writing(path: Path, suffix: str, data_dir: Path | None = None) -> Iterator[B
 def _refuse_other_files(target: Path, suffix: str, data_dir: Path | None) -> None:
     """A slip of the hand must not take a station file, a recipe, a key, an image or the database."""
     in_store = data_dir and target.is_relative_to(data_dir.resolve())
-    if data_dir and target.is_relative_to(data_dir.resolve() / "references"):
+    if data_dir and target.is_relative_to(data_dir.resolve() / REFERENCES):
         raise InputError(f"{target} is among the station's references. Name another folder.")
     if target.suffix.lower() != suffix and (in_store or (target.exists() and target.stat().st_size)):
         why = "is in the station's data folder" if in_store else "holds something else"

@@ -4,13 +4,17 @@ from typing import Literal
 
 from pydantic import model_validator
 
-from speckleqc.settings.section import FilePath, Port, Section, Text, TopicName
+from speckleqc.settings.section import LOOPBACK, LOOPBACK_NAMES, FilePath, Port, Section, Text, TopicName
 
 PLAIN_PORT, TLS_PORT = 1883, 8883
 
 
+def topic_prefix(station: str) -> str:
+    return f"speckleqc/{station}/"
+
+
 class MqttSettings(Section):
-    host: Text = "127.0.0.1"
+    host: Text = LOOPBACK
     port: Port | None = None
     protocol: Literal["5", "3.1.1"] = "5"
     username: Text | None = None
@@ -26,7 +30,7 @@ class MqttSettings(Section):
         """Unless `tls` says otherwise, a password never leaves this machine in the clear."""
         if self.tls is not None:
             return self.tls
-        exposed = self._has_password and self.host not in ("127.0.0.1", "::1", "localhost")
+        exposed = self._has_password and self.host not in LOOPBACK_NAMES
         return bool(exposed or self.ca_file or self.cert_file or self.port == TLS_PORT)
 
     @property

@@ -58,6 +58,9 @@ Number = Annotated[float, BeforeValidator(_decimal_comma)]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Share = Annotated[Number, Field(ge=0, le=1)]
+LOOPBACK = "127.0.0.1"
+LOOPBACK_NAMES = {LOOPBACK, "::1", "localhost"}
+
 Port = Annotated[int, Field(ge=1, le=65535)]
 Text = Annotated[str, Field(min_length=1, max_length=200)]
 ComposedText = Annotated[Text, AfterValidator(partial(unicodedata.normalize, "NFC"))]  # macOS splits accents

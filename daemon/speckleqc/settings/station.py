@@ -8,7 +8,7 @@ from pydantic import Field
 from speckleqc.records import Source
 from speckleqc.settings.cameras import MAX_WIRED_DELAY_S, Cameras, SpinnakerSettings
 from speckleqc.settings.mqtt import MqttSettings, SparkplugSettings
-from speckleqc.settings.section import FilePath, Port, Positive, Section, Text, TopicName
+from speckleqc.settings.section import LOOPBACK, FilePath, Port, Positive, Section, Text, TopicName
 from speckleqc.settings.triggers import AnyTrigger, MqttTrigger
 from speckleqc.settings.yaml_file import YamlFile
 
@@ -22,7 +22,7 @@ class StorageSettings(Section):
 
 
 class WebSettings(Section):
-    host: Text = "127.0.0.1"
+    host: Text = LOOPBACK
     port: Port = 8080
     stale_after_s: Positive | None = None  # a verdict's age; by default 60, or 2.5 trigger intervals
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from speckleqc.settings.section import Number, Port, Positive, Section, Text
+from speckleqc.settings.section import LOOPBACK, Number, Port, Positive, Section, Text
 
 
 class TriggerSettings(Section):
@@ -26,7 +26,7 @@ class HardwareTrigger(TriggerSettings):
 
 class ModbusTrigger(TriggerSettings):
     type: Literal["modbus"]
-    host: Text = "127.0.0.1"
+    host: Text = LOOPBACK
     port: Port = 5020  # 502 needs a privilege that the service does not have
 
 

@@ -85,7 +85,7 @@ class Database:
 
     def set_state(self, key: str, value: str) -> None:
         with self.transaction(durable=True) as connection:
-            connection.execute("REPLACE INTO state VALUES (?, ?)", (key, value))
+            connection.execute(schema.SET_STATE, (key, value))
 
     def keep_recipes(self, contents: Mapping[str, str]) -> None:
         """Store each recipe's text under its digest, by which results name it."""

@@ -10,6 +10,7 @@ from speckleqc.health import MAX_WAITING_EVENTS, Health
 from speckleqc.records import unix_s
 from speckleqc.records.event import FAULT_KINDS, Event
 from speckleqc.store.database import Database
+from speckleqc.store.schema import SET_STATE
 
 _DELIVERED = "events delivered"
 
@@ -43,7 +44,7 @@ class EventLog:
             rows = [(event.id, unix_s(event.time), event.kind, event.to_json()) for event in self._unsaved]
             with self.database.transaction(durable=bool(rows)) as connection:
                 connection.executemany("REPLACE INTO events VALUES (?, ?, ?, ?)", rows)
-                connection.execute("REPLACE INTO state VALUES (?, ?)", (_DELIVERED, json.dumps(delivered)))
+                connection.execute(SET_STATE, (_DELIVERED, json.dumps(delivered)))
             self._unsaved.clear()
             self._saved_delivered = delivered
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from speckleqc.errors import StoreError
 from speckleqc.records.result import Result
 from speckleqc.store.database import Database
+from speckleqc.store.folder import IMAGES
 from speckleqc.store.schema import last_accepted_id
 
 if TYPE_CHECKING:
@@ -18,11 +19,11 @@ MIN_FREE_BYTES = 100_000_000  # images leave this much for results and reference
 
 def frame_path(data_dir: Path, result_id: int, camera: str) -> Path:
     """`camera` is speckle or microscope."""
-    return data_dir / "images" / str(result_id // 1000) / f"{result_id}-{camera}.tif"
+    return data_dir / IMAGES / str(result_id // 1000) / f"{result_id}-{camera}.tif"
 
 
 def reference_path(data_dir: Path, reference_id: str) -> Path:
-    return data_dir / "images" / "references" / f"{reference_id}.tif"
+    return data_dir / IMAGES / "references" / f"{reference_id}.tif"
 
 
 def image_path(data_dir: Path, result: Result, role: str) -> Path:

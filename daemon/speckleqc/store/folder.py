@@ -10,7 +10,8 @@ from typing import BinaryIO
 
 from speckleqc.errors import InputError
 
-FOLDERS = ("references", "images", "learned")  # with the database, these make a backup
+REFERENCES, IMAGES, LEARNED = "references", "images", "learned"
+FOLDERS = (REFERENCES, IMAGES, LEARNED)  # with the database, these make a backup
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.errors import Refused, StoreError
-from speckleqc.store.folder import replacing
+from speckleqc.store.folder import LEARNED, replacing
 from speckleqc.store.references import file_name
 
 VERSION = 1
@@ -27,7 +27,7 @@ class UsualPart:
 
 class Learned:
     def __init__(self, data_dir: Path) -> None:
-        self._root = data_dir / "learned"
+        self._root = data_dir / LEARNED
         self._patterns: dict[Path, tuple[dict[str, Any], NDArray[np.int8]]] = {}  # oldest first
         for path in sorted(self._root.glob("pattern-*.npz"), key=lambda path: path.stat().st_mtime):
             with suppress(Refused):  # the next references teach it again

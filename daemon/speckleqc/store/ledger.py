@@ -15,9 +15,10 @@ from speckleqc.records.status import GapCause
 from speckleqc.store import requests
 from speckleqc.store.database import DAMAGED, NEW, RESTORED, Database, is_new
 from speckleqc.store.event_log import EventLog
+from speckleqc.store.folder import IMAGES
 from speckleqc.store.gaps import Gaps
 from speckleqc.store.ids import IdFile, beyond_any_count
-from speckleqc.store.schema import Rows, last_accepted_id, spend_ids, unpack
+from speckleqc.store.schema import DELETE_STATE, LAST_RESULT_ID, Rows, last_accepted_id, spend_ids, unpack
 
 MAX_UNSAVED_BYTES = 50_000_000
 ID_MARGIN = 10_000  # more ids than the id file can lag behind after a power cut
@@ -192,7 +193,7 @@ class Ledger:
             triggers = [(trigger.id, trigger.to_json()) for trigger in self._open.values()]
             connection.executemany("REPLACE INTO triggers VALUES (?, ?)", triggers)
             spend_ids(connection, self.last_id)
-            connection.execute("DELETE FROM state WHERE key = ?", (NEW,))
+            connection.execute(DELETE_STATE, (NEW,))
 
     def _hold_in_memory(self) -> None:
         if self._finished_id > self._ids.marks.unsaved_result and self._unsaved:
@@ -210,7 +211,7 @@ class Ledger:
         """Find the last id and the triggers cut short, and report the ids that nothing accounts for."""
         marks, self.gaps = self._ids.marks, Gaps(self.database, self.health)
         with self.database.transaction() as connection:
-            (stored_id,) = connection.execute("SELECT coalesce(max(id), 0) FROM results").fetchone()
+            (stored_id,) = connection.execute(LAST_RESULT_ID).fetchone()
             accepted_id = last_accepted_id(connection)
             self._finished_id = max(stored_id, marks.delivered, marks.unsaved_result)
             remade = is_new(connection)
@@ -233,12 +234,12 @@ class Ledger:
         self.flush()
         with suppress(StoreError), self.database.transaction(durable=True) as connection:
             spend_ids(connection, self.last_id)
-            connection.execute("DELETE FROM state WHERE key = ?", (RESTORED,))
+            connection.execute(DELETE_STATE, (RESTORED,))
 
     def _safe_id(self, known_id: int, *, remade: bool) -> int:
         """An id that no earlier result can be above, given the highest one that is still known."""
         database = self.database
-        has_run = self._ids.intact or any(database.data_dir.glob("images/*/*"))
+        has_run = self._ids.intact or any(database.data_dir.glob(f"{IMAGES}/*/*"))
         if has_run and not database.existed and not database.state(DAMAGED):
             database.set_state(DAMAGED, "missing")
             message = "The database was missing, so the history starts anew. A restart clears this alarm."

@@ -17,7 +17,7 @@ from speckleqc.errors import Refused, SpeckleError, StoreError
 from speckleqc.images import Image
 from speckleqc.records import time_text
 from speckleqc.records.result import ReferenceName
-from speckleqc.store.folder import replacing, set_aside
+from speckleqc.store.folder import REFERENCES, replacing, set_aside
 
 VERSION = 1
 
@@ -52,7 +52,7 @@ class References:
 
     def __init__(self, data_dir: Path, max_bytes: float) -> None:
         self._data_dir = data_dir
-        self._root = data_dir / "references"
+        self._root = data_dir / REFERENCES
         self._max_bytes = max_bytes
         self._lock = threading.RLock()
         self._bytes = sum(path.stat().st_size for path in self._root.glob("*/**/*.npz"))

@@ -11,6 +11,7 @@ from speckleqc.store import requests
 from speckleqc.store.ledger import Ledger
 from speckleqc.store.outbox import Outbox
 from speckleqc.store.recovery.salvage import unfinished_salvages
+from speckleqc.store.schema import RESULT_COUNT
 
 BATCH = 200  # rows deleted under one hold of the lock
 WARNING_SHARE = 0.8
@@ -47,7 +48,7 @@ def _forget_requests(ledger: Ledger) -> bool:
 
 def _warn_of_loss(ledger: Ledger, limits: StorageSettings) -> None:
     with ledger.database.transaction() as connection:
-        (stored,) = connection.execute("SELECT coalesce(sum(parts), 0) FROM tallies").fetchone()
+        (stored,) = connection.execute(RESULT_COUNT).fetchone()
         used_mb = _used_bytes(connection) / 1e6
     owed = max(Outbox(ledger, channel).backlog() for channel in ledger.delivered)
     if stored and used_mb * min(owed / stored, 1) > WARNING_SHARE * limits.max_results_mb:

@@ -13,6 +13,10 @@ from speckleqc.records.result import Result
 FILE_NAME = "station.db"
 VERSION = 2
 BLOCK = 1000  # ids to a tally
+SET_STATE = "REPLACE INTO state VALUES (?, ?)"
+DELETE_STATE = "DELETE FROM state WHERE key = ?"
+LAST_RESULT_ID = "SELECT coalesce(max(id), 0) FROM results"
+RESULT_COUNT = "SELECT coalesce(sum(parts), 0) FROM tallies"
 _UNSEEN = "".join(map(chr, range(0x21))) + "\x7f\xa0\u200b\u3000\ufeff"
 
 # `results` stays narrow, so that searches over a million parts never touch the fields in `payloads`.

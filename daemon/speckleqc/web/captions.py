@@ -3,6 +3,7 @@
 import time
 from typing import NamedTuple
 
+from speckleqc.cameras.base import camera_alarm
 from speckleqc.pictures import KINDS
 from speckleqc.pictures.marks import Marks
 from speckleqc.records.status import StationStatus
@@ -70,7 +71,7 @@ def lamps(station: Station, status: StationStatus) -> list[Lamp]:
     found = []
     for role, name in (("speckle", "Speckle camera"), ("microscope", "Microscope")):
         if camera := getattr(station.cameras, role):
-            down = f"{role}_camera" in alarms
+            down = camera_alarm(role) in alarms
             found.append(Lamp(name, not down, "down" if down else camera.source))
     for channel, waiting in status.backlog.items():
         name, code = ("Sparkplug", "sparkplug") if channel == "sparkplug" else ("Broker", "broker")

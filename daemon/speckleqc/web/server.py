@@ -11,6 +11,7 @@ from waitress.server import create_server
 from speckleqc.errors import InputError
 from speckleqc.records.result import Result
 from speckleqc.records.status import StationStatus
+from speckleqc.settings.section import LOOPBACK_NAMES
 from speckleqc.settings.station import Station
 from speckleqc.web.app import make_app
 from speckleqc.web.metrics import Metrics
@@ -20,7 +21,6 @@ from speckleqc.web.watch import Watch, WatchedLine
 from speckleqc.worker import Worker
 
 THREADS = MAX_WAITING + 8  # so that the verdict never waits behind pictures
-LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
 
 
 class Page(Worker):

@@ -12,6 +12,7 @@ from speckleqc.publish.connection import Connection, LinkDown, ask_limits
 from speckleqc.publish.credentials import load_credentials
 from speckleqc.records.presence import Online
 from speckleqc.service.doctor.finding import Finding
+from speckleqc.settings.mqtt import topic_prefix
 from speckleqc.settings.station import Station
 
 STATUS_WAIT_S = 2
@@ -19,7 +20,7 @@ STATUS_WAIT_S = 2
 
 def check_broker(station: Station, *, running: bool) -> Iterator[Finding]:
     """Also gives the alarms of a running station, from its retained status."""
-    mqtt, topic = station.mqtt, f"speckleqc/{station.station}"
+    mqtt, prefix = station.mqtt, topic_prefix(station.station)
     broker = f"The broker at {mqtt.host}:{mqtt.broker_port}"
     try:
         credentials = load_credentials(mqtt)
@@ -33,13 +34,13 @@ def check_broker(station: Station, *, running: bool) -> Iterator[Finding]:
     try:
         ask_limits(mqtt, credentials).check(retain=True)
         with closing(Connection(mqtt, credentials, f"doctor-{secrets.token_hex(6)}", None)) as connection:
-            if f"{topic}/command" in connection.subscribe([f"{topic}/command", f"{topic}/status"]):
-                raise LinkDown(f"does not let this station hear {topic}/command. Correct its access rules")
+            if f"{prefix}command" in connection.subscribe([f"{prefix}command", f"{prefix}status"]):
+                raise LinkDown(f"does not let this station hear {prefix}command. Correct its access rules")
             yield Finding(
                 "ok", "broker", f"{broker} accepts the station{' over TLS' if mqtt.uses_tls else ''}."
             )
             if running:
-                yield from _alarms(connection, f"{topic}/status")
+                yield from _alarms(connection, f"{prefix}status")
             connection.disconnect()
     except LinkDown as error:
         yield Finding("FAIL", "broker", f"{broker} {error}.")

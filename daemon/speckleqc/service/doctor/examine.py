@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from speckleqc.cameras.base import Camera
+from speckleqc.cameras.base import Camera, camera_alarm
 from speckleqc.cameras.factory import open_camera
 from speckleqc.cameras.live import OPEN_S, LiveCamera
 from speckleqc.errors import CameraError, InputError
@@ -106,7 +106,7 @@ def _line_doubt(settings: SpinnakerSettings) -> str:
         camera.wait_ready(OPEN_S)
         if not camera.opened:
             raise CameraError(
-                health.alarms().get("speckle_camera", "The camera hangs as it opens. Replug it.")
+                health.alarms().get(camera_alarm("speckle"), "The camera hangs as it opens. Replug it.")
             )
         return camera.opened.doubt
 

@@ -12,7 +12,7 @@ from speckleqc.errors import InputError
 from speckleqc.records.event import Origin
 from speckleqc.store import schema
 from speckleqc.store.database import DAMAGED, NEW, RESTORED, is_lock, locked
-from speckleqc.store.folder import FOLDERS, owning, set_aside, sync
+from speckleqc.store.folder import FOLDERS, IMAGES, LEARNED, REFERENCES, owning, set_aside, sync
 from speckleqc.store.ids import IdFile, beyond_any_count
 from speckleqc.store.recovery.salvage import carry_over
 
@@ -47,9 +47,9 @@ def restore(source: Path, data_dir: Path, origin: Origin) -> tuple[int, Path]:
             continued = carry_over(data_dir, database, ids.marks.issued if ids.intact else None)
             _copy_files(data_dir, copy, (name for name in _images(database) if not (copy / name).exists()))
             if not continued:  # a reference may have been taken since, which must not be retaken by itself
-                database.execute("REPLACE INTO state VALUES (?, 'restored')", (DAMAGED,))
-            database.execute("DELETE FROM state WHERE key = ?", (NEW,))
-            database.execute("REPLACE INTO state VALUES (?, ?)", (RESTORED, origin.to_json()))
+                database.execute(schema.SET_STATE, (DAMAGED, "restored"))
+            database.execute(schema.DELETE_STATE, (NEW,))
+            database.execute(schema.SET_STATE, (RESTORED, origin.to_json()))
             # Another copy of this station may have run since the backup, so no count here can be trusted.
             known_id = max(ids.marks.issued, schema.last_accepted_id(database))
             last_id = max(known_id, beyond_any_count(0 if continued and ids.intact else known_id))
@@ -82,7 +82,7 @@ def _copy_of(source: Path, parent: Path) -> Iterator[tuple[Path, sqlite3.Connect
                     raise sqlite3.DatabaseError("its pages do not fit together")
                 for folder in FOLDERS:
                     (copy / folder).mkdir()
-                _copy_files(source, copy, _files(source, "references", "learned"))
+                _copy_files(source, copy, _files(source, REFERENCES, LEARNED))
                 _copy_files(source, copy, _images(database))
                 yield copy, database
         except sqlite3.Error as error:
@@ -110,7 +110,7 @@ def _files(data_dir: Path, *folders: str) -> Iterator[str]:
 def _images(database: sqlite3.Connection) -> list[str]:
     """Only those that the database lists, as no limit would ever delete another."""
     names = [Path(name) for (name,) in database.execute("SELECT name FROM images")]
-    return [str(name) for name in names if name.parts[:1] == ("images",) and ".." not in name.parts]
+    return [str(name) for name in names if name.parts[:1] == (IMAGES,) and ".." not in name.parts]
 
 
 def _copy_files(source: Path, target: Path, names: Iterable[str]) -> None:
@@ -138,4 +138,4 @@ def _give_to_owner(data_dir: Path) -> None:
 
 
 def _count(database: sqlite3.Connection) -> int:
-    return int(database.execute("SELECT coalesce(sum(parts), 0) FROM tallies").fetchone()[0])
+    return int(database.execute(schema.RESULT_COUNT).fetchone()[0])

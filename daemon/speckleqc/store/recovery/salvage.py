@@ -41,7 +41,7 @@ def carry_over(data_dir: Path, backup: sqlite3.Connection, issued_id: int | None
     except (OSError, sqlite3.Error):
         return False
     with closing(old):
-        (stored_id,) = backup.execute("SELECT coalesce(max(id), 0) FROM results").fetchone()
+        (stored_id,) = backup.execute(schema.LAST_RESULT_ID).fetchone()
         later, accepted_id = Salvage(data_dir, None, stored_id), -1
         with suppress(sqlite3.Error, UnicodeDecodeError):
             schema.version_of(old, data_dir / schema.FILE_NAME)
@@ -122,9 +122,9 @@ class Salvage:
             new.executemany(query, self._owed)
         key = _PROGRESS + self.folder.name
         if self._ids:
-            new.execute("REPLACE INTO state VALUES (?, ?)", (key, self._ids[-1] + 1))
+            new.execute(schema.SET_STATE, (key, self._ids[-1] + 1))
         else:
-            new.execute("DELETE FROM state WHERE key = ?", (key,))
+            new.execute(schema.DELETE_STATE, (key,))
 
 
 def _open(folder: Path) -> sqlite3.Connection:
