@@ -38,7 +38,7 @@ def test_measure_prints_one_result_for_each_image(tmp_path, call):
     status, output, _ = call("measure", *paths, "--recipe", tmp_path / "carton.yaml", "--json")
     assert (status, verdicts(output)) == (1, ["PASS", "FAIL", "INVALID"])
     status, output, _ = call("measure", *paths[:2], "--cell", 75, "--plot", tmp_path / "field.png")
-    assert (status, output.split()[:2]) == (0, ["PASS", "2.png"])
+    assert (status, output.split()[:2]) == (0, ["-", "2.png"])
     assert cv2.imread(str(tmp_path / "field.png")).std() > 0
 
 

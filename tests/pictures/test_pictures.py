@@ -18,7 +18,7 @@ from speckleqc.errors import InputError
 from speckleqc.inspection.areas import Layout
 from speckleqc.inspection.displacement_limits import Assessment
 from speckleqc.inspection.sections import displacement_section
-from speckleqc.pictures import KINDS, save_picture, save_series
+from speckleqc.pictures import ALL_KINDS, save_picture, save_series
 from speckleqc.pictures.maps import MAX_ARROWS, draw_map
 from speckleqc.pictures.photo import shrunk_to_bytes
 from speckleqc.pictures.series import draw_series
@@ -116,7 +116,7 @@ def test_failed_cells_are_counted_by_cause_and_never_drawn_as_zero():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ALL_KINDS)
 @pytest.mark.parametrize(("shape", "status"), [((1, 1), 0), ((1, 40), 0), ((5, 5), Status.DARK)])
 def test_every_kind_copes_with_a_poor_field(tmp_path, kind, shape, status):
     poor = section(np.zeros(shape), status=status, remove_rigid_motion=True)

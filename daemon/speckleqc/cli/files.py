@@ -2,13 +2,14 @@
 
 import time
 from argparse import ArgumentParser
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from tqdm import tqdm
 
+from speckleqc.cli.frames import NamedFrame
 from speckleqc.cli.wording import describe
-from speckleqc.images import Image, read_image
+from speckleqc.images import Image
 from speckleqc.inspection.inspector import Findings, Inspector
 from speckleqc.recipe import Recipe, load_recipe
 from speckleqc.records import time_text
@@ -17,7 +18,7 @@ from speckleqc.settings.yaml_file import YamlFile
 
 
 def add_file_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("images", nargs="+", type=Path, metavar="IMAGE")
+    parser.add_argument("images", nargs="+", type=Path, metavar="IMAGE", help="or a folder, or a video")
     parser.add_argument("--recipe", type=Path, metavar="FILE", help="judge by this recipe's limits")
     parser.add_argument("--json", action="store_true", help="print one result to a line")
 
@@ -33,16 +34,18 @@ def recipe_with(name: str, path: Path | None, **options: object) -> Recipe:
 
 
 def judge_files(
-    paths: Sequence[Path],
+    frames: Iterable[NamedFrame],
+    count: int,
     inspector: Inspector,
     examine: Callable[[Findings, Path, Image], None],
     *,
     as_json: bool,
 ) -> Iterator[Result]:
-    """Print each file's result as it is found."""
-    for number, path in enumerate(tqdm(paths, unit="image", delay=2, leave=False, disable=None), 1):
+    """Print each frame's result as it is found."""
+    progress = tqdm(frames, total=count, unit="image", delay=1, leave=False, disable=None)
+    for number, (path, image) in enumerate(progress, 1):
         findings = Findings()
-        examine(findings, path, read_image(path))
+        examine(findings, path, image)
         name = path.name.encode(errors="replace").decode()
         trigger = Trigger(
             id=number,

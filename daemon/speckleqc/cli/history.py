@@ -9,7 +9,7 @@ from speckleqc.cli.events import print_events
 from speckleqc.cli.search import add_search_arguments, query_of
 from speckleqc.cli.wording import describe, printable
 from speckleqc.errors import InputError
-from speckleqc.pictures import KINDS, save_picture, save_series
+from speckleqc.pictures import ALL_KINDS, save_picture, save_series
 from speckleqc.records.event import EventKind
 from speckleqc.records.result import Result
 from speckleqc.settings.station import load_station
@@ -41,7 +41,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=f"list events, not results: all, or only these kinds: {', '.join(get_args(EventKind))}",
     )
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the newest result found")
-    parser.add_argument("--kind", type=str.lower, choices=KINDS, default="arrows", help="what --plot draws")
+    parser.add_argument(
+        "--kind", type=str.lower, choices=ALL_KINDS, default="arrows", help="what --plot draws"
+    )
     parser.add_argument("--series", type=Path, metavar="FILE", help="draw the results over time")
 
 

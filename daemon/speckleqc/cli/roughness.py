@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from speckleqc.cli.files import add_file_arguments, judge_files, recipe_with
+from speckleqc.cli.frames import Frames
 from speckleqc.images import Image
 from speckleqc.inspection.inspector import Findings, Inspector
 from speckleqc.service.setup import check_roughness
@@ -26,7 +27,7 @@ def run(arguments: Namespace) -> int:
     def examine(findings: Findings, _path: Path, image: Image) -> None:
         inspector.add_roughness(findings, image)
 
-    verdicts = {
-        result.verdict for result in judge_files(arguments.images, inspector, examine, as_json=arguments.json)
-    }
+    frames = Frames(arguments.images)
+    results = judge_files(frames, len(frames), inspector, examine, as_json=arguments.json)
+    verdicts = {result.verdict for result in results}
     return 0 if verdicts == {"PASS"} else 1

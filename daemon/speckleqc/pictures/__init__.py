@@ -20,12 +20,14 @@ KINDS = {
     "failed": "Failed cells",
     "overlap": "Search overlap",
 }
+COMPONENTS = ("dx", "dy", "strain-xx", "strain-yy", "strain-xy", "sigma", "strain-sigma", "quality")
+ALL_KINDS = (*KINDS, *COMPONENTS)  # the page shows KINDS alone
 
 
 def save_picture(
     path: Path, result: Result, reference: Image | None, kind: str = "arrows", recipe: Settings = None
 ) -> None:
-    """Draw one of KINDS in the format of the path's suffix. The recipe adds its limits and zones."""
+    """Draw one of ALL_KINDS in the format of the path's suffix. The recipe adds its limits and zones."""
     from speckleqc.pictures.canvas import one_line, saved_figure
     from speckleqc.pictures.maps import draw_map
 

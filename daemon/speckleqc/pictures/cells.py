@@ -15,7 +15,7 @@ class ShownField:
         self.rigid_removed = section.rigid_removed and field.rigid is not None
         self.field = field.without_rigid() if self.rigid_removed else field
         self.length_px = np.hypot(self.field.dx, self.field.dy)
-        self.strain = field.strain.principal
+        self.strain_field, self.strain = field.strain, field.strain.principal
         self.unit, self.per_px = ("mm", section.mm_per_px) if section.mm_per_px else ("px", 1.0)
 
     def extent(self, height_px: int, width_px: int) -> tuple[float, float, float, float]:

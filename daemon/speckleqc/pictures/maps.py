@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from matplotlib import colormaps
@@ -26,6 +27,8 @@ MAX_ARROWS = 32  # along a side
 # Where no limit sets the scale, a still part's noise must not fill it.
 MIN_SCALE_PX = 0.5
 MIN_SCALE_STRAIN = 0.01
+MIN_SPAN_PX, MIN_SPAN_STRAIN = 0.1, 0.001  # likewise, for one component
+NOTHING = "No cell was measured"
 ARROW_COLOURS = ListedColormap(colormaps["plasma"](np.linspace(0, 0.55, 256)))  # without its pale end
 
 
@@ -112,6 +115,48 @@ def _strain(axes: Axes, shown: ShownField, marks: Marks) -> None:
     axes.set_title(_largest_text(100 * np.abs(shown.strain), "%"))
 
 
+def _vector_component(name: str, way: str, axes: Axes, shown: ShownField, marks: Marks) -> None:
+    values = getattr(shown.field, name) * shown.per_px
+    _signed(axes, shown, values, MIN_SPAN_PX * shown.per_px, f"{name} ({shown.unit}, + is {way})", shown.unit)
+    if shown.rigid_removed:
+        axes.set_title(f"{axes.get_title('left')},\nless rigid motion")
+
+
+def _strain_component(name: str, axes: Axes, shown: ShownField, marks: Marks) -> None:
+    values = 100 * getattr(shown.strain_field, name)
+    _signed(axes, shown, values, 100 * MIN_SPAN_STRAIN, f"Strain {name} (%)", "%")
+
+
+def _signed(axes: Axes, shown: ShownField, values: Cells, least_span: float, label: str, unit: str) -> None:
+    """White is zero. Values of one sign get a scale of their own range, so that a shift hides no detail."""
+    known = values[np.isfinite(values)]
+    low, high = (known.min(), known.max()) if known.size else (0, 0)
+    colours, middle = ("RdBu_r", 0) if low <= 0 <= high else ("viridis", (low + high) / 2)
+    half = max(high - middle, middle - low, least_span / 2)
+    _colour_bar(axes, _heat(axes, shown, values, colours, Normalize(middle - half, middle + half)), label, [])
+    axes.set_title(f"From {low:.3g} to {high:.3g} {unit}" if known.size else NOTHING)
+
+
+def _sigma(axes: Axes, shown: ShownField, marks: Marks) -> None:
+    _uncertainty(axes, shown, shown.field.sigma * shown.per_px, "dx and dy", shown.unit)
+
+
+def _strain_sigma(axes: Axes, shown: ShownField, marks: Marks) -> None:
+    _uncertainty(axes, shown, 100 * shown.field.strain_sigma + 0 * shown.strain, "strain", "%")
+
+
+def _uncertainty(axes: Axes, shown: ShownField, values: Cells, of: str, unit: str) -> None:
+    heat = _heat(axes, shown, values, "cividis", Normalize(0, _scale_top(values, None, 1e-6)))
+    _colour_bar(axes, heat, f"Standard uncertainty of {of} ({unit})", [])
+    axes.set_title(_largest_text(values, unit))
+
+
+def _quality(axes: Axes, shown: ShownField, marks: Marks) -> None:
+    quality = shown.field.quality
+    _colour_bar(axes, _heat(axes, shown, quality, "cividis", Normalize(0, 1)), "Correlation", [])
+    axes.set_title(f"Down to {np.nanmin(quality):.2f}" if np.isfinite(quality).any() else NOTHING)
+
+
 def _overlap(axes: Axes, shown: ShownField, marks: Marks) -> None:
     overlap = shown.field.overlap
     heat = _heat(axes, shown, overlap, "cividis", Normalize(0, _scale_top(overlap, None, 1)))
@@ -130,6 +175,12 @@ MAPS: dict[str, Callable[[Axes, ShownField, Marks], None]] = {
     "strain": _strain,
     "failed": _failed,
     "overlap": _overlap,
+    "dx": partial(_vector_component, "dx", "right"),
+    "dy": partial(_vector_component, "dy", "down"),
+    **{f"strain-{name}": partial(_strain_component, name) for name in ("xx", "yy", "xy")},
+    "sigma": _sigma,
+    "strain-sigma": _strain_sigma,
+    "quality": _quality,
 }
 
 
@@ -192,4 +243,4 @@ def _displacement_title(shown: ShownField) -> str:
 
 
 def _largest_text(values: Cells, unit: str) -> str:
-    return f"Up to {np.nanmax(values):.3g} {unit}" if np.isfinite(values).any() else "No cell was measured"
+    return f"Up to {np.nanmax(values):.3g} {unit}" if np.isfinite(values).any() else NOTHING

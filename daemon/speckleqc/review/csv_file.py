@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import islice
 from typing import BinaryIO
@@ -34,7 +34,7 @@ def as_text(text: str) -> str:
 
 
 def write_csv(file: BinaryIO, history: History, entries: Iterator[Entry], *, decimal_comma: bool) -> int:
-    """Returns the number of rows. The byte order mark is what makes Excel read UTF-8."""
+    """Returns the number of rows."""
     repeated_text = lru_cache(1000)(as_text)
 
     @cache
@@ -72,15 +72,21 @@ def write_csv(file: BinaryIO, history: History, entries: Iterator[Entry], *, dec
             entry.source,
         ]
 
-    def write(rows: list[list[object]]) -> None:
-        text = io.StringIO()
-        csv.writer(text, delimiter=";" if decimal_comma else ",").writerows(rows)
-        file.write(text.getvalue().encode())
-
-    file.write("\ufeff".encode())
-    write([list(COLUMNS)])
+    write_header(file, COLUMNS, decimal_comma=decimal_comma)
     count = 0
     while rows := list(map(row, islice(entries, 1000))):
-        write(rows)
+        write_rows(file, rows, decimal_comma=decimal_comma)
         count += len(rows)
     return count
+
+
+def write_header(file: BinaryIO, columns: Sequence[str], *, decimal_comma: bool) -> None:
+    """The byte order mark is what makes Excel read UTF-8."""
+    file.write("\ufeff".encode())
+    write_rows(file, [columns], decimal_comma=decimal_comma)
+
+
+def write_rows(file: BinaryIO, rows: Iterable[Sequence[object]], *, decimal_comma: bool) -> None:
+    text = io.StringIO()
+    csv.writer(text, delimiter=";" if decimal_comma else ",").writerows(rows)
+    file.write(text.getvalue().encode())
