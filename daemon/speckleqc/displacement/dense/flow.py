@@ -5,6 +5,8 @@ are summed in a Gaussian window, and the sum is solved again for what it left un
 That follows a curved motion as a second-order shape function does, and all points share the work.
 """
 
+import math
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +27,9 @@ from speckleqc.displacement.subpixel.resample import (
     resampled,
 )
 
-WINDOW_SIGMA = 0.25  # of a cell's side
-PASSES = 2
+# A wide window and many passes give a sharp cut-off: full response down to periods of 1.5 cell sides.
+WINDOW_SIGMA = 0.5  # of a cell's side
+PASSES = 24
 
 # Planes of the sums over each block: the normal equations, then the motion that the image was warped by.
 XX, XY, YY, RX, RY, DX, DY = range(7)
@@ -37,15 +40,15 @@ def block_flow(pair: Pair, grid: Grid, motions: Doubles, used: Flags) -> Floats:
     sums = _sums(pair, grid, motions)
     sums[:DX] *= used
     xx, xy, yy, right_x, right_y, *start = sums
-    taps = window_taps(grid.cell_px)
+    wide, narrow = gaussian_taps(WINDOW_SIGMA * grid.cell_px, 2.6), cell_taps(grid.cell_px)
 
-    def windowed(plane: Floats) -> Floats:
+    def windowed(plane: Floats, taps: Floats = wide) -> Floats:
         return np.asarray(cv2.sepFilter2D(plane, -1, taps, taps, borderType=cv2.BORDER_CONSTANT))
 
     def smoothed(plane: Floats) -> Floats:
         """Carried on in a straight line beyond the frame, so that a uniform strain stays as it is."""
-        reach = taps.size // 2
-        return windowed(np.pad(plane, reach, "reflect", reflect_type="odd"))[reach:-reach, reach:-reach]
+        reach = narrow.size // 2
+        return windowed(np.pad(plane, reach, "reflect", reflect_type="odd"), narrow)[reach:-reach, reach:-reach]
 
     dx, dy = parallel_map(smoothed, start)
     sum_xx, sum_xy, sum_yy = parallel_map(windowed, [xx, xy, yy])
@@ -59,10 +62,15 @@ def block_flow(pair: Pair, grid: Grid, motions: Doubles, used: Flags) -> Floats:
     return np.stack([dx, dy])
 
 
-def window_taps(cell_px: int) -> Floats:
+def gaussian_taps(sigma_px: float, reach_sigmas: float) -> Floats:
     """Along one axis, in blocks."""
-    reach = round(cell_px / BLOCK_PX / 2 + 0.25)
-    return np.asarray(cv2.getGaussianKernel(2 * reach + 1, WINDOW_SIGMA * cell_px / BLOCK_PX), np.float32)
+    sigma = sigma_px / BLOCK_PX
+    return np.asarray(cv2.getGaussianKernel(2 * math.ceil(reach_sigmas * sigma) + 1, sigma), np.float32)
+
+
+def cell_taps(cell_px: int) -> Floats:
+    """The weights with which a point depends on the blocks of its own cell."""
+    return gaussian_taps(cell_px / 4, 1.8)
 
 
 def _sums(pair: Pair, grid: Grid, motions: Doubles) -> Floats:

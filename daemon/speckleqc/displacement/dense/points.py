@@ -11,7 +11,7 @@ from speckleqc.compute.jit import kernel
 from speckleqc.compute.pool import parallel_map
 from speckleqc.displacement.blocks import BLOCK_PX, Flags, cell_corners, grown, sums_in_squares
 from speckleqc.displacement.checks.explained import Explained
-from speckleqc.displacement.dense.flow import block_flow, window_taps
+from speckleqc.displacement.dense.flow import block_flow, cell_taps
 from speckleqc.displacement.field import Field, Status
 from speckleqc.displacement.grid import Grid
 from speckleqc.displacement.motion import Doubles, apart_px, carried, motion_in
@@ -89,7 +89,7 @@ class Points:
         calm = (valid | explained.excused) & ~spotted & ~_torn(grid, cells[..., :6], valid)
         seen = explained.checked.copy()
         seen[[0, -1]] = seen[:, [0, -1]] = False  # the interpolation reaches beyond the frame there
-        used, taps = seen & grid.by_block(calm), window_taps(grid.cell_px)
+        used, taps = seen & grid.by_block(calm), cell_taps(grid.cell_px)
         part_share, seen_share, used_share = (
             self._at_points(
                 cv2.sepFilter2D(each.view(np.uint8), cv2.CV_32F, taps, taps, borderType=cv2.BORDER_CONSTANT)
