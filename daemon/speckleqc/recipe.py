@@ -33,6 +33,7 @@ def _existing(path: Path) -> Path:
 
 MaskFile = Annotated[FilePath, AfterValidator(_existing)]
 Count = Annotated[int, Field(ge=0)]
+Place = tuple[NonNegative, NonNegative]  # x, y
 Box = tuple[NonNegative, NonNegative, Positive, Positive]  # left, top, width, height
 Circle = tuple[Number, Number, Positive]  # x and y of the centre, and radius
 Polygon = Annotated[tuple[tuple[Number, Number], ...], Field(min_length=3, max_length=500)]  # of (x, y)
@@ -74,6 +75,17 @@ class DisplacementLimits(Limits):
                 "needs one of moving_px and moving_mm together with max_moving_cells or max_moving_mm2"
             )
         return self
+
+
+class PointLimits(Limits):
+    max_px: NonNegative | None = None
+    max_mm: NonNegative | None = None
+
+
+class ExtensometerLimits(PointLimits):
+    """Each holds for lengthening and for shortening."""
+
+    max_strain: Positive | None = None
 
 
 class Trust(Section):
@@ -120,15 +132,40 @@ class Area(Section):
         return [(round(x / unit, 6), round(y / unit, 6)) for x, y in corners]
 
 
-class Zone(Area):
+class Point(Section):
     name: ComposedText
-    limits: DisplacementLimits
+    at_px: Place | None = None
+    at_mm: Place | None = None
+    limits: PointLimits = Field(default_factory=PointLimits)
 
     @model_validator(mode="after")
-    def _has_limit(self) -> "Zone":
-        if not self.limits:
-            raise ValueError("has no limit. Add one, such as 'limits: {max_px: 1.0}'")
+    def _one_place(self) -> "Point":
+        if (self.at_px is None) == (self.at_mm is None):
+            raise ValueError("needs exactly one of at_px and at_mm")
         return self
+
+
+class Extensometer(Section):
+    name: ComposedText
+    from_px: Place | None = None
+    to_px: Place | None = None
+    from_mm: Place | None = None
+    to_mm: Place | None = None
+    limits: ExtensometerLimits = Field(default_factory=ExtensometerLimits)
+
+    @model_validator(mode="after")
+    def _two_ends(self) -> "Extensometer":
+        in_px, in_mm = (self.from_px, self.to_px), (self.from_mm, self.to_mm)
+        if not (all(in_px) and not any(in_mm)) and not (all(in_mm) and not any(in_px)):
+            raise ValueError("needs from_px and to_px, or else from_mm and to_mm")
+        if (self.from_px or self.from_mm) == (self.to_px or self.to_mm):
+            raise ValueError("has both ends at one place. Move one of them")
+        return self
+
+
+class Zone(Area):
+    name: ComposedText
+    limits: DisplacementLimits = Field(default_factory=DisplacementLimits)
 
 
 class DisplacementRecipe(Section):
@@ -143,6 +180,8 @@ class DisplacementRecipe(Section):
     follow_part: bool = False  # masks and zones move with a part that is seated aside
     ignore: Annotated[tuple[Area, ...], Field(max_length=200)] = ()  # masks: areas that are not measured
     zones: Annotated[tuple[Zone, ...], Field(max_length=200)] = ()
+    points: Annotated[tuple[Point, ...], Field(max_length=200)] = ()
+    extensometers: Annotated[tuple[Extensometer, ...], Field(max_length=200)] = ()
     model: FilePath | None = None
     judge: bool = True
     limits: DisplacementLimits = Field(default_factory=DisplacementLimits)
@@ -150,7 +189,13 @@ class DisplacementRecipe(Section):
 
     @property
     def has_limit(self) -> bool:
-        return bool(self.limits or self.zones)
+        return bool(self.limits) or any(each.limits for each in self.named.values())
+
+    @property
+    def named(self) -> dict[Keys, Zone | Point | Extensometer]:
+        """Everything that has figures under a name of its own, by its place in the section."""
+        kinds = "zones", "points", "extensometers"
+        return {(kind, n): each for kind in kinds for n, each in enumerate(getattr(self, kind))}
 
     @property
     def spot_limit_px(self) -> float | None:
@@ -235,10 +280,13 @@ def _check_displacement(section: DisplacementRecipe, file: YamlFile) -> None:
         raise file.error(("displacement", "step_px"), "is over cell_px, which leaves gaps. Lower it")
     places: dict[Keys, Section] = {("limits",): section.limits}
     places |= {("ignore", n): area for n, area in enumerate(section.ignore)}
-    for n, zone in enumerate(section.zones):
-        places |= {("zones", n): zone, ("zones", n, "limits"): zone.limits}
-        if any(zone.name == other.name for other in section.zones[:n]):
-            raise file.error(("displacement", "zones", n, "name"), "is used twice. Rename one zone")
+    names = set()
+    for keys, each in section.named.items():
+        places |= {keys: each, (*keys, "limits"): each.limits}
+        if each.name in names:
+            cure = "Give each zone, point and extensometer a name of its own"
+            raise file.error(("displacement", *keys, "name"), f"is used twice. {cure}")
+        names.add(each.name)
     for keys, place in places.items():
         for key, value in place:
             if key.endswith(("_mm", "_mm2")) and value is not None and not section.mm_per_px:

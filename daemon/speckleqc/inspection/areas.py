@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from speckleqc.displacement.blocks import cell_corners, sums_in_squares
 from speckleqc.displacement.field import EdgeCell, Spot
+from speckleqc.displacement.part import MAX_POLYGONS
 from speckleqc.errors import InputError
 from speckleqc.images import read_image, size_text
-from speckleqc.recipe import Area, DisplacementRecipe, Zone
+from speckleqc.recipe import Area, DisplacementRecipe, Place, Zone
 
 Flags = NDArray[np.bool_]
+Outline = list[list[tuple[int, int]]]  # polygons of (x, y)
 MAX_GREY_SHARE = 0.05
 MIN_IN_FRAME = 0.5  # of a zone
 FARTHEST_PX = 30_000  # of a corner: OpenCV draws in 32 bits, of which 16 are fractions
@@ -67,7 +69,27 @@ class Layout:
                 self.measured &= ~self._seated(self._pixels(area))
         grid = recipe.cell_px, recipe.step_px or recipe.cell_px
         self.whole = Region(np.ones(shape, bool), *grid)
-        self.zones = {zone.name: Region(self._seated(self._zone(zone)), *grid) for zone in recipe.zones}
+        self.zones: dict[str, Region] = {}
+        self.outlines: dict[str, Outline] = {}  # for pictures
+        for zone in recipe.zones:
+            pixels = self._seated(self._zone(zone))
+            self.zones[zone.name] = Region(pixels, *grid)
+            self.outlines[zone.name] = _outline(pixels)
+        self.places: dict[str, list[complex]] = {}  # of each point, and each extensometer's ends: x + iy
+        for point in recipe.points:
+            self._place(point.name, (point.at_px, point.at_mm))
+        for line in recipe.extensometers:
+            self._place(line.name, (line.from_px, line.from_mm), (line.to_px, line.to_mm))
+
+    def _place(self, name: str, *in_px_or_mm: tuple[Place | None, Place | None]) -> None:
+        scale, (height, width) = self._recipe.mm_per_px or 1, self._shape
+        places = [complex(*px) if px else complex(*mm or ()) / scale for px, mm in in_px_or_mm]
+        if any(place.real > width or place.imag > height for place in places):
+            raise InputError(
+                f"'{name}' lies outside the frame of {width} x {height} px. A place is [x, y]; correct it."
+            )
+        self.places[name] = [place + complex(*self.seat_px) for place in places]
+        self.outlines[name] = [[(round(place.real), round(place.imag)) for place in self.places[name]]]
 
     def _zone(self, zone: Zone) -> Flags:
         pixels = self._pixels(zone)
@@ -111,6 +133,12 @@ class Layout:
         return pixels
 
 
+def _outline(pixels: Flags) -> Outline:
+    contours = cv2.findContours(pixels.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    largest = sorted(contours, key=cv2.contourArea, reverse=True)[:MAX_POLYGONS]
+    return [[(x, y) for x, y in cv2.approxPolyDP(each, 1.5, closed=True)[:, 0].tolist()] for each in largest]
+
+
 def read_masks(recipe: DisplacementRecipe) -> dict[Path, Flags]:
     return {area.image: read_mask(area.image) for area in (*recipe.ignore, *recipe.zones) if area.image}
 
@@ -125,8 +153,12 @@ def read_mask(path: Path) -> Flags:
 
 
 def largest_patch(cells: Flags) -> int:
-    """How many cells the largest group holds, where a corner counts as touching."""
+    return int(np.count_nonzero(largest_patch_cells(cells)))
+
+
+def largest_patch_cells(cells: Flags) -> Flags:
+    """The largest group of these cells, where a corner counts as touching."""
     if not cells.any():
-        return 0
+        return cells
     labels = cv2.connectedComponents(cells.astype(np.uint8), connectivity=8)[1]
-    return int(np.bincount(labels[cells]).max())
+    return np.asarray(labels == np.bincount(labels[cells]).argmax())

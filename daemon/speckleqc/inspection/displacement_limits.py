@@ -1,126 +1,183 @@
-"""A displacement field against a recipe's limits, for the whole part and for each zone."""
+"""A displacement field against a recipe's limits: the whole part, and each zone, point and extensometer."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from speckleqc.displacement.blocks import BLOCK_PX
 from speckleqc.displacement.field import Cells, Field, Status
 from speckleqc.inspection import guard
-from speckleqc.inspection.areas import Flags, Layout, Region, largest_patch
+from speckleqc.inspection.areas import Flags, Layout, Region, largest_patch, largest_patch_cells
+from speckleqc.inspection.figures import Bound, Plan, Reading, displacement_plans
 from speckleqc.inspection.guard import Band
-from speckleqc.inspection.trust import (
-    MIN_VALID_SHARE,
-    doubts,
-    fixed_pattern_doubts,
-    no_part,
-    place_text,
-    spot_doubts,
-)
+from speckleqc.inspection.points import Interpolator
+from speckleqc.inspection.trust import MIN_VALID_SHARE, doubts, fixed_pattern_doubts, no_part, spot_doubts
 from speckleqc.recipe import DisplacementLimits, DisplacementRecipe
-from speckleqc.records.reasons import Breach, Reason
+from speckleqc.records.figure import Figure, limit_text, rounded, value_text
+from speckleqc.records.reasons import Reason
 
 STRAIN_WAYS = 8  # the principal strain is the largest of the strains in about so many directions
-
-
-@dataclass(frozen=True)
-class Figure:
-    """One number that a limit can bound."""
-
-    code: Breach
-    what: str
-    band: Band
-    unit: str
 
 
 class Assessment:
     def __init__(self, field: Field, recipe: DisplacementRecipe, layout: Layout) -> None:
         self.field = field
+        self.layout = layout
         self._recipe = recipe
+        self._plans = displacement_plans(recipe)
         self._part = field.on_part
         self._lost = self._part & ~field.valid & (field.status != Status.OUT_OF_VIEW)
-        self._areas = [(None, layout.whole, recipe.limits)] + [
-            (zone.name, layout.zones[zone.name], zone.limits) for zone in recipe.zones
-        ]
+        self._areas = {None: (layout.whole, recipe.limits)} | {
+            zone.name: (layout.zones[zone.name], zone.limits) for zone in recipe.zones
+        }
         self._unfitted = recipe.remove_rigid_motion and field.rigid is None
-        judged = field.without_rigid() if recipe.remove_rigid_motion else field
-        self._length_px = np.hypot(judged.dx, judged.dy) + (np.nan if self._unfitted else 0)
-        self._edge_cells = [] if self._unfitted else judged.edge_cells
+        self._judged = field.without_rigid() if recipe.remove_rigid_motion else field
+        self._length_px = np.hypot(self._judged.dx, self._judged.dy) + (np.nan if self._unfitted else 0)
+        self._edge_cells = [] if self._unfitted else self._judged.edge_cells
         self._strain = np.abs(field.strain.principal)
 
         self.max_px = _largest(self._length_px)
         self.max_strain = _largest(self._strain)
         self.valid_share = float(field.valid[self._part].mean()) if self._part.any() else None
 
-    def reasons(self) -> Iterator[Reason]:
-        field, trust = self.field, self._recipe.trust
+    def figures(self, **frame: float | None) -> list[Figure]:
+        """`frame` gives the figures of the image itself, which the field does not hold."""
+        known = {name: Reading.exact(value) for name, value in frame.items() if value is not None}
+        return [
+            plan.figure(self._reading(plan) or known.get(plan.name), judged=self._recipe.judge)
+            for plan in self._plans
+        ]
+
+    def reasons(self) -> list[Reason]:
+        field = self.field
         if not self._part.any():
-            yield no_part(field.status)
-            return
+            return [no_part(field.status)]
+        found = []
         if self._unfitted:
-            yield Reason(code="no_rigid_motion", message="Too few cells move as one to fit the rigid motion.")
-        for zone, region, limits in self._areas:
-            for _, figure, limit in self._limited(region, limits):
-                if figure.band.high > limit:
-                    yield _over(figure, limit, zone)
+            message = "Too few cells move as one to fit the rigid motion."
+            found.append(Reason(code="no_rigid_motion", message=message))
+        for plan in self._plans:
+            bound, reading = plan.bound, self._reading(plan)
+            if bound and reading and reading.band.high * bound.factor > bound.limit:
+                found.append(self._over(plan, bound, reading))
+        for zone, (region, limits) in self._areas.items():
             failed = self._lost
             if limits.max_strain is not None:
                 failed = failed | (field.valid & np.isnan(self._strain))
-            yield from doubts(field, failed, region.cells & self._part, trust, zone)
-        yield from spot_doubts(field, self._recipe)
-        yield from fixed_pattern_doubts(field)
+            if zone is None or limits:
+                found += doubts(field, failed, region.cells & self._part, self._recipe.trust, zone)
+        found += [*spot_doubts(field, self._recipe), *fixed_pattern_doubts(field)]
+        explained = {reason.zone for reason in found if reason.figure is None}
+        return found + [
+            _unmeasured(plan)
+            for plan in self._plans
+            if plan.bounds and not self._reading(plan) and not explained & {None, plan.owner}
+        ]
 
-    def figures(self) -> Iterator[tuple[str | None, str, Band, float]]:
-        """The zone, key, reading and limit of each limit that is set and could be measured."""
-        for zone, region, limits in self._areas:
-            for key, figure, limit in self._limited(region, limits):
-                yield zone, key, figure.band, limit
+    def limited(self) -> Iterator[tuple[str | None, str, Band, float]]:
+        """The owner, key, reading and limit of each limit that is set and could be measured."""
+        for plan in self._plans:
+            if reading := self._reading(plan):
+                band = reading.band._replace(value=abs(reading.band.value))
+                for bound in plan.bounds:
+                    yield plan.owner, bound.key, band.times(bound.factor), bound.limit
 
-    def _limited(self, region: Region, limits: DisplacementLimits) -> Iterator[tuple[str, Figure, float]]:
-        for key, figure in self._figures(region, limits).items():
-            if (limit := getattr(limits, key)) is not None:
-                yield key, figure, limit
+    def _reading(self, plan: Plan) -> Reading | None:
+        return self._readings[plan.owner].get(plan.quantity_name)
 
-    def _figures(self, region: Region, limits: DisplacementLimits) -> dict[str, Figure]:
-        """By the key of the limit. A figure that could not be measured is left out."""
-        mm_per_px, area = self._recipe.mm_per_px or np.nan, region.cells & self._part
-        cell_mm2 = (self.field.cell_px * mm_per_px) ** 2
-        figures = {}
+    @cached_property
+    def _readings(self) -> dict[str | None, dict[str, Reading | None]]:
+        """By owner and quantity."""
+        found = {name: self._of_area(*area) for name, area in self._areas.items()}
+        if self.valid_share is not None:
+            found[None]["valid_share"] = Reading.exact(self.valid_share)
+        if (valid := self.field.valid).any():
+            found[None]["correlation"] = Reading.exact(float(self.field.quality[valid].mean()))
+        interpolator, places = Interpolator(self._judged), self.layout.places
+        for point in self._recipe.points:
+            found[point.name] = {} if self._unfitted else {**interpolator.point(*places[point.name])}
+        for line in self._recipe.extensometers:
+            found[line.name] = {**interpolator.extensometer(*places[line.name])}
+        return found
 
-        def add(code: Breach, what: str, band: Band | None, *units: tuple[str, str, float]) -> None:
-            if band:
-                figures.update({key: Figure(code, what, band.times(per), unit) for key, unit, per in units})
+    def _of_area(self, region: Region, limits: DisplacementLimits) -> dict[str, Reading | None]:
+        field, area = self.field, region.cells & self._part
+        strain = (each[area] for each in (self._strain, field.strain_sigma, field.x, field.y))
+        found = {"max": self._longest(region), "strain": _peak(*strain, ways=STRAIN_WAYS)}
+        if found["max"] and (moving_px := self._moving_px(limits)):
+            margins = 0, guard.fail_sigmas(int(area.sum())), -guard.PASS_SIGMAS
+            moving = (self._length_px - margin * field.sigma > moving_px for margin in margins)
+            patches = Band(*(largest_patch(area & cells) for cells in moving))
+            found["moving"] = Reading(patches.times(field.cell_share))
+        if (self.valid_share or 0) >= MIN_VALID_SHARE and area.any():
+            found["lost"] = Reading.exact(largest_patch(area & self._lost) * field.cell_share)
+            if spots := [spot for spot in field.spots if region.touches(spot)]:
+                x, y, size_px = max(spots, key=lambda spot: spot.size_px)
+                found["spot"] = Reading(Band(size_px, size_px - BLOCK_PX, size_px + BLOCK_PX), at_px=(x, y))
+                found["spots"] = Reading.exact(len(spots))
+            elif field.smallest_spot_px is not None:
+                found["spot"] = found["spots"] = Reading.exact(0)
+        return found
 
-        lengths = ("max_px", "px", 1), ("max_mm", "mm", mm_per_px)
-        add("displacement_limit", "Displacement", self._longest_px(region), *lengths)
-        strain = guard.largest(self._strain[area], self.field.strain_sigma[area], STRAIN_WAYS)
-        add("strain_limit", "Strain", strain, ("max_strain", "", 1))
-        if moving_px := limits.moving_px or (limits.moving_mm and limits.moving_mm / mm_per_px):
-            sizes = ("max_moving_cells", "cells", 1), ("max_moving_mm2", "mm²", cell_mm2)
-            add("moving_patch_limit", "A moving patch", self._moving_cells(area, moving_px), *sizes)
-        if (self.valid_share or 0) >= MIN_VALID_SHARE:
-            lost = largest_patch(area & self._lost) * self.field.cell_share
-            sizes = ("max_lost_cells", "cells", 1), ("max_lost_mm2", "mm²", cell_mm2)
-            add("lost_patch_limit", "A lost patch", Band(lost, lost, lost), *sizes)
-            sizes = ("max_spot_px", "px", 1), ("max_spot_mm", "mm", mm_per_px)
-            add("spot_limit", "A spot", self._largest_spot_px(region), *sizes)
-        return figures
+    def _moving_px(self, limits: DisplacementLimits) -> float | None:
+        return limits.moving_px or (limits.moving_mm and limits.moving_mm / (self._recipe.mm_per_px or 1))
 
-    def _longest_px(self, region: Region) -> Band | None:
-        edge = [cell for cell in self._edge_cells if region.holds_edge_cell(cell)]
-        length_px = np.append(self._length_px[region.cells], [np.hypot(cell.dx, cell.dy) for cell in edge])
-        sigma = np.append(self.field.sigma[region.cells], [cell.sigma for cell in edge])
-        return guard.largest(length_px, sigma)
+    def _longest(self, region: Region) -> Reading | None:
+        field = self.field
+        columns = [each[region.cells] for each in (self._length_px, field.sigma, field.x, field.y)]
+        if edge := [
+            (math.hypot(cell.dx, cell.dy), cell.sigma, cell.x, cell.y)
+            for cell in self._edge_cells
+            if region.holds_edge_cell(cell)
+        ]:
+            columns = list(np.hstack([columns, np.transpose(edge)]))
+        return _peak(*columns)
 
-    def _moving_cells(self, area: Flags, moving_px: float) -> Band:
-        margins = 0, guard.fail_sigmas(int(area.sum())), -guard.PASS_SIGMAS
-        moving = (self._length_px - margin * self.field.sigma > moving_px for margin in margins)
-        return Band(*(largest_patch(area & cells) for cells in moving)).times(self.field.cell_share)
+    def _cells_over(self, plan: Plan, limit: float) -> Flags:
+        """The cells that an area's figure is over its limit in, or may be."""
+        if plan.owner not in self._areas or plan.quantity_name == "spot":
+            return np.zeros_like(self._part)
+        region, limits = self._areas[plan.owner]
+        area, field = region.cells & self._part, self.field
+        if plan.quantity_name == "lost":
+            return largest_patch_cells(area & self._lost)
+        values, sigma = self._length_px, field.sigma
+        if plan.quantity_name == "strain":
+            values, sigma = self._strain, field.strain_sigma
+        if plan.quantity_name == "moving":
+            return largest_patch_cells(area & (values > (self._moving_px(limits) or 0)))
+        over = area & (values > limit)
+        return over if over.any() else area & (values + guard.PASS_SIGMAS * sigma > limit)
 
-    def _largest_spot_px(self, region: Region) -> Band:
-        size_px = max((spot.size_px for spot in self.field.spots if region.touches(spot)), default=0.0)
-        return Band(size_px, size_px - BLOCK_PX, size_px + BLOCK_PX) if size_px else Band(0, 0, 0)
+    def _over(self, plan: Plan, bound: Bound, reading: Reading) -> Reason:
+        """A breach if the reading is surely over the limit, and a doubt if it only may be."""
+        (value, low, high), unit = reading.band.times(plan.factor), plan.unit
+        broken = reading.band.low * bound.factor > bound.limit
+        limit = limit_text(rounded(bound.limit / bound.factor * plan.factor), unit)
+        limit += " each way" if plan.quantity.signed else ""
+        found = f"{plan.quantity.words} of {value_text(rounded(value), unit)} {plan.place}"
+        message = f"{found} is over the limit of {limit}."
+        if not broken:
+            message = (
+                f"{found} is too close to the limit of {limit} to tell: it may be {value_text(max(low, 0))} "
+                f"to {value_text(high, unit)}. Larger cells and more light make the measurement finer."
+            )
+        cells, at_px = self._cells_over(plan, bound.limit / bound.factor), reading.at_px
+        if not at_px and cells.any():
+            at_px = self.field.x[cells].mean(), self.field.y[cells].mean()
+        return Reason(
+            code=(broken and plan.quantity.code) or "uncertain",
+            message=message,
+            zone=plan.owner,
+            value=rounded(reading.band.value * bound.factor),
+            limit=bound.limit,
+            unit=bound.unit or None,
+            figure=plan.name,
+            at_px=at_px and (round(at_px[0], 1), round(at_px[1], 1)),
+            cells=np.flatnonzero(cells).tolist(),
+        )
 
 
 def _largest(values: Cells) -> float | None:
@@ -128,21 +185,16 @@ def _largest(values: Cells) -> float | None:
     return float(known.max()) if known.size else None
 
 
-def _over(figure: Figure, limit: float, zone: str | None) -> Reason:
-    """A breach if the reading is surely over the limit, and a doubt if it only may be."""
-    unit, (value, low, high) = f" {figure.unit}".rstrip(), figure.band
-    found = f"{figure.what} of {value:.4g}{unit} in {place_text(zone)}"
-    message = f"{found} is over the limit of {limit:g}{unit}."
-    if low <= limit:
-        message = (
-            f"{found} is too close to the limit of {limit:g}{unit} to tell: it may be {max(low, 0):.3g} to "
-            f"{high:.3g}{unit}. Larger cells and more light make the measurement finer."
-        )
-    return Reason(
-        code=figure.code if low > limit else "uncertain",
-        message=message,
-        zone=zone,
-        value=round(value, 6),
-        limit=limit,
-        unit=figure.unit or None,
+def _peak(values: Cells, sigma: Cells, x: Cells, y: Cells, *, ways: int = 1) -> Reading | None:
+    if not (band := guard.largest(values, sigma, ways)):
+        return None
+    cell = int((values == band.value).argmax())
+    return Reading(band, sigma.item(cell), (x.item(cell), y.item(cell)))
+
+
+def _unmeasured(plan: Plan) -> Reason:
+    message = (
+        f"{plan.quantity.words} {plan.place} could not be measured, so it cannot pass its limit. "
+        "Check that the cells there are on the part, and have vectors."
     )
+    return Reason(code="unmeasured", message=message, zone=plan.owner, figure=plan.name)

@@ -1,17 +1,22 @@
 """Measure and judge images under one recipe. The daemon and the commands share this."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+
+import cv2
 
 from speckleqc.displacement.dirt import behind_window
 from speckleqc.displacement.field import Cells, Field
 from speckleqc.images import Image
 from speckleqc.inspection.areas import Layout, read_masks
 from speckleqc.inspection.displacement_limits import Assessment
+from speckleqc.inspection.figures import displacement_plans, roughness_figures
 from speckleqc.inspection.roughness_limits import roughness_reasons
 from speckleqc.inspection.sections import displacement_section, roughness_section
 from speckleqc.recipe import DisplacementRecipe, Recipe, RoughnessRecipe
+from speckleqc.records.figure import Figure
 from speckleqc.records.reasons import Reason, verdict_of
 from speckleqc.records.result import Displacement, RecipeName, ReferenceName, Result, Roughness, Trigger
 
@@ -20,18 +25,23 @@ if TYPE_CHECKING:
     from speckleqc.roughness.model import RoughnessModel
     from speckleqc.tracker import Tracker
 
+LIGHT_STEP_PX = 8  # between the pixels that brightness and contrast are taken from
+
 
 @dataclass
 class Findings:
     """A result in the making."""
 
     reasons: list[Reason] = field(default_factory=list)
+    figures: list[Figure] = field(default_factory=list)
     reference: ReferenceName | None = None
     models: dict[str, str] = field(default_factory=dict)
     displacement: Displacement | None = None
     roughness: Roughness | None = None
 
-    def result(self, trigger: Trigger) -> Result:
+    def result(self, trigger: Trigger, blank_figures: Sequence[Figure] = ()) -> Result:
+        """Each of `blank_figures` stands in the result unless it was measured."""
+        self.figures = list({each.name: each for each in (*blank_figures, *self.figures)}.values())
         if not self.reasons and not self.displacement and not self.roughness:
             self.reasons.append(Reason(code="nothing_measured", message="No camera's image was measured."))
         return Result(**dict(trigger), **vars(self), verdict=verdict_of(self.reasons))
@@ -58,6 +68,14 @@ class Inspector:
         # Read now, with the digest, so that a later edit of a file cannot change the rules unseen.
         self._masks = read_masks(self.displacement)
         self._layouts: dict[tuple[int, ...], Layout] = {}
+
+    @cached_property
+    def blank_figures(self) -> list[Figure]:
+        """All of the recipe's figures, with their limits and without values."""
+        recipe = self.displacement
+        plans = displacement_plans(recipe) if self.recipe.displacement else []
+        figures = [plan.figure(None, judged=recipe.judge) for plan in plans]
+        return figures + (roughness_figures(self.roughness) if self.recipe.roughness else [])
 
     @cached_property
     def overlap_model(self) -> "OverlapModel":
@@ -114,6 +132,7 @@ class Inspector:
         assessment = self.assess(baseline, image)
         if self.displacement.judge:
             findings.reasons += assessment.reasons()
+        findings.figures += assessment.figures(**_light(image))
         measured = assessment.field
         if shown:
             found = "part", "spots", "smallest_spot_px"
@@ -128,5 +147,13 @@ class Inspector:
         grade = self.roughness_model.grade(image)
         if self.roughness.judge:
             findings.reasons += roughness_reasons(grade, self.roughness)
-        findings.roughness = roughness_section(grade)
+        findings.roughness = section = roughness_section(grade)
+        findings.figures += roughness_figures(
+            self.roughness, section.ra_um, section.roughness_class, **_light(image)
+        )
         findings.models["roughness"] = self.roughness_model.bundle.name
+
+
+def _light(image: Image) -> dict[str, float | None]:
+    mean, deviation = (each.item(0) for each in cv2.meanStdDev(image[::LIGHT_STEP_PX, ::LIGHT_STEP_PX]))
+    return {"brightness": mean, "contrast": deviation / mean if mean else None}

@@ -4,14 +4,21 @@ import math
 from collections.abc import Iterator
 
 from speckleqc.recipe import RoughnessRecipe
+from speckleqc.records.figure import value_text
 from speckleqc.records.reasons import Reason
 from speckleqc.roughness.grade import Grade
 
 CLASS_CONFIDENCE = 0.95  # as sure as one end of the 90% interval is
+_FIGURES = {"µm": "ra", "class": "roughness_class"}  # by unit
 _BEYOND = {1: "over", -1: "under"}
 
 
 def roughness_reasons(grade: Grade, recipe: RoughnessRecipe) -> Iterator[Reason]:
+    for reason in _reasons(grade, recipe):
+        yield reason.model_copy(update={"figure": _FIGURES.get(reason.unit or "")})
+
+
+def _reasons(grade: Grade, recipe: RoughnessRecipe) -> Iterator[Reason]:
     if grade.refusal:
         yield Reason.model_validate(
             {"code": f"roughness_{grade.refusal.code}", "message": grade.refusal.message}
@@ -37,11 +44,12 @@ def _ra_reasons(grade: Grade, limit: float, side: int, guard_band: bool) -> Iter
     if ra_um is None or interval_um is None or not math.isfinite(ra_um):
         yield Reason(code="roughness_range", message="The model gives no Ra. Limit the class instead.")
     elif side * (ra_um - limit) > 0:
-        message = f"Ra of {ra_um:.3g} µm is {_BEYOND[side]} the limit of {limit:g} µm."
+        message = f"Ra of {value_text(round(ra_um, 3))} µm is {_BEYOND[side]} the limit of {limit:g} µm."
         yield Reason(code="roughness_limit", message=message, value=round(ra_um, 3), limit=limit, unit="µm")
     elif guard_band and not all(side * (end - limit) <= 0 for end in interval_um):
         message = (
-            f"Ra is {ra_um:.3g} µm, but its interval, {interval_um[0]:.3g} to {interval_um[1]:.3g} µm, "
+            f"Ra is {value_text(round(ra_um, 3))} µm, but its interval, "
+            f"{interval_um[0]:.3g} to {interval_um[1]:.3g} µm, "
             f"crosses the limit of {limit:g} µm. Measure this part with a stylus."
         )
         yield Reason(

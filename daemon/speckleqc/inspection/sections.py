@@ -56,6 +56,7 @@ def displacement_section(
         max_strain=_rounded(assessment.max_strain, 6),
         valid_share=_rounded(assessment.valid_share, 4),
         part=_part(field, recipe, seat_px),
+        outlines=assessment.layout.outlines,
         edge_cells=[
             EdgeCellRecord(x=x, y=y, dx=round(dx, 4), dy=round(dy, 4), sigma=round(max(sigma, 1e-4), 4))
             for x, y, dx, dy, sigma in field.edge_cells

@@ -11,6 +11,7 @@ from speckleqc.displacement.dirt import DIRTY, DIRTY_CELLS
 from speckleqc.displacement.field import Field, Status
 from speckleqc.inspection.areas import Flags, largest_patch
 from speckleqc.recipe import DisplacementRecipe, Trust
+from speckleqc.records.figure import rounded, value_text
 from speckleqc.records.reasons import Reason
 
 MIN_VALID_SHARE = 0.5  # with less, lost cells say more about the laser or the reference than about the part
@@ -72,9 +73,14 @@ def no_part(status: NDArray[np.uint8]) -> Reason:
 def spot_doubts(field: Field, recipe: DisplacementRecipe) -> Iterator[Reason]:
     """A limit on spots judges them by itself. Without one, only those that `trust` allows may pass."""
     limit_px, smallest_px = recipe.spot_limit_px, field.smallest_spot_px
+    unit, per_px = ("mm", recipe.mm_per_px) if recipe.mm_per_px else ("px", 1.0)
+
+    def size(length_px: float) -> str:
+        return value_text(rounded(length_px * per_px), unit)
+
     if limit_px and smallest_px and smallest_px > limit_px:
         message = (
-            f"Only spots of {smallest_px:.0f} px or more would be seen, but the limit is {limit_px:.3g} px. "
+            f"Only spots of {size(smallest_px)} or more would be seen, but the limit is {size(limit_px)}. "
             "Finer speckle and steadier light show smaller ones."
         )
         yield Reason(
@@ -85,8 +91,18 @@ def spot_doubts(field: Field, recipe: DisplacementRecipe) -> Iterator[Reason]:
     if spots and (limit_px is None or field.valid[field.on_part].mean() < MIN_VALID_SHARE):
         x, y, size_px = spots[0]
         others = f" It is the largest of {len(spots)}." if len(spots) > 1 else ""
-        message = f"The motion does not explain a spot of {size_px:.0f} px at x {x:.0f}, y {y:.0f}.{others}"
-        yield Reason(code="spot", value=round(size_px, 1), limit=allowed_px, unit="px", message=message)
+        message = (
+            f"The motion does not explain a spot of {size(size_px)} at x {size(x)}, y {size(y)}.{others}"
+        )
+        yield Reason(
+            code="spot",
+            value=round(size_px, 1),
+            limit=allowed_px,
+            unit="px",
+            message=message,
+            figure="spot",
+            at_px=(round(x, 1), round(y, 1)),
+        )
 
 
 def fixed_pattern_doubts(field: Field) -> Iterator[Reason]:

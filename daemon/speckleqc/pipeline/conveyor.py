@@ -114,7 +114,7 @@ class Conveyor:
     def _record(self, job: Job) -> bool:
         if not job.trigger or not (trigger := job.trigger.result()):
             return False
-        result = job.findings.result(trigger)
+        result = job.findings.result(trigger, job.inspector.blank_figures)
         first, self.latest = self.latest is None, Inspected(result, job.frames)
         self._ledger.commit(result)
         fields = {"RESULT_ID": result.id, "VERDICT": result.verdict, "PART_ID": result.part_id or ""}

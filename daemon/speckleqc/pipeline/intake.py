@@ -12,11 +12,13 @@ from speckleqc.errors import Refused, SpeckleError
 from speckleqc.health import Health
 from speckleqc.pipeline.job import Job, ReferenceOrder
 from speckleqc.records import time_text
-from speckleqc.records.commands import Command, Inspect, RepeatReply, Reply, Resend, SelectRecipe
+from speckleqc.records.commands import Command, Inspect, RepeatReply, Reply, Resend, SelectRecipe, SetTags
 from speckleqc.records.event import STATION, Origin
 from speckleqc.records.reasons import Reason
 from speckleqc.records.result import Trigger
+from speckleqc.records.tags import changed
 from speckleqc.rules.recipe_book import RecipeBook
+from speckleqc.rules.standing_tags import StandingTags
 from speckleqc.settings.station import Station
 from speckleqc.store import requests
 from speckleqc.store.ledger import Ledger
@@ -39,6 +41,7 @@ class Intake:
         self._ledger = ledger
         self._jobs = jobs
         self._health = health
+        self.tags = StandingTags(ledger.database, health)
         self._lock = threading.RLock()
         self._orders: dict[str, Future[Reply]] = {}  # reference commands under way, by request key
         self._armed: Job | None = None  # a reference that the next hardware pulse takes
@@ -60,6 +63,10 @@ class Intake:
                     return _done(self._inspect(command, key, received_s))
                 if isinstance(command, SelectRecipe):
                     return _done(self._select(command, key, origin))
+                if isinstance(command, SetTags):
+                    self.tags.change(command.tags, origin)
+                    self._ledger.remember(key)
+                    return _done(Reply(request_id=command.request_id, ok=True))
                 if isinstance(command, Resend):
                     return _done(self._resend(command, origin))
                 return self._order(ReferenceOrder(command, origin), key, received_s)
@@ -92,6 +99,7 @@ class Intake:
         if self._station.trigger.type == "hardware":
             raise Refused("This station inspects on its camera's trigger line, and takes no inspect command.")
         job = self._job(command.part_id, received_s)
+        job.tags = changed(job.tags, command.tags)
         trigger, saved = self._accept(job, key)
         return _accepted(command, trigger.id, saved)
 
@@ -117,7 +125,7 @@ class Intake:
     def _job(self, part_id: str | None, triggered_s: float) -> Job:
         self.last_trigger_s = triggered_s
         doubt = self._book.doubt  # first, as a reload clears it only after it has set the recipe
-        return Job(self._book.current, part_id, triggered_s, doubt=doubt)
+        return Job(self._book.current, part_id, triggered_s, doubt=doubt, tags=self.tags.current)
 
     def _accept(self, job: Job, key: str | None) -> tuple[Trigger, bool]:
         def trigger_for(result_id: int) -> Trigger:
@@ -128,6 +136,7 @@ class Intake:
                 part_id=job.part_id,
                 source=self._station.source,
                 recipe=job.inspector.name,
+                tags=job.tags,
             )
 
         job.trigger, trigger = Future(), None
@@ -200,10 +209,14 @@ class Intake:
         if not (found := self._ledger.recall(key)):
             return self._orders.get(key)
         reply = _accepted(command, *found)
+        undone, tags = None, self.tags.current
         if isinstance(command, SelectRecipe) and not self._book.is_chosen(command.name):
+            undone = "another recipe has been chosen"
+        if isinstance(command, SetTags) and changed(tags, command.tags) != tags:
+            undone = "other tags have been set"
+        if undone:
             error = (
-                "This is a repeat of an earlier command, and another recipe has been chosen since. "
-                "Send it with a new request_id."
+                f"This is a repeat of an earlier command, and {undone} since. Send it with a new request_id."
             )
             reply = Reply(request_id=command.request_id, ok=False, error=error)
         return _done(RepeatReply(**dict(reply)))

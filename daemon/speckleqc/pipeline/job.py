@@ -34,6 +34,7 @@ class Job:
     trigger: Future[Trigger | None] | None = None  # gives None if the trigger had to be refused after all
     order: ReferenceOrder | None = None
     doubt: Reason | None = None  # no recipe is chosen, so `inspector` must not judge
+    tags: dict[str, str] = field(default_factory=dict)
     frames: dict[str, Image] = field(default_factory=dict)  # by camera, and then "reference"
     faults: dict[str, Reason] = field(default_factory=dict)  # by camera
     findings: Findings = field(default_factory=Findings)

@@ -16,10 +16,12 @@ from speckleqc.records.commands import (
     Request,
     Resend,
     SelectRecipe,
+    SetTags,
     Submit,
     TakeReference,
 )
 from speckleqc.records.event import Origin
+from speckleqc.records.tags import TAG_RULE
 from speckleqc.triggers.submitting import submit_safely
 
 MAX_COMMAND_BYTES = 8192
@@ -29,6 +31,7 @@ KINDS: dict[str, type[Command]] = {
     "inspect": Inspect,
     "reference": TakeReference,
     "recipe": SelectRecipe,
+    "tags": SetTags,
     "resend": Resend,
 }
 RULES = {
@@ -39,6 +42,7 @@ RULES = {
     "new_area": "true or false, without quotes",
     "first_id": "a result's id: a whole number from 1, without quotes",
     "last_id": "a result's id: a whole number from 1, without quotes",
+    "tags": TAG_RULE,
     "format": "json or sparkplug",
 }
 
@@ -55,10 +59,12 @@ def parse_command(payload: bytes) -> Command | Reply:
     except (ValueError, RecursionError):
         pairs = None
     if not isinstance(pairs, tuple):
-        return _refusal({}, f"The command is not a flat JSON object. Send one such as {EXAMPLE}.")
+        return _refusal({}, f"The command is not a JSON object. Send one such as {EXAMPLE}.")
     keys = {key.strip().lower(): value for key, value in pairs}
     if len(keys) < len(pairs):
         return _refusal(keys, "The command repeats a key. Give each once.")
+    if isinstance(tags := keys.get("tags"), tuple) and len(dict(tags)) == len(tags):
+        keys["tags"] = dict(tags)
     return command_from(keys)
 
 

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from speckleqc.records import Record
 from speckleqc.records.event import STATION, Origin
+from speckleqc.records.tags import TagChanges
 
 Name = Annotated[str, Field(min_length=1, max_length=200, coerce_numbers_to_str=True)]
 RequestId = Annotated[str, Field(max_length=200)] | Annotated[int, Field(strict=True)] | None
@@ -23,6 +24,15 @@ class Request(Record):
 class Inspect(Request):
     command: Literal["inspect"]
     part_id: Name | None = None
+    tags: TagChanges = Field(default_factory=dict)
+    """For this part alone. They are added to the station's tags, and replace those of the same name."""
+
+
+class SetTags(Request):
+    """Tag every part from now on. Other tags stay, and an empty value takes one away."""
+
+    command: Literal["tags"]
+    tags: TagChanges
 
 
 class TakeReference(Request):
@@ -48,7 +58,7 @@ class Resend(Request):
     format: Literal["json", "sparkplug"] = "json"
 
 
-Command = Inspect | TakeReference | SelectRecipe | Resend
+Command = Inspect | TakeReference | SelectRecipe | SetTags | Resend
 
 
 class Reply(Record):

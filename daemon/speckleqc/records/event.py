@@ -17,6 +17,7 @@ EventKind = Literal[
     "reload_refused",
     "recipe",
     "reference",
+    "tags",
     "resend",
     "restore",
     "alarm",

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, get_args
 
+from pydantic import Field
+
 from speckleqc.records import Record, Verdict
 
 Breach = Literal[
@@ -20,6 +22,7 @@ Doubt = Literal[
     "spots_unseen",
     "fixed_pattern",
     "uncertain",
+    "unmeasured",
     "out_of_view",
     "nothing_measured",
     "no_rigid_motion",
@@ -49,10 +52,17 @@ class Reason(Record):
     """A code that ends in _limit makes the part FAIL; any other makes it INVALID."""
     message: str
     zone: str | None = None
-    """Null for the whole part."""
+    """The zone, point or extensometer. Null for the whole part."""
     value: float | None = None
     limit: float | None = None
     unit: str | None = None
+    """Of value and limit. It is the unit in which the recipe gives the limit."""
+    figure: str | None = None
+    """The name of the figure that this is about."""
+    at_px: tuple[float, float] | None = None
+    """Where in the reference the figure is at its worst."""
+    cells: list[int] = Field(default_factory=list)
+    """The cells that are over the limit, as positions in the per-cell lists."""
 
 
 def verdict_of(reasons: Sequence[Reason]) -> Verdict:

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from speckleqc.records import Record, Source, Time, Verdict
+from speckleqc.records.figure import Figure
 from speckleqc.records.reasons import Reason
 
 PerCell = list[float | None]  # row by row; null where there is no trusted number
@@ -88,6 +89,8 @@ class Displacement(Record):
     valid_share: float | None
     """Of the cells on the part."""
     part: PartRecord | None = None
+    outlines: dict[str, list[list[tuple[int, int]]]] = Field(default_factory=dict)
+    """By name, as lists of [x, y]: a zone's polygons, a point's place, or an extensometer's two ends."""
     edge_cells: list[EdgeCellRecord] = Field(default_factory=list)
     spots: list[SpotRecord] | None = None
     """The largest first, 100 at most. Null if no pixel could be checked."""
@@ -129,6 +132,8 @@ class Trigger(Record):
     part_id: str | None
     source: Source
     recipe: RecipeName
+    tags: dict[str, str] = Field(default_factory=dict)
+    """Such as the lot and the shift."""
 
 
 class Result(Trigger):
@@ -136,6 +141,7 @@ class Result(Trigger):
 
     verdict: Verdict
     reasons: list[Reason]
+    figures: list[Figure] = Field(default_factory=list)
     reference: ReferenceName | None = None
     models: dict[str, str] = Field(default_factory=dict)
     """The name and checksum of each model that took part."""

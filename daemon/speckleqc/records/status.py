@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from speckleqc.records import Record, Source, Time
 from speckleqc.records.result import RecipeName
 
@@ -29,6 +31,8 @@ class StationStatus(Record):
     ready: bool
     """Triggers are accepted and every camera is open."""
     recipe: RecipeName
+    tags: dict[str, str] = Field(default_factory=dict)
+    """What every part gets until they are changed."""
     last_id: int
     """Of the newest accepted trigger; 0 before the first."""
     alarms: list[Alarm]

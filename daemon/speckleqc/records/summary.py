@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 
 from speckleqc.records import Record, Source, Time, Verdict
+from speckleqc.records.figure import Figure
 from speckleqc.records.result import Result
 
 
 class Summary(Record):
-    """The newest result, flat. A figure that was not measured is null."""
+    """The newest result, in short. A figure that was not measured is null."""
 
     id: int
     time: Time
@@ -23,6 +24,8 @@ class Summary(Record):
     valid_share: float | None
     ra_um: float | None
     roughness_class: int | None
+    figures: list[Figure]
+    tags: dict[str, str]
     pass_count: int
     """Since the daemon started, like the other two counts."""
     fail_count: int
@@ -45,6 +48,8 @@ def summarise(result: Result, counters: Mapping[str, int]) -> Summary:
         valid_share=field.valid_share if field else None,
         ra_um=grade.ra_um if grade else None,
         roughness_class=grade.roughness_class if grade else None,
+        figures=result.figures,
+        tags=result.tags,
         pass_count=counters.get("pass", 0),
         fail_count=counters.get("fail", 0),
         invalid_count=counters.get("invalid", 0),

@@ -75,7 +75,7 @@ def read_displacement(inspector: Inspector, folder: Path, before: Path | None, *
         if doubts := [each.message for each in reasons if not each.code.endswith(("_limit", "uncertain"))]:
             readings.left_out.append(f"{path}: {' '.join(doubts[:2])}")
             continue
-        for zone, key, band, _ in assessment.figures():
+        for zone, key, band, _ in assessment.limited():
             readings.values[Limit("displacement", zone, key)].append(band.value if still else band.high)
         if still:
             judged = measured.without_rigid() if recipe.remove_rigid_motion else measured

@@ -31,6 +31,7 @@ _JUDGED_ANEW = (
     "spot",
     "fixed_pattern",
     "uncertain",
+    "unmeasured",
     "out_of_view",
     "nothing_measured",
     "no_rigid_motion",
@@ -136,7 +137,7 @@ class Replay:
         assessment = Assessment(stored_field(section), recipe, layout)
         rounding = {"max_px": measurements.ROUNDING_PX, "max_strain": measurements.ROUNDING_STRAIN}
         rounding["max_mm"] = measurements.ROUNDING_PX * (recipe.mm_per_px or 0)
-        for _, key, band, limit in assessment.figures():
+        for _, key, band, limit in assessment.limited():
             if min(abs(band.low - limit), abs(band.high - limit)) < rounding.get(key, 0):
                 raise CannotJudge(_TOO_CLOSE)
         return assessment

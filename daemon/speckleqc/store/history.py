@@ -14,6 +14,7 @@ from speckleqc.errors import DamagedResult, InputError, StoreError
 from speckleqc.records import Source, Verdict, time_text
 from speckleqc.records.event import Event
 from speckleqc.records.result import Result
+from speckleqc.records.tags import as_seen
 from speckleqc.store import schema
 from speckleqc.store.database import is_lock, locked
 from speckleqc.store.evidence import image_path
@@ -223,5 +224,5 @@ def _tests(query: Query, tests: Mapping[str, str]) -> str:
 
 def _values(query: Query) -> dict[str, object]:
     ids = {name: min(max(getattr(query, name), -1), MAX_ID) for name in ("first_id", "last_id")}
-    part_id = query.part_id and schema.part_key(query.part_id)
+    part_id = query.part_id and as_seen(query.part_id)
     return vars(query) | ids | {"verdicts": " ".join(query.verdicts), "part_id": part_id}

@@ -1,7 +1,6 @@
 """The database's tables, and how a result becomes rows."""
 
 import sqlite3
-import unicodedata
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from speckleqc.errors import DamagedResult, InputError
 from speckleqc.records import unix_s
 from speckleqc.records.result import Result
+from speckleqc.records.tags import as_seen
 
 FILE_NAME = "station.db"
 VERSION = 2
@@ -17,7 +17,6 @@ SET_STATE = "REPLACE INTO state VALUES (?, ?)"
 DELETE_STATE = "DELETE FROM state WHERE key = ?"
 LAST_RESULT_ID = "SELECT coalesce(max(id), 0) FROM results"
 RESULT_COUNT = "SELECT coalesce(sum(parts), 0) FROM tallies"
-_UNSEEN = "".join(map(chr, range(0x21))) + "\x7f\xa0\u200b\u3000\ufeff"
 
 # `results` stays narrow, so that searches over a million parts never touch the fields in `payloads`.
 # `tallies` gives the yield, and the blocks of ids that a search by time, verdict or recipe need look in.
@@ -87,7 +86,7 @@ def migrate(connection: sqlite3.Connection, version: int) -> None:
     """Bring a database of this format, or an empty one of format 0, up to date: all the way or not at all."""
     if version < VERSION:
         steps = "".join(_MIGRATIONS[version:])
-        connection.create_function("part_key", 1, part_key)
+        connection.create_function("part_key", 1, as_seen)
         with connection:
             connection.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {VERSION};")
 
@@ -95,14 +94,9 @@ def migrate(connection: sqlite3.Connection, version: int) -> None:
 def view_as_current(connection: sqlite3.Connection, version: int) -> None:
     """Let a reader, which must not migrate, search a database that no newer daemon has opened yet."""
     if version < 2:
-        connection.create_function("part_key", 1, part_key)
+        connection.create_function("part_key", 1, as_seen)
         connection.execute(f"CREATE TEMP VIEW part_spellings AS {_SPELLINGS}")
         connection.execute("CREATE TEMP VIEW events (id, time_s, kind, json) AS SELECT 0, 0, '', '' WHERE 0")
-
-
-def part_key(part_id: str) -> str:
-    """A part id as people see it: accents composed, and no spaces or control characters at its ends."""
-    return unicodedata.normalize("NFC", part_id).strip(_UNSEEN)
 
 
 def open_read_only(path: Path) -> sqlite3.Connection:
@@ -171,7 +165,7 @@ class Rows:
         marks = ", ".join("?" * len(self.summary))
         connection.execute(f"INSERT OR IGNORE INTO results VALUES ({marks})", self.summary)
         connection.execute("INSERT OR IGNORE INTO payloads VALUES (?, ?)", (self.id, self.zlib_json))
-        if self.part_id and (key := part_key(self.part_id)) != self.part_id:
+        if self.part_id and (key := as_seen(self.part_id)) != self.part_id:
             connection.execute("INSERT OR IGNORE INTO part_spellings VALUES (?, ?)", (self.part_id, key))
 
 

@@ -1,0 +1,44 @@
+"""One named number of a part. Every output reads the same list of these, and words it the same way."""
+
+from speckleqc.records import Record
+
+
+class Figure(Record):
+    """Lengths are in mm where the recipe has a scale, and otherwise in px."""
+
+    name: str
+    """A quantity such as max. For a zone, point or extensometer, its name and a dot come first: seam.max."""
+    value: float | None
+    """Null if it could not be measured."""
+    unit: str
+    """Empty for a ratio or a count."""
+    limit: float | None = None
+    """The upper limit that judged it. Null if none did."""
+    min_limit: float | None = None
+    """The lower limit that judged it."""
+    sigma: float | None = None
+    """The standard uncertainty, where it is known."""
+
+    @property
+    def judged(self) -> bool:
+        return self.limit is not None or self.min_limit is not None
+
+    @property
+    def limits_text(self) -> str:
+        bounds = ("min", self.min_limit), ("max", self.limit)
+        return ", ".join(
+            f"{word} {limit_text(limit, self.unit)}" for word, limit in bounds if limit is not None
+        )
+
+
+def rounded(value: float) -> float:
+    """To six significant digits, which is well below any uncertainty."""
+    return float(f"{value:.6g}") + 0.0
+
+
+def value_text(value: float, unit: str = "") -> str:
+    return f"{float(f'{value:.4g}'):g} {unit}".rstrip()
+
+
+def limit_text(limit: float, unit: str = "") -> str:
+    return f"{limit:g} {unit}".rstrip()
