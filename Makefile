@@ -2,7 +2,13 @@ PYTHON ?= python3
 STATION_PYTHON ?= python3.10
 STATION := .venv/station
 BIN := .venv/bin
+# The tests wait for about half of their time, so each core can serve two of them.
+WORKERS ?= $(shell cores=$$(nproc); echo $$((cores < 4 ? 2 * cores : 8)))
+IN_PARALLEL = --numprocesses $(WORKERS) --dist loadfile
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+
+# The tests start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-station lint bench schemas campaign soak plc-trial plant-trial dashboard-trial systemd-trial video-trial
 
@@ -11,11 +17,12 @@ demo: .venv/with-demo
 	$(BIN)/speckleqc demo $$(test -t 0 || echo --parts 20)
 
 test: .venv/with-demo .venv/with-test
-	$(BIN)/pytest
+	$(BIN)/pytest $(IN_PARALLEL) $(if $(SKIPS),--expected-skips '$(SKIPS)')
 
 # What a FLIR station runs: Python 3.10, with the installer's numpy and whatever pip then picks.
 test-station: $(STATION)/installed
-	$(STATION)/bin/pytest -o cache_dir=$(STATION)/pytest-cache
+	$(STATION)/bin/pytest $(IN_PARALLEL) $(if $(SKIPS),--expected-skips '$(SKIPS)|train extra') \
+		-o cache_dir=$(STATION)/pytest-cache
 
 lint: .venv/with-demo .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .

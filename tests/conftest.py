@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -5,9 +6,40 @@ from hypothesis import settings
 from support.broker import Broker
 
 from speckleqc.cli import main
+from speckleqc.tracker import warm_up
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--expected-skips", metavar="REGEX", help="fail a skipped test unless its reason matches REGEX"
+    )
+
+
+def pytest_xdist_setupnodes():
+    """Compile the kernels once, or every worker would compile them at the same time."""
+    warm_up()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return failed_if_unexpected((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return failed_if_unexpected((yield), collector.config)
+
+
+def failed_if_unexpected(report, config):
+    expected = config.getoption("--expected-skips")
+    if expected and report.skipped and not hasattr(report, "wasxfail"):
+        _file, _line, reason = report.longrepr
+        if not re.search(expected, reason):
+            report.outcome, report.longrepr = "failed", f"This test must not be skipped here. {reason}"
+    return report
 
 
 @pytest.fixture(scope="session")

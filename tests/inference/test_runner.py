@@ -15,7 +15,7 @@ EXAMPLES = np.random.default_rng(0).uniform(-2, 6, (200, 3)).astype(np.float32)
 @pytest.fixture(scope="module")
 def builds():
     """One linear model, as float32, uint8 and int8."""
-    tf = pytest.importorskip("tensorflow")
+    tf = pytest.importorskip("tensorflow", reason="needs the train extra: pip install '.[train]'")
     module = tf.Module()
     module.run = tf.function(lambda x: tf.matmul(x, WEIGHTS) + 1)
     function = module.run.get_concrete_function(tf.TensorSpec((None, 3), name="x"))

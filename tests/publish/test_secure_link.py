@@ -67,6 +67,8 @@ def test_a_client_certificate_is_a_login(secure_broker, keys, tmp_path):
         ({"username": "scada", "protocol": "3.1.1"}, "refused the connection"),
     ],
 )
+# paho leaves the socket of a failed TLS handshake for Python to close.
+@pytest.mark.filterwarnings("ignore:unclosed <ssl.SSLSocket:ResourceWarning")
 def test_a_link_that_is_not_right_stays_down_and_says_why(
     secure_broker, keys, login, tmp_path, monkeypatch, change, cause
 ):

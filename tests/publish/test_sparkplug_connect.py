@@ -41,7 +41,7 @@ def test_no_connect_asks_for_a_lasting_session_and_a_refused_one_counts(tmp_path
     monkeypatch.setattr(link, "RECONNECT_S", (0.02, 0.03))
     with socket.create_server(("127.0.0.1", 0)) as server:
         line = Linked(tmp_path, server.getsockname()[1], sparkplug=PLANT)
-        line.links = line.links[1:]
+        line.links.pop(0).stop()  # the JSON link
         with line:
             connects = [refuse_connect(server) for _ in range(3)]
             server.close()

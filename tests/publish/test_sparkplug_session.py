@@ -50,7 +50,7 @@ def test_the_broker_sees_a_clean_session_a_will_and_the_subscription_first(tmp_p
     with Broker(tmp_path / "broker", "allow_anonymous true\nlog_type all") as broker:
         host = Host(broker.listen())
         line = Linked(tmp_path, broker.port, sparkplug=PLANT, protocol=protocol)
-        line.links = line.links[1:]
+        line.links.pop(0).stop()  # the JSON link
         with line:
             host.nth("NBIRTH")
             host.data("Result/Id", line.produce())

@@ -89,7 +89,8 @@ def stored_times(folder):
 
 
 @pytest.mark.skipif(
-    not (NODE_MODULES / "sparkplug-payload").is_dir(), reason="sparkplug-payload is not installed"
+    not (NODE_MODULES / "sparkplug-payload").is_dir(),
+    reason="needs Eclipse Tahu: make .venv/npm/node_modules/sparkplug-payload",
 )
 def test_tahu_reads_every_message_type_over_tls_with_access_rules(secure_broker, login, tmp_path):
     scada = secure_broker.log_in("scada")

@@ -34,7 +34,7 @@ def test_each_frame_gets_the_verdict_that_it_calls_for(tmp_path, broker, scada):
     with Daemon(config) as daemon:
         assert scada.status()["source"] == "replay"
         assert outcome(scada.inspect()) == ("INVALID", "no_reference")
-        assert "can be tracked" in scada.command("reference")["error"]
+        assert "Check the laser" in scada.command("reference")["error"]
         assert scada.command("reference")["ok"]
         assert '"replace": true' in scada.command("reference")["error"]
         assert not scada.command("explode")["ok"]

@@ -32,7 +32,7 @@ class NotifySocket:
 
 @pytest.fixture
 def systemd(tmp_path_factory):
-    pytest.importorskip("systemd.daemon")
+    pytest.importorskip("systemd.daemon", reason="needs the systemd extra: pip install '.[systemd]'")
     return NotifySocket(tmp_path_factory.mktemp("s") / "notify")
 
 

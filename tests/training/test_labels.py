@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.roughness import labelled_images, surface, write_csv
 
-pytest.importorskip("optuna")
+pytest.importorskip("optuna", reason="needs the train extra: pip install '.[train]'")
 
 import openpyxl
 

@@ -1,8 +1,5 @@
-import subprocess
-import sys
 from argparse import Namespace
 from importlib.util import find_spec
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -13,8 +10,9 @@ from speckleqc.errors import InputError
 from speckleqc.synth.motions import Shift
 from speckleqc.synth.scenes import make_scene
 
-pytestmark = pytest.mark.skipif(not find_spec("tensorflow"), reason="needs the train extra")
-TRAIN = Path(__file__).parents[2] / "tools" / "train.py"
+pytestmark = pytest.mark.skipif(
+    not find_spec("tensorflow"), reason="needs the train extra: pip install '.[train]'"
+)
 
 
 @pytest.fixture
@@ -58,11 +56,14 @@ def test_a_trial_scores_the_same_whatever_ran_before_it():
     assert task.score(params, task.splits()[0]) == task.score(params, task.splits()[0])
 
 
-def test_a_small_run_on_site_images_gives_a_bundle_that_the_product_runs(site, tmp_path):
+def test_a_small_run_on_site_images_gives_a_bundle_that_the_product_runs(site, tmp_path, monkeypatch):
+    import train
+    from training import overlap
+
+    monkeypatch.setitem(overlap.PAPER_BEST, "epochs", 1)  # this network is only a row of the card
+    monkeypatch.setitem(overlap.DEFAULTS["context"], "epochs", 15)
     out = tmp_path / "line-3"
-    command = [sys.executable, TRAIN, "overlap", "--out", out, "--images", site, "--scenes", "50"]
-    run = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert run.returncode == 0, run.stderr
+    assert train.main(["overlap", "--out", str(out), "--images", str(site), "--scenes", "50"]) == 0
     model = OverlapModel.load(out)
     assert not model.bundle.manifest.simulated
     assert model.bundle.manifest.scores["accuracy"] > 0.7

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.roughness import copy_bundle, labelled_images, surface, write_csv
 
-pytest.importorskip("optuna")
+pytest.importorskip("optuna", reason="needs the train extra: pip install '.[train]'")
 
 import optuna
 
@@ -51,7 +51,7 @@ def run_search(task, database, seconds=60):
 
 @pytest.fixture
 def quick(monkeypatch):
-    pytest.importorskip("tensorflow")
+    pytest.importorskip("tensorflow", reason="needs the train extra: pip install '.[train]'")
     monkeypatch.setattr("training.roughness_network.STEPS", 40)
 
 

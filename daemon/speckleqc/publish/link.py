@@ -87,6 +87,9 @@ class Link(ABC):
         self._wake()
         if self.alive:
             self._thread.join(FLUSH_S + GOODBYE_S)
+        else:  # the thread closes these, but it may never have started
+            self._woken.close()
+            self._waker.close()
         self._desk.close()
         self._health.on_alarm_change.remove(self._status_changed)  # it outlives a reload
         self._health.on_event.remove(self._note_event)
