@@ -97,7 +97,12 @@ def test_the_proposed_recipe_keeps_names_legible(cli, images, tmp_path):
 def test_unusable_sets_exit_2(cli, images, tmp_path):
     for number in range(4):
         shutil.copy(images / "still/1.png", tmp_path / f"copy{number}.png")
-    assert "same pixels" in cli("gauge", "--still", tmp_path, status=2)
+    refusal = cli("gauge", "--still", tmp_path, status=2)
+    assert re.findall(r"Left out .*(copy.)\.png: It has the same pixels", refusal) == [
+        "copy1",
+        "copy2",
+        "copy3",
+    ]
     assert "no image named like" in cli("gauge", "--good", tmp_path, "--before", images / "before", status=2)
     assert "not the one in the reference" in cli("gauge", "--good", images / "before", status=2)
     assert "Give --still" in cli("gauge", status=2)

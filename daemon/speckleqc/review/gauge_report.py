@@ -73,8 +73,8 @@ def report(recipe: Recipe, folders: Folders) -> tuple[list[str], str]:
 
 def _set_lines(readings: Readings, folder: Path, mm_per_px: float | None) -> Iterator[str]:
     if (used := max(map(len, readings.values.values()), default=0)) < 2:
-        first = f" {readings.left_out[0]}" if readings.left_out else ""
-        raise InputError(f"A study needs two readings or more, but {folder} gave {used}.{first}")
+        whys = "".join(f"\nLeft out {why}" for why in readings.left_out)
+        raise InputError(f"A study needs two readings or more, but {folder} gave {used}.{whys}")
     if readings.left_out:
         logging.warning(
             "Left out %d of the images in %s; the report says why.", len(readings.left_out), folder
