@@ -27,7 +27,7 @@ from speckleqc.store.resends import queue_again
 MAX_WAITING_JOBS = 10_000
 MAX_WAITING_FRAMES = 8
 PULSE_WAIT_S = 60  # for the pulse that a reference command waits for
-UNSAVED = "The part is being inspected, but the disk cannot record it. Free some space."
+UNSAVED = "The part is being inspected, but it cannot be recorded."
 RECIPE_CHANGED = "The recipe changed before a trigger pulse came. Send the command again."
 STOPPING = "The station is stopping. Send the command again when it is back."
 
@@ -101,7 +101,7 @@ class Intake:
         job = self._job(command.part_id, received_s)
         job.tags = changed(job.tags, command.tags)
         trigger, saved = self._accept(job, key)
-        return _accepted(command, trigger.id, saved)
+        return self._accepted(command, trigger.id, saved)
 
     def _pulse(self, edge: Edge) -> None:
         self._refuse_if_full()
@@ -208,7 +208,7 @@ class Intake:
     def _earlier(self, command: Command, key: str) -> Future[Reply] | None:
         if not (found := self._ledger.recall(key)):
             return self._orders.get(key)
-        reply = _accepted(command, *found)
+        reply = self._accepted(command, *found)
         undone, tags = None, self.tags.current
         if isinstance(command, SelectRecipe) and not self._book.is_chosen(command.name):
             undone = "another recipe has been chosen"
@@ -221,9 +221,9 @@ class Intake:
             reply = Reply(request_id=command.request_id, ok=False, error=error)
         return _done(RepeatReply(**dict(reply)))
 
-
-def _accepted(command: Command, result_id: int | None, saved: bool) -> Reply:
-    return Reply(request_id=command.request_id, ok=saved, error=None if saved else UNSAVED, id=result_id)
+    def _accepted(self, command: Command, result_id: int | None, saved: bool) -> Reply:
+        error = None if saved else f"{UNSAVED} {self._ledger.why_unsaved}"
+        return Reply(request_id=command.request_id, ok=saved, error=error, id=result_id)
 
 
 def _done(reply: Reply) -> Future[Reply]:

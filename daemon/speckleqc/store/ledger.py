@@ -32,6 +32,7 @@ class Ledger:
         self.on_result: list[Callable[[Result], None]] = []  # each must return at once
         self.delivered = dict.fromkeys(channels, ids.marks.delivered)
         self.events = EventLog(database, channels, health)
+        self.why_unsaved = ""  # the cause and cure of the latest failure to write
         self._ids = ids
         self.health = health
         self._unsaved: deque[Rows] = deque()
@@ -161,6 +162,7 @@ class Ledger:
         return [rows for rows in self._unsaved if rows.id <= self._ids.marks.unsaved_result]
 
     def _alarm(self, error: StoreError) -> None:
+        self.why_unsaved = str(error)
         self.health.alarm("database_locked" if isinstance(error, DatabaseLocked) else "disk", str(error))
 
     def _write(self) -> None:
