@@ -98,7 +98,7 @@ def test_the_choice_references_requests_and_outboxes_of_version_1_hold(tmp_path)
 
 @pytest.mark.parametrize("sample", ["data", "two-recipes/data"])
 def test_a_backup_of_version_1_is_restored(tmp_path, sample):
-    count, _ = restore(SAMPLE / sample, tmp_path, STATION)
+    count = restore(SAMPLE / sample, tmp_path, STATION).results
     with Store(tmp_path) as store:
         assert (count, store.ledger.unfinished()) == (2, [])
         assert store.inspect().id > 3

@@ -46,6 +46,20 @@ def test_a_hidden_half_is_refused_until_the_smaller_area_is_confirmed(started):
     started().take(PER_PART, "c", half)
 
 
+def test_a_reference_of_another_size_erases_no_area_and_is_on_record(started, store):
+    half = on_background(SCENES[1].reference, X < 200)
+    started().take(PER_PART, "a", SCENES[0].reference)
+    for part_id in "bc":
+        started().take(PER_PART, part_id, SCENES[2].reference[:-2])
+    ReferenceRecord(store.database, store.health).renamed("carton", "box")
+    for rules in (PER_PART, inspector("box", reference="per_part")):
+        for frame in (half, half[:-2]):
+            with pytest.raises(Refused, match="less of the part"):
+                started().take(rules, "d", frame)
+    (event,) = store.events("reference")
+    assert "new view" in event.message and "400 x 398" in event.details["view"]
+
+
 def test_the_usual_area_does_not_creep_down(started):
     station = started()
     with pytest.raises(Refused):

@@ -184,7 +184,8 @@ class Line(RuleBasedStateMachine):
             shutil.copytree(folder, self.line.data_dir)
         else:
             assert self.line.run("restore", folder) == 0
-        self.zeros = set(zeros)
+        if disk_lost or by_hand:
+            self.zeros = set(zeros)
         self.start()
         self.trigger()
 

@@ -9,12 +9,15 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from support.broker import wait_until
-from support.station import part, write_station
+from support.parts import on_background
+from support.station import part, write_images, write_station
 from support.threaded import Threaded
 
 from speckleqc.store.history import Query
+from speckleqc.synth.line import Defect
 
 MANUAL = (Path(__file__).parents[2] / "docs/storage.md").read_text("utf-8")
 SCRIPTS = {
@@ -54,8 +57,9 @@ def restore(line):
 
 
 def test_a_backup_from_before_the_first_part_repeats_no_id_and_retakes_no_zero(
-    tmp_path, broker, scada, scripts
+    tmp_path, broker, scada, scripts, request
 ):
+    by_command = request.node.callspec.params["scripts"] == "manual"  # it keeps the zero that was taken since
     back_up, put_back = scripts
     settings = {"frames": [GOOD.before], "displacement": {"first_frame_is_reference": True}}
     with Threaded(write_station(tmp_path, broker.port, **settings), scada) as line:
@@ -71,7 +75,7 @@ def test_a_backup_from_before_the_first_part_repeats_no_id_and_retakes_no_zero(
         assert (len(line.events("restore")), len(line.events("gap"))) == (1, 1)
     assert ids == [1, 2] and restored["id"] > 2
     assert (gap["last_id"], gap["cause"]) == (restored["id"] - 1, "restore")
-    assert restored["reasons"][0]["code"] == "no_reference"
+    assert [reason["code"] for reason in restored["reasons"]] == ([] if by_command else ["no_reference"])
 
 
 @pytest.mark.parametrize("ids_kept", [True, False])
@@ -121,6 +125,46 @@ def test_a_restore_keeps_what_came_since_and_brings_back_what_was_lost(line, sca
     ]
     scada.command("recipe", name="carton")
     assert scada.inspect()["verdict"] == "PASS"
+
+
+def show(line, image):
+    write_images(line.folder / "frames", [image])
+
+
+@pytest.mark.parametrize(
+    ("damaged", "verdict"), [(None, "FAIL"), ("station.db", "FAIL"), ("references/*/*.npz", "INVALID")]
+)
+def test_a_restore_does_not_bring_back_a_zero_that_was_replaced(line, scada, capsys, damaged, verdict):
+    slipped = part(Defect.SLIP).after
+    show(line, slipped)
+    assert scada.command("reference")["ok"]
+    assert line.run("backup", line.folder / "backup") == 0
+    show(line, GOOD.before)
+    assert scada.command("reference", replace=True)["ok"]
+    show(line, slipped)
+    assert scada.inspect()["verdict"] == "FAIL"
+    line.stop()
+    if damaged:
+        next(line.data_dir.glob(damaged)).write_bytes(b"garbage" * 1000)
+    restore(line)
+    assert scada.inspect()["verdict"] == verdict
+    assert ("Take a new reference for recipe 'carton'" in capsys.readouterr().out) == (verdict == "INVALID")
+
+
+def test_a_restore_keeps_a_parts_later_reference_and_the_later_area(line, scada):
+    half = on_background(GOOD.before, np.indices(GOOD.before.shape)[1] < 150)
+    line.edit("carton.yaml", displacement={"reference": "per_part", "limits": {"max_px": 2}})
+    assert line.reload()
+    show(line, half)
+    assert scada.command("reference", part_id="a")["ok"]
+    assert line.run("backup", line.folder / "backup") == 0
+    show(line, GOOD.before)
+    assert scada.command("reference", part_id="a", replace=True)["ok"]
+    before = scada.inspect(part_id="a")
+    restore(line)
+    assert scada.inspect(part_id="a")["reference"] == before["reference"]
+    show(line, half)
+    assert "less of the part" in scada.command("reference", part_id="b")["error"]
 
 
 @pytest.mark.parametrize("found", ["nothing", "a trial run", "a damaged database"])

@@ -3,7 +3,9 @@
 import json
 import os
 import socket
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 import yaml
@@ -13,6 +15,7 @@ from support.station import part, write_station
 from support.threaded import Threaded
 
 from speckleqc.service import housekeeping
+from speckleqc.store import database
 from speckleqc.synth.line import Defect
 from speckleqc.triggers.registers import Verdict
 
@@ -67,6 +70,48 @@ def test_renaming_the_first_recipe_or_moving_the_chosen_one_keeps_the_choice(lin
     assert outcome(scada) == STILL_BOX
 
 
+def replace_file_and_name(line, old_file, **displacement):
+    (line.folder / old_file).unlink()
+    write_recipe(line.folder / "tray.yaml", "tray", 9, **displacement)
+    keys = {"carton.yaml": {"recipe": "tray.yaml"}, "box.yaml": {"other_recipes": {2: "tray.yaml"}}}
+    line.edit("station.yaml", **keys[old_file])
+
+
+@pytest.mark.parametrize("apply", ["reload", "restart"])
+def test_another_first_recipe_does_not_take_the_line_from_the_chosen_one(line, scada, apply):
+    replace_file_and_name(line, "carton.yaml")
+    getattr(line, apply)()
+    assert outcome(scada) == STILL_BOX
+
+
+@pytest.mark.parametrize(("old_file", "apply"), [("carton.yaml", "reload"), ("box.yaml", "restart")])
+def test_a_recipe_with_a_new_file_and_name_takes_no_zero_by_itself(line, scada, old_file, apply):
+    assert scada.command("recipe", name="carton")["ok"]
+    replace_file_and_name(line, old_file, first_frame_is_reference=True)
+    getattr(line, apply)()
+    assert scada.command("recipe", name="tray")["ok"]
+    assert outcome(scada) == ("tray", "INVALID", "no_reference")
+
+
+def test_an_added_recipe_takes_its_first_frame(line, scada):
+    write_recipe(line.folder / "tray.yaml", "tray", 9, first_frame_is_reference=True)
+    line.edit("station.yaml", other_recipes={2: "box.yaml", 3: "tray.yaml"})
+    assert line.reload() and scada.command("recipe", name="tray")["ok"]
+    assert outcome(scada) == ("tray", "INVALID", "reference_taken")
+
+
+def test_the_reply_calls_a_lock_a_lock(line, scada, monkeypatch):
+    monkeypatch.setattr(database, "LOCK_WAIT_MS", 50)
+    scada.inspect()
+    with closing(sqlite3.connect(line.data_dir / "station.db")) as other_program:
+        other_program.execute("BEGIN IMMEDIATE")
+        replies = [scada.command("inspect", request_id="again") for _ in range(2)]
+    for reply in replies:
+        assert not reply["ok"] and "locked by another program" in reply["error"]
+        assert "space" not in reply["error"]
+    assert scada.result(replies[0]["id"])["verdict"] == "FAIL"
+
+
 def remove(line):
     line.edit("station.yaml", other_recipes={})
 
@@ -100,11 +145,12 @@ def test_a_lost_database_does_not_fall_back_to_the_first_recipe(line, scada):
 
 
 def test_another_first_recipe_is_chosen_only_if_its_reload_succeeds(line, scada):
+    assert scada.command("recipe", name="carton")["ok"]
     write_recipe(line.folder / "tray.yaml", "tray", 9)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         line.edit("station.yaml", recipe="tray.yaml", web={"port": taken.getsockname()[1]})
         assert not line.reload()
-    assert outcome(scada) == STILL_BOX
+    assert outcome(scada)[0] == "carton"
     line.edit("station.yaml", web=None)
     assert line.reload()
     assert outcome(scada)[0] == line.events("recipe")[-1].details["recipe"] == "tray"

@@ -1,9 +1,9 @@
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import numpy as np
 import pytest
-from support.stored import Store
+from support.stored import Store, unwritable
 
 from speckleqc.errors import InputError
 from speckleqc.settings.station import StorageSettings
@@ -13,14 +13,6 @@ from speckleqc.store.outbox import Outbox
 from speckleqc.store.retention import prune
 
 DAY_S = 86400
-
-
-@contextmanager
-def unwritable(store):
-    with store.database.transaction() as connection:
-        connection.execute("PRAGMA query_only = ON")
-    yield
-    connection.execute("PRAGMA query_only = OFF")
 
 
 def test_a_result_waits_until_each_format_has_acknowledged_it(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from contextlib import contextmanager
 
 from speckleqc.health import Health
 from speckleqc.records import time_text
@@ -13,6 +14,14 @@ from speckleqc.store.database import Database
 from speckleqc.store.ids import IdFile
 from speckleqc.store.ledger import Ledger
 from speckleqc.store.outbox import Outbox
+
+
+@contextmanager
+def unwritable(store):
+    with store.database.transaction() as connection:
+        connection.execute("PRAGMA query_only = ON")
+    yield
+    connection.execute("PRAGMA query_only = OFF")
 
 
 class Store:

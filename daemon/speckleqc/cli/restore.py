@@ -14,7 +14,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    count, replaced = restore(arguments.folder, load_station(arguments.config).data_dir, command_line())
-    print(f"Results in the history: {count:,}. The references are those of the backup.")
-    print(f"The earlier files are in {replaced}. Delete them when the station runs well.")
+    restored = restore(arguments.folder, load_station(arguments.config).data_dir, command_line())
+    print(f"Results in the history: {restored.results:,}. References newer than the backup's were kept.")
+    for recipe in restored.without_zero:
+        print(f"Take a new reference for recipe {recipe!r}. The one that replaced the backup's is lost.")
+    print(f"The earlier files are in {restored.replaced}. Delete them when the station runs well.")
     return 0

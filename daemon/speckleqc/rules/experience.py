@@ -45,12 +45,20 @@ class Experience:
 
     def learn_area(self, inspector: Inspector, reference: StoredReference, baseline: Baseline) -> None:
         """From a reference that is accepted. Only `learn_anew` lowers the usual area."""
-        usual, areas_px = self._usual(inspector, reference), _areas_px(baseline)
-        usual = usual or UsualPart(_view(reference), [], baseline.tracker.part.blocks)
+        name, view, areas_px = inspector.name.name, _view(reference), _areas_px(baseline)
+        usual = self._usual(inspector, reference)
+        other_view = not usual and self._learned.knows(name)
+        usual = usual or UsualPart(view, [], baseline.tracker.part.blocks)
         largest = sorted([*usual.areas_px, areas_px])[-KEPT_AREAS:]
         if areas_px not in usual.areas_px and largest != usual.areas_px:
             with suppress(StoreError):  # a full disk has its own alarm, and the next reference teaches again
-                self._learned.keep_usual_part(inspector.name.name, replace(usual, areas_px=largest))
+                self._learned.keep_usual_part(name, replace(usual, areas_px=largest))
+        if other_view:
+            message = (
+                f"Recipe {name!r} starts to learn the new view '{view}', "
+                f"with a part of {areas_px[0]:,} square pixels"
+            )
+            self._health.record("reference", message, recipe=name, view=view, area_px=areas_px[0])
 
     def learn_pattern(self, reference: StoredReference, baseline: Baseline) -> None:
         with suppress(StoreError):
@@ -68,10 +76,9 @@ class Experience:
 
     def _usual(self, inspector: Inspector, reference: StoredReference) -> UsualPart | None:
         try:
-            usual = self._learned.usual_part(inspector.name.name)
+            return self._learned.usual_part(inspector.name.name, _view(reference))
         except Refused as error:
             raise Refused(f"{error} With a whole part in view, {NEW_AREA}") from error
-        return usual if usual and usual.view == _view(reference) else None
 
     def report_window(self, baseline: Baseline) -> None:
         if baseline.shared_pattern is None:

@@ -1,5 +1,7 @@
 """Which recipe is chosen, and how to know it again after the station's files were edited."""
 
+from itertools import product
+
 from speckleqc.records import Record
 
 
@@ -24,18 +26,22 @@ class Choice(Record):
     def follow(self, now: list[Listed]) -> str | None:
         """The chosen recipe's name among `now`. None if it is gone, or if its name and file have parted."""
         first = self.recipes[0]
-        other_file = first.file != now[0].file if first.file else first.name == self.chosen
-        if other_file and first.name != now[0].name:  # the station file names another first recipe
-            return now[0].name
+        if self.chosen == first.name != now[0].name and first.file != now[0].file:
+            return now[0].name  # the line runs the station file's `recipe`, which is now another one
         file = self.listed(self.chosen).file
         found = [each.name for each in now if each.name == self.chosen or each.file == file]
         return found[0] if len(found) == 1 else None
 
     def renamed(self, now: list[Listed]) -> list[tuple[str, str]]:
-        """The old and new name of each recipe that was renamed in its file."""
+        """The old and new name of each recipe that was renamed, or may have been.
+
+        If one recipe goes as another comes, nothing tells a new product from a new file and name.
+        """
         old_names = {each.file or now[0].file: each.name for each in self.recipes}
         pairs = [(old_names.get(each.file, each.name), each.name) for each in now]
-        return [(old, new) for old, new in pairs if old != new]
+        gone = sorted(set(old_names.values()) - {name for pair in pairs for name in pair})
+        come = [each.name for each in now if each.name not in old_names.values()]
+        return [(old, new) for old, new in [*pairs, *product(gone, come)] if old != new]
 
     def edits(self, now: list[Listed]) -> list[tuple[Listed, Listed | None]]:
         """Each recipe that is new or has changed, with what it was."""

@@ -10,8 +10,7 @@ from speckleqc.store import evidence
 from speckleqc.store.database import DAMAGED, Database
 from speckleqc.store.learned import Learned
 from speckleqc.store.references import StoredReference
-
-UNKNOWN = "yes"  # in place of an id: the recipe has had a standing reference, but which is not known
+from speckleqc.store.schema import REFERENCED, UNKNOWN_REFERENCE
 
 
 class ReferenceRecord:
@@ -42,17 +41,17 @@ class ReferenceRecord:
         with suppress(StoreError):
             if (known_id := self._database.state(_key(recipe))) == reference.id:
                 return
-            if known_id not in (None, UNKNOWN):
+            if known_id not in (None, UNKNOWN_REFERENCE):
                 self._announce(recipe, None, reference.id, known_id, "finds on disk the reference", STATION)
             self._remember(recipe, reference.id)
 
     def lost(self, recipe: str) -> None:
         if not self.ever_taken(recipe):
-            self._remember(recipe, UNKNOWN)
+            self._remember(recipe, UNKNOWN_REFERENCE)
 
     def renamed(self, old_recipe: str, new_recipe: str) -> None:
         """A new name must not let the next frame become the zero, nor a hidden half the usual part."""
-        Learned(self._database.data_dir).copy_usual_part(old_recipe, new_recipe)
+        Learned(self._database.data_dir).copy_usual_parts(old_recipe, new_recipe)
         if self.ever_taken(old_recipe):
             self.lost(new_recipe)
 
@@ -77,4 +76,4 @@ class ReferenceRecord:
 
 
 def _key(recipe: str) -> str:
-    return f"referenced {recipe}"
+    return REFERENCED + recipe

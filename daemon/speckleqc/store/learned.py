@@ -33,20 +33,27 @@ class Learned:
             with suppress(Refused):  # the next references teach it again
                 self._patterns[path] = _read(path)
 
-    def usual_part(self, recipe: str) -> UsualPart | None:
+    def usual_part(self, recipe: str, view: str) -> UsualPart | None:
         """Raises Refused if the file cannot be read."""
-        if not (path := self._part_path(recipe)).exists():
+        if not (path := self._part_path(recipe, file_name(view))).exists():
             return None
         about, seat = _read(path)
-        return UsualPart(about["view"], about["areas_px"], seat)
+        return UsualPart(view, about["areas_px"], seat)
 
     def keep_usual_part(self, recipe: str, part: UsualPart) -> None:
-        _write(self._part_path(recipe), {"view": part.view, "areas_px": part.areas_px}, part.seat)
+        path = self._part_path(recipe, file_name(part.view))
+        _write(path, {"view": part.view, "areas_px": part.areas_px}, part.seat)
 
-    def copy_usual_part(self, old_recipe: str, new_recipe: str) -> None:
-        with suppress(Refused, StoreError):
-            if (part := self.usual_part(old_recipe)) and not self.usual_part(new_recipe):
-                self.keep_usual_part(new_recipe, part)
+    def knows(self, recipe: str) -> bool:
+        """Whether the recipe has a usual part in any view."""
+        return bool(self._part_paths(recipe))
+
+    def copy_usual_parts(self, old_recipe: str, new_recipe: str) -> None:
+        """A damaged file is copied too, so that the new name does not learn that view again by itself."""
+        for path in self._part_paths(old_recipe):
+            if not (copy := self._part_path(new_recipe, path.stem.rpartition("-")[2])).exists():
+                with suppress(OSError), replacing(copy) as file:
+                    file.write(path.read_bytes())
 
     def patterns(self, view: str, *, but: str) -> list[NDArray[np.int8]]:
         """Those of the latest references, newest first, without the reference of this id."""
@@ -65,8 +72,11 @@ class Learned:
         self._patterns[path] = about, pattern
         _write(path, about, pattern)
 
-    def _part_path(self, recipe: str) -> Path:
-        return self._root / f"part-{file_name(recipe)}.npz"
+    def _part_path(self, recipe: str, view_name: str) -> Path:
+        return self._root / f"part-{file_name(recipe)}-{view_name}.npz"
+
+    def _part_paths(self, recipe: str) -> list[Path]:
+        return list(self._root.glob(self._part_path(recipe, "*").name))
 
 
 def _write(path: Path, about: dict[str, Any], values: NDArray[Any]) -> None:

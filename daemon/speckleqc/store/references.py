@@ -20,6 +20,7 @@ from speckleqc.records.result import ReferenceName
 from speckleqc.store.folder import REFERENCES, replacing, set_aside
 
 VERSION = 1
+STATES = ("waiting", "used")  # the folders of per-part references
 
 
 class DamagedReference(SpeckleError):
@@ -64,7 +65,7 @@ class References:
             if not path:
                 return None
             try:
-                return _read(path)
+                return read_reference(path)
             except DamagedReference as error:
                 size = path.stat().st_size
                 folder = set_aside(self._data_dir, path)
@@ -116,6 +117,9 @@ class References:
             while self._used and not self._used[0].exists():
                 self._used.popleft()
 
+    def standing_path(self, recipe: str) -> Path:
+        return self._folder(recipe) / "standing.npz"
+
     def _make_room(self, needed_bytes: int) -> None:
         while self._bytes + needed_bytes > self._max_bytes:
             if not self._used:
@@ -135,20 +139,24 @@ class References:
         return next((path for path in self._places(recipe, part_id) if path.exists()), None)
 
     def _places(self, recipe: str, part_id: str | None) -> list[Path]:
-        folder = self._folder(recipe)
         if part_id is None:
-            return [folder / "standing.npz"]
-        return [folder / state / f"{file_name(part_id)}.npz" for state in ("waiting", "used")]
+            return [self.standing_path(recipe)]
+        return places_of(self._folder(recipe) / STATES[0] / f"{file_name(part_id)}.npz")
 
     def _folder(self, recipe: str) -> Path:
         return self._root / file_name(recipe)
+
+
+def places_of(path: Path) -> list[Path]:
+    """Every path at which the reference of this path can be."""
+    return [path.parents[1] / state / path.name for state in STATES] if path.parent.name in STATES else [path]
 
 
 def file_name(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _read(path: Path) -> StoredReference:
+def read_reference(path: Path) -> StoredReference:
     content = io.BytesIO(path.read_bytes())
     try:
         with np.load(content) as file:

@@ -13,6 +13,8 @@ from speckleqc.records.tags import as_seen
 FILE_NAME = "station.db"
 VERSION = 2
 BLOCK = 1000  # ids to a tally
+REFERENCED = "referenced "  # and a recipe's name: the state that holds the id of its standing reference
+UNKNOWN_REFERENCE = "yes"  # in place of that id: the recipe has had one, but which is not known
 SET_STATE = "REPLACE INTO state VALUES (?, ?)"
 DELETE_STATE = "DELETE FROM state WHERE key = ?"
 LAST_RESULT_ID = "SELECT coalesce(max(id), 0) FROM results"

@@ -48,7 +48,9 @@ def block_flow(pair: Pair, grid: Grid, motions: Doubles, used: Flags) -> Floats:
     def smoothed(plane: Floats) -> Floats:
         """Carried on in a straight line beyond the frame, so that a uniform strain stays as it is."""
         reach = narrow.size // 2
-        return windowed(np.pad(plane, reach, "reflect", reflect_type="odd"), narrow)[reach:-reach, reach:-reach]
+        return windowed(np.pad(plane, reach, "reflect", reflect_type="odd"), narrow)[
+            reach:-reach, reach:-reach
+        ]
 
     dx, dy = parallel_map(smoothed, start)
     sum_xx, sum_xy, sum_yy = parallel_map(windowed, [xx, xy, yy])

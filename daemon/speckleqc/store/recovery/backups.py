@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from speckleqc.errors import InputError
 from speckleqc.records.event import Origin
@@ -14,7 +15,14 @@ from speckleqc.store import schema
 from speckleqc.store.database import DAMAGED, NEW, RESTORED, is_lock, locked
 from speckleqc.store.folder import FOLDERS, IMAGES, LEARNED, REFERENCES, owning, set_aside, sync
 from speckleqc.store.ids import IdFile, beyond_any_count
+from speckleqc.store.recovery.later_files import drop_replaced_zeros, keep_later_files
 from speckleqc.store.recovery.salvage import carry_over
+
+
+class Restored(NamedTuple):
+    results: int  # that the station now has
+    replaced: Path  # the folder with the earlier files
+    without_zero: list[str]  # recipes whose reference in the backup had been replaced by one that is lost
 
 
 def back_up(data_dir: Path, target: Path) -> int:
@@ -34,8 +42,7 @@ def back_up(data_dir: Path, target: Path) -> int:
     return count
 
 
-def restore(source: Path, data_dir: Path, origin: Origin) -> tuple[int, Path]:
-    """Returns how many results the station now has, and the folder with the files that were replaced."""
+def restore(source: Path, data_dir: Path, origin: Origin) -> Restored:
     if not (source / schema.FILE_NAME).is_file():
         raise InputError(f"{source} holds no {schema.FILE_NAME}. Name the folder that 'backup' made.")
     if source.resolve() == data_dir.resolve():
@@ -46,6 +53,8 @@ def restore(source: Path, data_dir: Path, origin: Origin) -> tuple[int, Path]:
             database.execute("DELETE FROM triggers")  # they may have got their results since
             continued = carry_over(data_dir, database, ids.marks.issued if ids.intact else None)
             _copy_files(data_dir, copy, (name for name in _images(database) if not (copy / name).exists()))
+            keep_later_files(data_dir, copy, continued=continued)
+            without_zero = drop_replaced_zeros(data_dir, copy, database) if continued else []
             if not continued:  # a reference may have been taken since, which must not be retaken by itself
                 database.execute(schema.SET_STATE, (DAMAGED, "restored"))
             database.execute(schema.DELETE_STATE, (NEW,))
@@ -63,7 +72,7 @@ def restore(source: Path, data_dir: Path, origin: Origin) -> tuple[int, Path]:
         replaced = set_aside(data_dir, *names, under="replaced")
         _move_in(copy, data_dir)
         _give_to_owner(data_dir)
-    return count, replaced
+    return Restored(count, replaced, without_zero)
 
 
 @contextmanager

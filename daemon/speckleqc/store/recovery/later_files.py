@@ -1,0 +1,77 @@
+"""A restore brings back what was lost, but never turns a zero, or what was learned, back in time."""
+
+import shutil
+import sqlite3
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+from speckleqc.errors import Refused
+from speckleqc.store import schema
+from speckleqc.store.folder import LEARNED, REFERENCES
+from speckleqc.store.references import (
+    DamagedReference,
+    References,
+    StoredReference,
+    places_of,
+    read_reference,
+)
+
+
+def keep_later_files(data_dir: Path, backup: Path, *, continued: bool) -> None:
+    """Put the station's sound files into this copy of a backup, unless the backup's are newer.
+
+    `continued` means that the station's database is known to be a later state of the backup's.
+    """
+    for folder in (REFERENCES, LEARNED):
+        for path in sorted((data_dir / folder).rglob("*.*")):
+            if not _is_sound(path):
+                continue
+            target = backup / path.relative_to(data_dir)
+            is_reference = folder == REFERENCES and path.suffix == ".npz"
+            rivals = [each for each in (places_of(target) if is_reference else [target]) if each.exists()]
+            if is_reference:
+                outdated = any(_taken_later(rival, path) for rival in rivals)
+            else:
+                outdated = not continued and any(_written_later(rival, path) for rival in rivals)
+            if not outdated:
+                for rival in rivals:
+                    rival.unlink()
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(path, target)
+
+
+def drop_replaced_zeros(data_dir: Path, backup: Path, database: sqlite3.Connection) -> list[str]:
+    """Where a zero's successor is lost, the recipe is left without one. Returns those recipes."""
+    references, dropped = References(backup, 0), []
+    query = "SELECT substr(key, ?), value FROM state WHERE key GLOB ? AND value != ?"
+    values = (len(schema.REFERENCED) + 1, f"{schema.REFERENCED}*", schema.UNKNOWN_REFERENCE)
+    for recipe, known_id in database.execute(query, values).fetchall():
+        path = references.standing_path(recipe)
+        found, present = _reference(path), _reference(data_dir / path.relative_to(backup))
+        if found and found.name.id != known_id and not present:
+            path.unlink()
+            dropped.append(recipe)
+    return dropped
+
+
+def _is_sound(path: Path) -> bool:
+    """Every one of these files is a zip file, with checksums."""
+    with suppress(Exception), zipfile.ZipFile(path) as file:  # a garbled one can raise almost anything
+        return file.testzip() is None
+    return False
+
+
+def _reference(path: Path) -> StoredReference | None:
+    with suppress(DamagedReference, Refused, OSError):
+        return read_reference(path)
+    return None
+
+
+def _taken_later(path: Path, than: Path) -> bool:
+    one, other = _reference(path), _reference(than)
+    return bool(one and other and one.name != other.name and one.taken.age_s < other.taken.age_s)
+
+
+def _written_later(path: Path, than: Path) -> bool:
+    return _is_sound(path) and path.stat().st_mtime > than.stat().st_mtime
