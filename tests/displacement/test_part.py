@@ -125,3 +125,12 @@ def test_a_zone_that_lies_mostly_off_the_frame_is_refused():
         judge_from(
             NEAR.reference, zones=[{"name": "lip", "box_px": [0, 530, 540, 300], "limits": {"max_px": 1}}]
         )
+
+
+def test_an_arm_that_half_fills_no_cell_is_measured():
+    shape = (X < 150) | (abs(Y - 250) < 18)
+    bent = np.where(X > 300, np.roll(NEAR.image, 2, axis=1), NEAR.image)
+    judge = judge_from(on_background(NEAR.reference, shape))
+    assert judge(on_background(NEAR.image, shape, 1)).verdict == "PASS"
+    judged = judge(on_background(bent, shape, 1))
+    assert (judged.verdict, judged.field.valid[:, 4:].any()) == ("FAIL", False)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.fields import as_uint8
 from support.parts import judge_from
 
 from speckleqc import Tracker
@@ -51,3 +52,22 @@ def test_a_bright_pixel_and_a_changed_still_surface(shared):
     assert np.allclose([field.dx - 3, field.dy - 1], 0, atol=0.05)
     reference, image = pair("changed-still")
     assert judge_from(reference, limits={"max_strain": 0.005})(image).verdict == "INVALID"
+
+
+CHANGES = {
+    "dim": lambda frame: as_uint8(0.2 * frame),
+    "lit from one end": lambda frame: as_uint8(frame * np.linspace(1, 0.2, len(frame))[:, None]),
+    "bright": lambda frame: as_uint8(2.0 * frame),
+    "gamma": lambda frame: as_uint8(255 * (frame / 255) ** 0.45),
+    "16 bits": lambda frame: frame.astype(np.uint16) * 257,
+    "8 bits in 16": lambda frame: frame.astype(np.uint16),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("name", ["coupon", "tensile"])
+def test_the_same_part_is_found_in_any_light(read, name, change):
+    reference, image = read(name)[:2]
+    judged = judge_from(CHANGES[change](reference), limits={"max_px": 70})(CHANGES[change](image))
+    assert judged.codes == []
+    assert judged.field.part.area_px == pytest.approx(Tracker(reference).part.area_px, rel=0.04)

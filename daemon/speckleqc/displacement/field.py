@@ -40,7 +40,7 @@ class Spot(NamedTuple):
 
 
 class EdgeCell(NamedTuple):
-    """A vector from the strip that the grid leaves at the right or at the bottom of the frame."""
+    """A vector from a narrow arm, or from the strip that the grid leaves at the right or at the bottom."""
 
     x: float
     y: float

@@ -25,6 +25,7 @@ ALIASING_PX = 0.003  # for speckle that is all finer than the pixels
 def failure_causes(reference: PreparedReference, matches: Matches, blank: Callable[[], Causes]) -> Causes:
     """Every cell's Status. A lost cell is looked for where the nearest trusted cell's motion takes it."""
     grid, status = reference.grid, reference.status.copy()
+    status[reference.on_arm] = Status.VALID
     doubtful = matches.doubtful
     lost = matches.unmatched & ~doubtful
     status[doubtful] = Status.AMBIGUOUS
@@ -82,16 +83,21 @@ def make_field(
     sigma = cells[..., propagation.SIGMA]
     dx, dy = np.moveaxis(cells[own][..., :2] - _bulge(cells[own], grid.cell_px), -1, 0)
     at_edge = valid.copy()
-    at_edge[own] = False
+    at_edge[own] &= reference.on_arm[own]
     edge = np.stack([grid.x, grid.y, cells[..., 0], cells[..., 1], sigma], axis=-1)[at_edge]
+    status = np.where(reference.on_arm, reference.status, status)
+    dx, dy, sigma, quality = (
+        np.where(status[own] == Status.VALID, each, np.nan)
+        for each in (dx, dy, sigma[own], cells[own][..., propagation.QUALITY])
+    )
     return Field(
         cell_px=grid.cell_px,
         x=grid.x[own].copy(),
         y=grid.y[own].copy(),
         dx=dx,
         dy=dy,
-        sigma=sigma[own],
-        quality=cells[own][..., propagation.QUALITY],
+        sigma=sigma,
+        quality=quality,
         status=status[own],
         overlap=overlap[own],
         background=(explained.excused & ~np.isin(status, (Status.MASKED, Status.OUT_OF_VIEW)))[own],

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import cv2
@@ -21,7 +21,7 @@ from speckleqc.displacement.motion import Doubles
 from speckleqc.displacement.outcome import expected_motions, failure_causes, make_field, valid_cells
 from speckleqc.displacement.overlap.inputs import OVERLAPS
 from speckleqc.displacement.prepare.contrast import local_contrast
-from speckleqc.displacement.prepare.exposure import Causes, blank_blocks, blank_cells
+from speckleqc.displacement.prepare.exposure import Causes, blank_cells, survey
 from speckleqc.displacement.prepare.reference import PreparedReference
 from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.windows import Rectangle, propose, propose_close, propose_turned
@@ -73,7 +73,7 @@ class _Search:
         self.reference, self.grid = reference, reference.grid
         self.image, white = reference.developed(image)
         self.contrast = local_contrast(self.image, reference.filter, white)
-        self.blank = cache(partial(blank_blocks, self.image, white, reference.speckle.diameter_px))
+        self.blank = cache(lambda: survey(self.image, white, reference.speckle.diameter_px).blank)
         self.matches = reference.matches_in(self.contrast.full)
         self.overlap = np.full(self.grid.shape, np.nan)
 

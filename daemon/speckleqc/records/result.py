@@ -35,7 +35,7 @@ class SpotRecord(Record):
 
 
 class EdgeCellRecord(Record):
-    """A vector from the strip that the grid leaves at the right or at the bottom. Limits apply to it."""
+    """A vector from a narrow arm, or from the strip that the grid leaves at an edge. Limits apply to it."""
 
     x: float
     y: float

@@ -29,14 +29,17 @@ from speckleqc.displacement.subpixel.resample import (
 
 # A wide window and many passes give a sharp cut-off: full response down to periods of 1.5 cell sides.
 WINDOW_SIGMA = 0.5  # of a cell's side
-PASSES = 24
+PASSES, SMOOTH_PASSES = 24, 2
 
 # Planes of the sums over each block: the normal equations, then the motion that the image was warped by.
 XX, XY, YY, RX, RY, DX, DY = range(7)
 
 
-def block_flow(pair: Pair, grid: Grid, motions: Doubles, used: Flags) -> Floats:
-    """The planes (dx, dy), from the `used` blocks alone. `motions` has a finite Motion for every cell."""
+def block_flow(pair: Pair, grid: Grid, motions: Doubles, used: Flags) -> tuple[Floats, Floats]:
+    """A smooth flow and a sharp one, each as planes (dx, dy), from the `used` blocks alone.
+
+    `motions` has a finite Motion for every cell.
+    """
     sums = _sums(pair, grid, motions)
     sums[:DX] *= used
     xx, xy, yy, right_x, right_y, *start = sums
@@ -55,13 +58,15 @@ def block_flow(pair: Pair, grid: Grid, motions: Doubles, used: Flags) -> Floats:
     dx, dy = parallel_map(smoothed, start)
     sum_xx, sum_xy, sum_yy = parallel_map(windowed, [xx, xy, yy])
     determinant = sum_xx * sum_yy - sum_xy**2 + 1e-4 * (sum_xx + sum_yy) ** 2 + np.float32(1e-20)
-    for _ in range(PASSES):
+    for count in range(PASSES):
+        if count == SMOOTH_PASSES:
+            smooth = np.stack([dx, dy])
         gap_x, gap_y = start[0] - dx, start[1] - dy
         left = right_x + xx * gap_x + xy * gap_y, right_y + xy * gap_x + yy * gap_y
         left_x, left_y = parallel_map(windowed, left)
         dx += (sum_yy * left_x - sum_xy * left_y) / determinant
         dy += (sum_xx * left_y - sum_xy * left_x) / determinant
-    return np.stack([dx, dy])
+    return smooth, np.stack([dx, dy])
 
 
 def gaussian_taps(sigma_px: float, reach_sigmas: float) -> Floats:

@@ -24,6 +24,7 @@ from speckleqc.displacement.subpixel.subset import Workspace, workspace
 TEAR_PX = 2.0  # between two cells' motions where they meet
 MIN_CALM = 0.85  # of a point's weight on the part
 NOISE = 1.65  # a point's sigma over that of a plain cell, as its window is narrower
+SHARP_SIGMA_PX = 0.09  # a point that would be less certain than this gives up detail for less noise
 POINTS_PER_TASK = 256
 
 
@@ -86,22 +87,28 @@ class Points:
         """Fill `found` from the flow. Returns the points that may use it, and those that left the view."""
         grid = self._reference.grid
         spotted = grid.block_sums(explained.spotted.view(np.uint8)) > 0
-        calm = (valid | explained.excused) & ~spotted & ~_torn(grid, cells[..., :6], valid)
-        seen = explained.checked.copy()
+        torn = _torn(grid, explained.motions) & grown(self._reference.touches_part, 1)
+        calm = (valid | explained.excused) & ~spotted & ~torn
+        part, seen = self._reference.residual.part_blocks, explained.checked.copy()
         seen[[0, -1]] = seen[:, [0, -1]] = False  # the interpolation reaches beyond the frame there
         used, taps = seen & grid.by_block(calm), cell_taps(grid.cell_px)
         part_share, seen_share, used_share = (
             self._at_points(
                 cv2.sepFilter2D(each.view(np.uint8), cv2.CV_32F, taps, taps, borderType=cv2.BORDER_CONSTANT)
             )
-            for each in (self._reference.residual.part_blocks, seen, used)
+            for each in (part, seen, used)
         )
-        for axis, plane in enumerate(block_flow(pair, grid, explained.motions, used)):
-            found[..., axis] = self._at_points(plane)
         sigma, quality = (self._of_cell(_pooled(cells[..., term], valid & calm)) for term in (SIGMA, QUALITY))
-        found[..., SIGMA], found[..., QUALITY] = NOISE * sigma / used_share.clip(1e-3, 1), quality
+        # Detail costs noise, and more so where the view ends.
+        in_view = cv2.blur((seen | ~part).astype(np.float32), (2 * taps.size - 1,) * 2, borderType=cv2.BORDER_CONSTANT)
+        sharpness = np.clip(5 * self._at_points(in_view) - 3.75, 0, 1) * (NOISE * sigma <= SHARP_SIGMA_PX)
+        for axis, flows in enumerate(zip(*block_flow(pair, grid, explained.motions, used), strict=True)):
+            smooth, sharp = map(self._at_points, flows)
+            found[..., axis] = smooth + sharpness * (sharp - smooth)
+        found[..., SIGMA] = (1 + sharpness * (NOISE - 1)) * sigma / used_share.clip(1e-3, 1) ** 2
+        found[..., QUALITY] = quality
         hidden = seen_share < propagation.MIN_IN_VIEW * part_share
-        fine = found[..., SIGMA] <= propagation.MAX_SIGMA_PX
+        fine = (found[..., SIGMA] <= propagation.MAX_SIGMA_PX) & ~self._of_cell(grown(torn, 1))
         return fine & (used_share > MIN_CALM * seen_share) & (used_share > 0.4), hidden
 
     def _fit_alone(self, pair: Pair, cells: Doubles, wanted: Flags, found: Doubles) -> None:
@@ -141,9 +148,9 @@ def _pooled(values: Doubles, known: Flags) -> Doubles:
     return np.divide(total, count, out=np.full_like(total, np.nan), where=count > 0.01)
 
 
-def _torn(grid: Grid, motions: Doubles, valid: Flags) -> Flags:
-    """Valid cells whose motion does not meet that of a valid neighbour, though the bend may take some up."""
-    torn, motions = np.zeros(grid.shape, bool), np.where(valid[..., None], motions, np.nan)
+def _torn(grid: Grid, motions: Doubles) -> Flags:
+    """Cells whose motion does not meet that of a neighbour."""
+    torn = np.zeros(grid.shape, bool)
     for term, centres in enumerate((grid.x, grid.y)):
         turned, centres, marks = (each.swapaxes(0, 1 - term) for each in (motions, centres, torn))
         slope = (turned[1:, :, 2 + term :: 2] + turned[:-1, :, 2 + term :: 2]) / 2

@@ -1,6 +1,6 @@
 """Places that show nothing to track: dark, saturated or flat. Each is judged by the pixels around it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,6 +15,8 @@ from speckleqc.displacement.subpixel.resample import Floats
 Causes = NDArray[np.uint8]  # each a Status
 
 FLAT = 0.005  # of full scale: detail that is weaker than this is only noise
+CLEAR = 5.0  # detail over pixel noise, as variances
+MIN_CONTRAST = 0.015  # of the level
 FAINT = 0.03  # of full scale: few steps from pixel to pixel are larger in a sensor's own pattern
 DARK, BRIGHT = 0.1, 0.95  # of full scale
 SPREAD = 1.45  # detail over pixel noise, as variances: 1 for noise, and 2 for speckle one pixel wide
@@ -38,11 +40,20 @@ def full_scale(image: NDArray[Any]) -> int:
     return (1 << min(max(top.bit_length(), 10 + unused_below), 16)) - 1
 
 
-def blank_blocks(image: NDArray[Any], white: int, speckle_px: float = 0) -> Causes:
-    """For each block, VALID if most blocks around it show a pattern, or else the Status that says why not.
+class Survey(NamedTuple):
+    """Maps with a value for each block. Levels are shares of full scale."""
 
-    Light spreads over neighbouring pixels. Noise, hot pixels and uneven black levels do not.
-    """
+    blank: Causes  # VALID if most blocks around show a pattern, or else the Status that says why not
+    level: Floats
+    detail: Floats  # a variance
+    noise: Floats  # the part of it that may be the sensor's, where the pattern is faint
+    span: int  # blocks along the side of the square that votes
+    fine: Floats  # the image at half its resolution, less its local mean
+    white: int  # the unit of `fine`
+
+
+def survey(image: NDArray[Any], white: int, speckle_px: float = 0) -> Survey:
+    """Light spreads over neighbouring pixels. Noise, hot pixels and uneven black levels do not."""
     rows, columns = block_shape(image.shape)
     padding = 0, rows * BLOCK_PX - image.shape[0], 0, columns * BLOCK_PX - image.shape[1]
     pixels = cv2.copyMakeBorder(image, *padding, cv2.BORDER_REFLECT_101).astype(np.uint16, copy=False)
@@ -51,12 +62,19 @@ def blank_blocks(image: NDArray[Any], white: int, speckle_px: float = 0) -> Caus
     span = max(5, round(0.7 * speckle_px)) | 1
     around: NDArray[Any] = cv2.blur(half, (span, span))
     _survey_detail(half, around, sums[2])
+    sums[::2] /= white**2
     noise, steep_share, detail = sums
     level = around[::2, ::2] / white
-    flat = majority(detail < (FLAT * white) ** 2, span)
+    # Weak detail counts where it stands well clear of the noise, as on a part in dim light.
+    clear = (
+        (detail > (0.45 * FLAT) ** 2)
+        & (cv2.blur(detail - CLEAR * noise, (3, 3)) > 0)
+        & (detail > (MIN_CONTRAST * level) ** 2)
+    )
+    flat = majority((detail < FLAT**2) & ~clear, span)
     faint = majority((steep_share < 1 / 3) | (level < DARK), 7)
     bare = faint & majority(cv2.blur(detail - SPREAD * noise, (5, 5)) < 0, 9)
-    return _causes(level) * (flat | bare)
+    return Survey(_causes(level) * (flat | bare), level, detail, noise * faint, span, half, white)
 
 
 def _causes(level: Floats) -> Causes:
@@ -94,9 +112,11 @@ def _survey_pixels(
 
 @kernel
 def _survey_detail(half: Floats, around: Floats, detail: Floats) -> None:
+    """Take the local mean out of `half`, and sum its squares."""
     for row in range(half.shape[0]):
         means, wider, details = half[row], around[row], detail[row // 2]
         for block in range(detail.shape[1]):
             for side in range(2):
                 at = unsigned(2 * block + side)
-                details[block] += np.float32(0.25) * (means[at] - wider[at]) ** 2
+                means[at] -= wider[at]
+                details[block] += np.float32(0.25) * means[at] ** 2

@@ -15,10 +15,11 @@ from speckleqc.displacement.checks.spots import SpotFinder
 from speckleqc.displacement.field import Status
 from speckleqc.displacement.grid import TILE_PX, Grid, one_cell
 from speckleqc.displacement.motion import Doubles
-from speckleqc.displacement.part import PartArea, caption, find_part
+from speckleqc.displacement.part import PartArea
 from speckleqc.displacement.prepare.contrast import choose_filter, local_contrast
-from speckleqc.displacement.prepare.exposure import Causes, blank_blocks, blank_cells, full_scale
+from speckleqc.displacement.prepare.exposure import Causes, blank_cells, full_scale, survey
 from speckleqc.displacement.prepare.mosaic import has_mosaic, without_mosaic
+from speckleqc.displacement.prepare.outline import caption, find_part
 from speckleqc.displacement.prepare.speckle_size import describe_speckle
 from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.matches import Matches
@@ -27,6 +28,7 @@ from speckleqc.displacement.subpixel.fit import MAX_TAIL
 from speckleqc.displacement.subpixel.resample import Floats
 
 MIN_ON_PART = 0.5  # of a cell's pixels
+MIN_ON_ARM = 0.15
 RIM_CELL_BLOCKS = 4  # a cell this near the background is at the rim
 MIN_SAMPLES = 30  # independent ones in a cell
 GLARE_PX = 24
@@ -50,13 +52,13 @@ class PreparedReference:
         self.pixels, white = self.developed(raw)
         self.wanted = wanted = np.ones(raw.shape, bool) if mask is None else mask
         uncovered = wanted & ~caption(raw)
-        blank = blank_blocks(self.pixels, white)
-        self.speckle = describe_speckle(
-            self.pixels, uncovered & pixels_of(find_part(blank > 0, 0, cell_px), raw.shape)
-        )
+        surveyed = survey(self.pixels, white)
+        found = find_part(surveyed, 0, cell_px)
+        self.speckle = describe_speckle(self.pixels, uncovered & pixels_of(found, raw.shape))
         if self.speckle.diameter_px > COARSE_PX:
-            blank = blank_blocks(self.pixels, white, self.speckle.diameter_px)
-        found = find_part(blank > 0, self.speckle.diameter_px, cell_px)
+            surveyed = survey(self.pixels, white, self.speckle.diameter_px)
+            found = find_part(surveyed, self.speckle.diameter_px, cell_px)
+        blank = surveyed.blank
         # Glare stays with the lamp, not with the part, and it bends the lighting around it.
         glare = shrunk(blank == Status.SATURATED, 3) & ~found
         uncovered &= ~pixels_of(grown(glare, 3 + GLARE_PX // BLOCK_PX), raw.shape)
@@ -70,7 +72,11 @@ class PreparedReference:
         self.status = self._status(blank, wanted)
         self.on_part = np.equal(self.status, Status.VALID)  # for each cell
         self.on_rim = self.grid.means(pixels_of(grown(~found, RIM_CELL_BLOCKS), raw.shape)) > 0
-        self.touches_part = self.grid.means(self.mask) > 0
+        shares = self.grid.means(self.mask)
+        self.touches_part = shares > 0
+        # An arm that half fills no cell would have no vector, so its cells are tried with what they hold.
+        narrow = (shares >= MIN_ON_ARM) & ~self.on_part & self.on_part.any()
+        self.on_arm = narrow & grown(narrow & ~grown(self.on_part, 1), 1)
         self.residual = Residual(
             self.contrast.full, self.mask, ~uncovered, self.grid, self.speckle.diameter_px
         )
@@ -79,7 +85,8 @@ class PreparedReference:
         # For each cell, the side that holds enough independent samples to be told from chance.
         self.needed_px = np.sqrt(MIN_SAMPLES * np.clip(self.speckle_area, own_areas, MAX_TAIL * own_areas))
         lookalike = self._lookalikes()
-        self.status[lookalike >= TWIN] = Status.AMBIGUOUS
+        self.status[self.on_part & (lookalike >= TWIN)] = Status.AMBIGUOUS
+        self.on_arm &= lookalike < TWIN
         self.lookalike = self._with_luck(lookalike)
 
     def developed(self, raw: NDArray[Any]) -> tuple[NDArray[Any], int]:
@@ -100,7 +107,7 @@ class PreparedReference:
         return Matches(self._pair(image, self.lookalike), self.grid)
 
     def _pair(self, image: Floats, lookalike: Doubles) -> propagation.Pair:
-        trackable = np.equal(self.status, Status.VALID)
+        trackable = np.equal(self.status, Status.VALID) | self.on_arm
         noise = self.speckle_area, self.filter.shot_share
         return propagation.Pair(
             self.contrast.full, image, self.mask, self.grid.corners, trackable, lookalike, *noise
