@@ -28,7 +28,7 @@ def test_the_list_gives_the_yield_and_the_next_page_and_keeps_ids_as_text(cli, s
 
 def test_one_part_is_shown_with_its_reasons_and_images(cli, station):
     text = cli("history", station, "--part", "=1+2")
-    assert "over the limit of 2 px" in text and "3-speckle.tif" in text
+    assert "over the limit of 0.1 mm" in text and "3-speckle.tif" in text
     assert "not kept" in cli("history", station, "--id", 2)
 
 

@@ -23,6 +23,7 @@ SECTIONS = {
     "`mqtt`": mqtt.MqttSettings,
     "`sparkplug`": mqtt.SparkplugSettings,
     "`storage`": station.StorageSettings,
+    "`alarms`": station.AlarmSettings,
     "`web`": station.WebSettings,
 }
 
@@ -41,7 +42,7 @@ def test_every_station_key_is_listed_with_its_default():
         assert listed.keys() == section.model_fields.keys() - {"type"}, name
         for key, text in listed.items():
             field = section.model_fields[key]
-            if field.is_required() or field.default is None:
+            if field.is_required() or field.default in (None, ()):
                 assert text == ("required" if field.is_required() else ""), key
             else:
                 assert TypeAdapter(field.annotation).validate_python(text) == field.default, key

@@ -63,6 +63,11 @@ def test_the_choice_references_requests_and_outboxes_of_version_1_hold(tmp_path)
 
     def check_history():
         assert all(holds(json.loads(history.result(then["id"]).to_json()), then) for then in published)
+        (first,) = history.find_measured(Query(last_id=1), 1)
+        assert (first.figures[0].name, first.values[0]) == ("max", published[0]["displacement"]["max_px"])
+        assert (
+            history.names(Query(last_id=1)) == ([], []) and history.find(Query(tags={"lot": "L1"}), 1) == []
+        )
         assert [entry.id for entry in history.find(Query(part_id="시편-1"), 9)] == [1]
 
     check_history()

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.broker import free_port, wait_until
+from support.figures import figure
 from support.linked import Linked, make_field
 from support.sparkplug import Host, ncmd, values
 
@@ -214,3 +215,30 @@ def test_a_garbled_command_never_raises(place, garble):
     payload = ncmd({"Command/Inspect Part": "A-17", "Command/Recipe": "lid"})
     for command in parse_ncmd(payload[:place] + garble + payload[place + len(garble) :])[1]:
         assert command.to_json()
+
+
+def test_a_new_figure_or_unit_is_announced_by_a_birth_before_its_live_value(host, line):
+    value = "Figures/seam.max/Value"
+    for births, number, unit in ((2, 2.0, "px"), (2, 3.0, "px"), (3, 0.1, "mm")):
+        line.produce(figures=[figure(number, "seam.max", unit=unit)], tags={"lot": "시편"})
+        assert not by_name(host.data(value, number))[value].is_historical
+        assert len(host.seen("NBIRTH")) == births
+        assert properties(by_name(host.nth("NBIRTH", births))[value])["engUnit"].string_value == unit
+    host.data("Result/Tags", '{"lot": "시편"}')
+    other = by_name(host.data("Result/Id", line.produce(figures=[])))
+    assert other[value].is_null and other["Figures/seam.max/Limit"].is_null
+
+
+@pytest.mark.parametrize(
+    ("text", "changes"),
+    [
+        ("lot=a=b", {"lot": "a=b"}),
+        ("lot=", {"lot": ""}),
+        ('{"a": 1.10}', {"a": "1.10"}),
+        ("L1", None),
+        ("{", None),
+    ],
+)
+def test_a_host_sets_tags(text, changes):
+    (command,) = parse_ncmd(ncmd({"Command/Tags": text}))[1]
+    assert getattr(command, "tags", None) == changes

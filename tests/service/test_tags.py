@@ -1,3 +1,5 @@
+import csv
+
 import pytest
 from support.station import part, write_station
 from support.threaded import Threaded
@@ -28,3 +30,22 @@ def test_tags_past_the_limits_are_refused(line, scada):
         assert "up to 8 tags" in scada.command("inspect", tags=tags)["error"]
     assert scada.command("tags", tags=dict(list(nine.items())[:8]))["ok"]
     assert "holds 8" in scada.command("tags", tags={"8": "x"})["error"]
+
+
+def test_a_lot_is_found_and_exported_as_text(line, scada, capsys):
+    for tags in ({"lot": "L0"}, {"lot": "L1", **ODD}, {}):
+        scada.inspect(tags=tags)
+    assert line.run("export", "--tag", "로트==1+2", "--csv", line.folder / "lot.csv") == 0
+    (row,) = csv.DictReader((line.folder / "lot.csv").read_text("utf-8-sig").splitlines())
+    assert [row[f"tag {name}"] for name in ("lot", *ODD)] == ["L1", "'=1+2", "<script>x</script>"]
+    assert (row["max (px)"], row["max limit (px)"]) == ("", "2.0")
+    assert line.run("history", "--tag", "lot=L0") == 0 and "lot=L0" in capsys.readouterr().out
+    assert line.run("history", "--tag", "L0") == 2 and "lot=L1" in capsys.readouterr().err
+
+
+def test_a_run_of_rejects_raises_an_alarm_and_a_baseline_is_reset_on_record(line, scada):
+    for _ in range(10):
+        assert scada.inspect()["verdict"] == "INVALID"
+    assert "10 or more" in line.alarm("rejects_in_a_row")
+    assert scada.command("baseline")["ok"]
+    assert [event.interface for event in line.events("baseline")] == ["mqtt"]

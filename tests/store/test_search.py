@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import unicodedata
 from contextlib import closing
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.figures import figure, result_of, store_results
 
 from speckleqc.errors import InputError, StoreError
 from speckleqc.health import Health
@@ -136,3 +138,24 @@ def test_a_user_who_cannot_write_the_folder_can_read(running):
             path.chmod(0o444)
         Path(name).chmod(0o555)
         assert subprocess.check_output([sys.executable, "-c", READER, name], text=True) == "2\n"
+
+
+def test_tags_are_searched_with_any_other_condition_and_go_with_their_result(tmp_path):
+    def tags(n):
+        return {"shift": "AB"[n % 2], "로트": f"'{n // 1200}"}
+
+    results = [result_of(figure(n % 3), result_id=n, tags=tags(n), part_id=f"P{n % 5}") for n in range(2500)]
+    history = History(tmp_path)
+    with closing(Database(tmp_path, Health())) as database:
+        store_results(database, results)
+        for more, test in (({}, lambda n: True), ({"verdicts": ["FAIL"]}, lambda n: n % 3 == 2),
+                           ({"part_id": "P1"}, lambda n: n % 5 == 1)):  # fmt: skip
+            query = Query(tags={"shift": "B", unicodedata.normalize("NFD", "로트"): "'1 "}, **more)
+            wanted = [n for n in range(1201, 2400, 2) if test(n)]
+            assert [each.id for each in history.stream(query)] == wanted
+            assert sum(history.counts(query).values()) == len(wanted)
+            (newest,) = history.find_measured(query, 1)
+            assert (newest.figures, newest.tags) == (results[wanted[-1]].figures, results[wanted[-1]].tags)
+        with database.transaction() as connection:
+            connection.execute("DELETE FROM results")
+            assert connection.execute("SELECT id FROM tags UNION SELECT id FROM figures").fetchall() == []

@@ -85,7 +85,9 @@ class ToldStation:
 
     def finish(self, verdict="PASS"):
         result_id, recipe = self.waiting.pop(0)
-        self.handshake.on_result(SimpleNamespace(id=result_id, verdict=verdict, reasons=[], recipe=recipe))
+        self.handshake.on_result(
+            SimpleNamespace(id=result_id, verdict=verdict, reasons=[], recipe=recipe, figures=[])
+        )
 
     def read(self):
         return self.handshake.answer(self.client)

@@ -1,3 +1,4 @@
+import math
 import os
 import random
 import re
@@ -10,7 +11,10 @@ from support.broker import free_port, wait_until
 from support.fake_cameras import FakeFlir, environment
 from support.plc import ANSWER, TRIGGER, Plc
 from support.station import Daemon, part, write_station
+from support.threaded import Threaded
 
+from speckleqc.errors import InputError
+from speckleqc.service.setup import load_setup
 from speckleqc.synth.line import Defect
 from speckleqc.triggers.registers import Cause, Verdict
 
@@ -91,3 +95,21 @@ def test_the_kernel_watches_for_a_plc_that_has_vanished(tmp_path, plc):
     with Daemon(config), socket.create_connection(("127.0.0.1", plc.port)):
         established_with_keepalive = rf":{plc.port:04X} \S+ 01 \S+ 02:"
         wait_until(lambda: re.search(established_with_keepalive, Path("/proc/net/tcp").read_text()))
+
+
+def test_the_plc_reads_the_figures_of_its_own_part(tmp_path, broker, scada, plc):
+    def figures():
+        done = plc.mbpoll(113, options=["-t", "4:float", "-B", "-c", 2])
+        return [float(text) for text in re.findall(r"^\[\d+\]:\s+(\S+)", done.stdout, re.MULTILINE)]
+
+    keys = {"frames": [GOOD.before, SLIPPED.after], "trigger": {"type": "modbus", "port": plc.port}}
+    keys["trigger"]["figures"] = ["max", "tip.dx"]
+    with pytest.raises(InputError, match="no recipe has that figure"):
+        load_setup(write_station(tmp_path, broker.port, **keys))
+    points = [{"name": "tip", "at_px": [60, 60]}]
+    with Threaded(write_station(tmp_path, broker.port, displacement={"points": points}, **keys), scada):
+        plc.cycle(0, take_reference=1)
+        sent = {each["name"]: each["value"] for each in scada.result(plc.cycle(7).result_id_low)["figures"]}
+        assert figures() == pytest.approx([sent["max"], sent["tip.dx"]], abs=1e-4)
+        plc.write(TRIGGER, 0)
+        assert list(map(math.isnan, figures())) == [True, True]

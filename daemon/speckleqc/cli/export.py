@@ -2,9 +2,10 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 
-from speckleqc.cli.search import add_search_arguments, query_of, with_progress
+from speckleqc.cli.search import add_search_arguments, counted, query_of, with_progress
 from speckleqc.errors import InputError
 from speckleqc.review.csv_file import write_csv
 from speckleqc.review.output import writing
@@ -36,9 +37,11 @@ def run(arguments: Namespace) -> int:
         count = _export_fields(history, query, arguments.npz)
         print(f"Fields written to {arguments.npz}: {count:,}", file=sys.stderr)
     if arguments.csv:
-        entries = with_progress(history, query)
+        # The columns are those of the results that there are now, so later ones are left out.
+        query = replace(query, last_id=max((entry.id for entry in history.find(query, 1)), default=0))
+        parts = counted(history.stream_measured(query), history, query)
         with writing(arguments.csv, ".csv", history.data_dir) as file:
-            count = write_csv(file, history, entries, decimal_comma=arguments.decimal_comma)
+            count = write_csv(file, history, query, parts, decimal_comma=arguments.decimal_comma)
         print(f"Results written to {arguments.csv}: {count:,}", file=sys.stderr)
     return 0
 

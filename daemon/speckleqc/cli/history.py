@@ -12,15 +12,16 @@ from speckleqc.errors import InputError
 from speckleqc.pictures import ALL_KINDS, save_picture, save_series
 from speckleqc.records.event import EventKind
 from speckleqc.records.result import Result
+from speckleqc.records.tags import tags_text
 from speckleqc.settings.station import load_station
 from speckleqc.store.folder import IMAGES
-from speckleqc.store.history import Entry, History, Query
+from speckleqc.store.history import Entry, History, Measured, Query
 
 LISTED = 20
 LISTED_EVENTS = 100
 DRAWN = 10_000
 MAX_LIMIT = 100_000
-ROW = "{:>8}  {:19}  {:7}  {:16}  {:>8}  {:>6}  {:>6}  {}"
+ROW = "{:>8}  {:19}  {:7}  {:16}  {:>11}  {:>6}  {:>6}  {}"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -54,7 +55,8 @@ def run(arguments: Namespace) -> int:
     if arguments.events is not None:
         print_events(history, query, arguments, arguments.limit or LISTED_EVENTS)
         return 0
-    entries = history.find(query, arguments.limit or LISTED)
+    parts = history.find_measured(query, arguments.limit or LISTED)
+    entries = [part.entry for part in parts]
     for path in filter(None, (arguments.plot, arguments.series)):
         if not entries:
             raise InputError("No result matches, so there is nothing to draw. Widen the search.")
@@ -70,22 +72,26 @@ def run(arguments: Namespace) -> int:
         for result in filter(None, (history.sound_result(entry.id) for entry in entries)):
             print(result.to_json())
     elif entries:
-        _print_entries(history, query, entries)
+        _print_entries(history, query, parts)
     else:
         print("No result matches.")
     return 0
 
 
-def _print_entries(history: History, query: Query, entries: list[Entry]) -> None:
+def _print_entries(history: History, query: Query, parts: list[Measured]) -> None:
     counts = history.counts(query)
     total = sum(counts.values())
-    if total == 1 and (result := history.sound_result(entries[0].id)):
-        _print_part(history, entries[0], result)
+    if total == 1 and (result := history.sound_result(parts[0].entry.id)):
+        _print_part(history, parts[0], result)
         return
-    print(ROW.format("id", "local time", "verdict", "part", "max px", "valid", "Ra µm", "reasons"))
-    for entry in entries:
-        formats = (entry.max_px, ".3f"), (entry.valid_share, ".1%"), (entry.ra_um, ".2f")
-        figures = ["-" if value is None else format(value, spec) for value, spec in formats]
+    print(ROW.format("id", "local time", "verdict", "part", "max", "valid", "Ra µm", "reasons"))
+    for measured in parts:
+        entry, formats = measured.entry, [(measured.entry.valid_share, ".1%"), (measured.entry.ra_um, ".2f")]
+        longest = (each.text for each in measured.figures if each.name == "max" and each.value is not None)
+        figures = [
+            next(longest, "-"),
+            *("-" if value is None else format(value, spec) for value, spec in formats),
+        ]
         part = printable(entry.part_id or "-")
         print(
             ROW.format(
@@ -96,16 +102,17 @@ def _print_entries(history: History, query: Query, entries: list[Entry]) -> None
     print(
         f"{total:,} results: {', '.join(f'{count:,} {verdict}' for verdict, count in counts.items())}{share}."
     )
-    if total > len(entries):
-        print(f"For older ones, add --id {query.first_id or ''}..{entries[-1].id - 1}")
+    if total > len(parts):
+        print(f"For older ones, add --id {query.first_id or ''}..{parts[-1].entry.id - 1}")
 
 
-def _print_part(history: History, entry: Entry, result: Result) -> None:
+def _print_part(history: History, part: Measured, result: Result) -> None:
     print(describe(result))
     facts = {
-        "Result": f"{result.id}, at {_local(entry)} ({result.source})",
+        "Result": f"{result.id}, at {_local(part.entry)} ({result.source})",
         "Recipe": f"{result.recipe.name} ({result.recipe.digest})",
         "Reference": result.reference and f"{result.reference.id}, taken {result.reference.time}",
+        "Tags": tags_text(result.tags),
         "Models": ", ".join(result.models.values()),
     }
     images = {f"{role.capitalize()} image": str(path) for role, path in history.images(result).items()}
@@ -114,6 +121,9 @@ def _print_part(history: History, entry: Entry, result: Result) -> None:
     for name, fact in (facts | images).items():
         if fact:
             print(f"{name:17} {printable(fact)}")
+    for figure in part.figures:
+        sigma = "" if figure.sigma is None else f" ± {figure.sigma:.2g}"
+        print(printable(f"{figure.name:17} {figure.text + sigma:25} {figure.limits_text}").rstrip())
 
 
 def _plot(history: History, entry: Entry, path: Path, kind: str) -> None:

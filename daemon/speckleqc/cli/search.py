@@ -5,12 +5,15 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import get_args
+from typing import TypeVar, get_args
 
 from speckleqc.errors import InputError
 from speckleqc.records import Verdict
+from speckleqc.records.tags import parse_tags
 from speckleqc.review.times import parse_time
 from speckleqc.store.history import MAX_ID, Entry, History, Query
+
+T = TypeVar("T")
 
 
 def add_search_arguments(parser: ArgumentParser) -> None:
@@ -25,6 +28,9 @@ def add_search_arguments(parser: ArgumentParser) -> None:
         "--since", metavar="TIME", help="such as 2h, today, 06:30 or '2027-01-04 06:30'; local time"
     )
     group.add_argument("--until", metavar="TIME", help="up to this time, or to the end of this date")
+    group.add_argument(
+        "--tag", action="append", metavar="NAME=VALUE", help="with this tag, such as lot=L1; may be repeated"
+    )
     group.add_argument("--recipe-name", metavar="NAME", help="made under the recipe of this name")
 
 
@@ -41,14 +47,20 @@ def query_of(arguments: Namespace) -> Query:
     if unknown := set(verdicts) - set(get_args(Verdict)):
         raise InputError(f"There is no verdict {min(unknown)!r}. Use PASS, FAIL or INVALID.")
     part_id, recipe = _storable(arguments.part), _storable(arguments.recipe_name)
-    return Query(part_id, verdicts, recipe, since_s, until_s, first_id, last_id)  # type: ignore[arg-type]
+    tags = parse_tags(_storable(text) or "" for text in arguments.tag or ())
+    return Query(part_id, verdicts, recipe, since_s, until_s, first_id, last_id, tags)  # type: ignore[arg-type]
 
 
 def with_progress(history: History, query: Query) -> Iterator[Entry]:
+    return counted(history.stream(query), history, query)
+
+
+def counted(parts: Iterator[T], history: History, query: Query) -> Iterator[T]:
+    """With a progress bar."""
     from tqdm import tqdm
 
     total = sum(history.counts(query).values())
-    return iter(tqdm(history.stream(query), total=total, unit="part", delay=1, leave=False, disable=None))
+    return iter(tqdm(parts, total=total, unit="part", delay=1, leave=False, disable=None))
 
 
 def _ids(text: str) -> tuple[int, int]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from speckleqc.inspection.guard import Band
-from speckleqc.recipe import DisplacementRecipe, Limits, RoughnessRecipe
+from speckleqc.recipe import DisplacementRecipe, Limits, Recipe, RoughnessRecipe
 from speckleqc.records.figure import Figure, rounded
 from speckleqc.records.reasons import Breach
 
@@ -126,6 +126,14 @@ def displacement_plans(recipe: DisplacementRecipe) -> list[Plan]:
         for owner in owners:
             found += plans(owner.name, f"{words} '{owner.name}'", table, owner.limits)
     return [*found, *plans(None, "in the part", OF_FRAME, recipe.limits)]
+
+
+def blank_figures(recipe: Recipe) -> list[Figure]:
+    """All of a recipe's figures, with their limits and without values."""
+    figures = []
+    if section := recipe.displacement:
+        figures = [plan.figure(None, judged=section.judge) for plan in displacement_plans(section)]
+    return figures + (roughness_figures(recipe.roughness) if recipe.roughness else [])
 
 
 def roughness_figures(

@@ -12,7 +12,7 @@ from speckleqc.displacement.field import Cells, Field
 from speckleqc.images import Image
 from speckleqc.inspection.areas import Layout, read_masks
 from speckleqc.inspection.displacement_limits import Assessment
-from speckleqc.inspection.figures import displacement_plans, roughness_figures
+from speckleqc.inspection.figures import blank_figures, roughness_figures
 from speckleqc.inspection.roughness_limits import roughness_reasons
 from speckleqc.inspection.sections import displacement_section, roughness_section
 from speckleqc.recipe import DisplacementRecipe, Recipe, RoughnessRecipe
@@ -71,11 +71,7 @@ class Inspector:
 
     @cached_property
     def blank_figures(self) -> list[Figure]:
-        """All of the recipe's figures, with their limits and without values."""
-        recipe = self.displacement
-        plans = displacement_plans(recipe) if self.recipe.displacement else []
-        figures = [plan.figure(None, judged=recipe.judge) for plan in plans]
-        return figures + (roughness_figures(self.roughness) if self.recipe.roughness else [])
+        return blank_figures(self.recipe)
 
     @cached_property
     def overlap_model(self) -> "OverlapModel":

@@ -18,10 +18,12 @@ from speckleqc.pipeline.job import Job
 from speckleqc.pipeline.stage import Stage
 from speckleqc.records.reasons import Reason
 from speckleqc.records.result import Result
+from speckleqc.rules.process_alarms import RejectsInARow
 from speckleqc.rules.recipe_book import RecipeBook
 from speckleqc.rules.referencing import Referencing
 from speckleqc.settings.station import Station
 from speckleqc.store import evidence
+from speckleqc.store.history import History
 from speckleqc.store.ledger import Ledger
 
 STOP_WAIT_S = 15
@@ -54,6 +56,7 @@ class Conveyor:
         self._examining = Stage("examine", self._examine, Queue(MAX_WAITING_FRAMES), recording)
         self._stages = [Stage("capture", self._fill, Queue(), self._examining), self._examining, recording]
         self.intake = Intake(station, book, ledger, self._stages[0].jobs, health)
+        self._rejects = RejectsInARow(station.alarms.rejects_in_a_row, History(station.data_dir), health)
         self.latest: Inspected | None = None
 
     @property
@@ -78,6 +81,7 @@ class Conveyor:
         for stage in self._stages:
             stage.join(max(deadline_s - time.monotonic(), 0))
         self._capture.close()
+        self.intake.drift.close()
         if any(stage.is_alive() for stage in self._stages):
             raise RuntimeError("An inspection is stuck. Its part is answered at the next start.")
         self._answer_unfinished()
@@ -117,6 +121,8 @@ class Conveyor:
         result = job.findings.result(trigger, job.inspector.blank_figures)
         first, self.latest = self.latest is None, Inspected(result, job.frames)
         self._ledger.commit(result)
+        self._rejects.on_result(result)
+        self.intake.drift.on_result(result)  # it may write to disk, so the verdict goes out first
         fields = {"RESULT_ID": result.id, "VERDICT": result.verdict, "PART_ID": result.part_id or ""}
         summary = f"{result.verdict} {result.reason_codes}".rstrip()
         part = f"part {result.part_id!r}" if result.part_id else "unnamed part"

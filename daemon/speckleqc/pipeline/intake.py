@@ -12,11 +12,21 @@ from speckleqc.errors import Refused, SpeckleError
 from speckleqc.health import Health
 from speckleqc.pipeline.job import Job, ReferenceOrder
 from speckleqc.records import time_text
-from speckleqc.records.commands import Command, Inspect, RepeatReply, Reply, Resend, SelectRecipe, SetTags
+from speckleqc.records.commands import (
+    Command,
+    Inspect,
+    RepeatReply,
+    Reply,
+    Resend,
+    ResetBaseline,
+    SelectRecipe,
+    SetTags,
+)
 from speckleqc.records.event import STATION, Origin
 from speckleqc.records.reasons import Reason
 from speckleqc.records.result import Trigger
 from speckleqc.records.tags import changed
+from speckleqc.rules.process_alarms import Drift
 from speckleqc.rules.recipe_book import RecipeBook
 from speckleqc.rules.standing_tags import StandingTags
 from speckleqc.settings.station import Station
@@ -42,6 +52,7 @@ class Intake:
         self._jobs = jobs
         self._health = health
         self.tags = StandingTags(ledger.database, health)
+        self.drift = Drift(book.current.name.name, ledger.database, health)
         self._lock = threading.RLock()
         self._orders: dict[str, Future[Reply]] = {}  # reference commands under way, by request key
         self._armed: Job | None = None  # a reference that the next hardware pulse takes
@@ -63,8 +74,11 @@ class Intake:
                     return _done(self._inspect(command, key, received_s))
                 if isinstance(command, SelectRecipe):
                     return _done(self._select(command, key, origin))
-                if isinstance(command, SetTags):
-                    self.tags.change(command.tags, origin)
+                if isinstance(command, SetTags | ResetBaseline):
+                    if isinstance(command, SetTags):
+                        self.tags.change(command.tags, origin)
+                    else:
+                        self.drift.reset(self._book.current.name.name, origin)
                     self._ledger.remember(key)
                     return _done(Reply(request_id=command.request_id, ok=True))
                 if isinstance(command, Resend):

@@ -15,6 +15,7 @@ from speckleqc.records.commands import (
     Reply,
     Request,
     Resend,
+    ResetBaseline,
     SelectRecipe,
     SetTags,
     Submit,
@@ -32,6 +33,7 @@ KINDS: dict[str, type[Command]] = {
     "reference": TakeReference,
     "recipe": SelectRecipe,
     "tags": SetTags,
+    "baseline": ResetBaseline,
     "resend": Resend,
 }
 RULES = {
@@ -51,21 +53,29 @@ def parse_command(payload: bytes) -> Command | Reply:
     """The command, or the reply that says what is wrong with it."""
     if len(payload) > MAX_COMMAND_BYTES:
         return _refusal({}, f"The command has {len(payload)} bytes. Send at most {MAX_COMMAND_BYTES}.")
-    try:
-        text = payload.decode(json.detect_encoding(payload)).rstrip("\0")  # a PLC pads its strings
-        # Objects become tuples of pairs, which shows repeated keys. A part id such as 17.10 keeps its text,
-        # and NaN becomes a list, which no key takes.
-        pairs = json.loads(text, object_pairs_hook=tuple, parse_float=str, parse_constant=list)
-    except (ValueError, RecursionError):
-        pairs = None
+    pairs = json_pairs(payload)
     if not isinstance(pairs, tuple):
         return _refusal({}, f"The command is not a JSON object. Send one such as {EXAMPLE}.")
     keys = {key.strip().lower(): value for key, value in pairs}
     if len(keys) < len(pairs):
         return _refusal(keys, "The command repeats a key. Give each once.")
-    if isinstance(tags := keys.get("tags"), tuple) and len(dict(tags)) == len(tags):
-        keys["tags"] = dict(tags)
+    if "tags" in keys:
+        keys["tags"] = tags_of(keys["tags"])
     return command_from(keys)
+
+
+def json_pairs(payload: bytes) -> Any:
+    """JSON whose objects are tuples of pairs, which shows repeated keys. None if it is not JSON."""
+    try:
+        text = payload.decode(json.detect_encoding(payload)).rstrip("\0")  # a PLC pads its strings
+        # A part id such as 17.10 keeps its text, and NaN becomes a list, which no key takes.
+        return json.loads(text, object_pairs_hook=tuple, parse_float=str, parse_constant=list)
+    except (ValueError, RecursionError):
+        return None
+
+
+def tags_of(pairs: Any) -> dict[str, Any] | None:
+    return dict(pairs) if isinstance(pairs, tuple) and len(dict(pairs)) == len(pairs) else None
 
 
 def command_from(keys: dict[str, Any]) -> Command | Reply:

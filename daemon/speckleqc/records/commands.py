@@ -35,6 +35,12 @@ class SetTags(Request):
     tags: TagChanges
 
 
+class ResetBaseline(Request):
+    """Learn the chosen recipe's baseline for drift anew, from its next good parts."""
+
+    command: Literal["baseline"]
+
+
 class TakeReference(Request):
     command: Literal["reference"]
     part_id: Name | None = None
@@ -58,7 +64,7 @@ class Resend(Request):
     format: Literal["json", "sparkplug"] = "json"
 
 
-Command = Inspect | TakeReference | SelectRecipe | SetTags | Resend
+Command = Inspect | TakeReference | SelectRecipe | SetTags | ResetBaseline | Resend
 
 
 class Reply(Record):

@@ -18,6 +18,7 @@ EventKind = Literal[
     "recipe",
     "reference",
     "tags",
+    "baseline",
     "resend",
     "restore",
     "alarm",

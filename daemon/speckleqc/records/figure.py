@@ -24,6 +24,10 @@ class Figure(Record):
         return self.limit is not None or self.min_limit is not None
 
     @property
+    def text(self) -> str:
+        return "not measured" if self.value is None else value_text(self.value, self.unit)
+
+    @property
     def limits_text(self) -> str:
         bounds = ("min", self.min_limit), ("max", self.limit)
         return ", ".join(

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from speckleqc.records import Record, Source, Time
+from speckleqc.records.figure import Figure
 from speckleqc.records.result import RecipeName
 
 GapCause = Literal["unwritable_disk", "damaged_database", "full_outbox", "broker_refusal", "restore"]
@@ -33,6 +34,7 @@ class StationStatus(Record):
     recipe: RecipeName
     tags: dict[str, str] = Field(default_factory=dict)
     """What every part gets until they are changed."""
+    figures: list[Figure] = Field(default_factory=list, exclude=True)  # the recipe's, without values
     last_id: int
     """Of the newest accepted trigger; 0 before the first."""
     alarms: list[Alarm]

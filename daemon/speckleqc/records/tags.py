@@ -1,9 +1,12 @@
 """Tags: texts such as a lot or a shift, which a result carries and a search finds."""
 
 import unicodedata
+from collections.abc import Iterable, Mapping
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
+
+from speckleqc.errors import InputError
 
 MAX_TAGS = 8
 MAX_NAME = 40
@@ -41,5 +44,19 @@ def changed(tags: dict[str, str], changes: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in sorted((tags | changes).items()) if value}
 
 
-def tags_text(tags: dict[str, str]) -> str:
+def tags_text(tags: Mapping[str, str]) -> str:
     return ", ".join(f"{name}={value}" for name, value in tags.items())
+
+
+def parse_tags(texts: Iterable[str]) -> dict[str, str]:
+    """The tags of a search, each written as name=value. Raises InputError."""
+    tags: dict[str, str] = {}
+    for text in texts:
+        name, _, value = map(as_seen, text.partition("="))
+        if not name or not value:
+            raise InputError(f"The tag {text[:80]!r} is not a name and a value. Write it as in lot=L1.")
+        if tags.setdefault(name, value) != value:
+            raise InputError(f"The tag {name!r} is given twice, and a part has one value for it. Give one.")
+    if len(tags) > 2 * MAX_TAGS:
+        raise InputError(f"{len(tags)} tags are given, and a part has at most {2 * MAX_TAGS}. Give fewer.")
+    return tags

@@ -9,13 +9,16 @@ from functools import cache, lru_cache
 from itertools import islice
 from typing import BinaryIO
 
-from speckleqc.store.history import Entry, History
+from speckleqc.errors import InputError
+from speckleqc.records.figure import Figure
+from speckleqc.store.history import History, Measured, Query
 
 COLUMNS = (
     *("id", "time", "local_time", "part_id", "verdict", "reasons"),
     *("max_px", "max_mm", "max_strain", "valid_share", "correlation", "ra_um", "roughness_class"),
     *("recipe", "recipe_digest", "reference_id", "source"),
 )
+MAX_COLUMNS = 16_384  # as in Excel
 
 # Where a formula could start: also after a separator, as a spreadsheet of another country would split there.
 _FORMULA = re.compile(r"""(?:^|(?<=[;,\t\r\n]))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])|^(?=['\t\r])""")
@@ -33,16 +36,55 @@ def as_text(text: str) -> str:
     return f"'{marked}" if not marked.startswith("'") and _CONVERTED.match(text) else marked
 
 
-def write_csv(file: BinaryIO, history: History, entries: Iterator[Entry], *, decimal_comma: bool) -> int:
+def _headings(figure: Figure) -> dict[str, str]:
+    """By the key of the figure that each column holds."""
+    unit = f" ({figure.unit})" if figure.unit else ""
+    keys = [key for key in ("limit", "min_limit") if getattr(figure, key) is not None]
+    keys += ["sigma"] if figure.judged else []
+    return {"value": figure.name + unit} | {key: f"{figure.name} {key}{unit}" for key in keys}
+
+
+def write_csv(
+    file: BinaryIO, history: History, query: Query, parts: Iterator[Measured], *, decimal_comma: bool
+) -> int:
     """Returns the number of rows."""
     repeated_text = lru_cache(1000)(as_text)
+    figures, tags = history.names(query)
+    headings = dict.fromkeys(
+        text for each in figures for text in _headings(each).values() if text not in COLUMNS
+    )
+    places = {heading: place for place, heading in enumerate(headings)}
+    if len(COLUMNS) + len(tags) + len(places) > MAX_COLUMNS:
+        raise InputError(f"These results have over {MAX_COLUMNS:,} figures and tags. Narrow the search.")
+    sources: dict[int, list[tuple[int, str, int]]] = {}  # by the id of a list of figures
+
+    def figure_cells(part: Measured) -> list[float | None]:
+        """Each list of figures is fitted to the columns once, as a million results may share it."""
+        if id(part.blank) not in sources:
+            sources[id(part.blank)] = [
+                (places[heading], key, number)
+                for number, figure in enumerate(part.blank)
+                for key, heading in _headings(figure).items()
+                if heading in places
+            ]
+        cells: list[float | None] = [None] * len(places)
+        numbers = {"value": part.values, "sigma": part.sigmas}
+        for place, key, number in sources[id(part.blank)]:
+            cells[place] = numbers[key][number] if key in numbers else getattr(part.blank[number], key)
+        return cells
+
+    def written(numbers: Sequence[float | None]) -> Sequence[object]:
+        return (
+            [None if n is None else str(n).replace(".", ",") for n in numbers] if decimal_comma else numbers
+        )
 
     @cache
     def mm_per_px(digest: str) -> float | None:
         scale: float | None = (history.recipe(digest) or {}).get("displacement", {}).get("mm_per_px")
         return scale
 
-    def row(entry: Entry) -> list[object]:
+    def row(part: Measured) -> list[object]:
+        entry = part.entry
         scale = mm_per_px(entry.recipe_digest)
         max_mm = round(entry.max_px * scale, 8) if scale and entry.max_px is not None else None
         numbers = (
@@ -61,20 +103,19 @@ def write_csv(file: BinaryIO, history: History, entries: Iterator[Entry], *, dec
             entry.part_id and as_text(entry.part_id),
             entry.verdict,
             entry.reason_codes,
-            *(
-                [None if n is None else str(n).replace(".", ",") for n in numbers]
-                if decimal_comma
-                else numbers
-            ),
+            *written(numbers),
             repeated_text(entry.recipe),
             repeated_text(entry.recipe_digest),
             entry.reference_id and repeated_text(entry.reference_id),
             entry.source,
+            *(repeated_text(part.tags.get(name, "")) for name in tags),
+            *written(figure_cells(part)),
         ]
 
-    write_header(file, COLUMNS, decimal_comma=decimal_comma)
+    columns = [*COLUMNS, *(as_text(f"tag {name}") for name in tags), *map(as_text, headings)]
+    write_header(file, columns, decimal_comma=decimal_comma)
     count = 0
-    while rows := list(map(row, islice(entries, 1000))):
+    while rows := list(map(row, islice(parts, 1000))):
         write_rows(file, rows, decimal_comma=decimal_comma)
         count += len(rows)
     return count

@@ -116,6 +116,7 @@ class Running:
             ready=self._ready(),
             recipe=inspector.name,
             tags=self._line.intake.tags.current,
+            figures=inspector.blank_figures,
             last_id=ledger.last_id,
             alarms=[Alarm(code=code, message=message) for code, message in self._health.alarms().items()],
             backlog={channel: Outbox(ledger, channel).backlog() for channel in ledger.delivered},

@@ -1,6 +1,7 @@
 """A station with its recipes, checked against each other and against the models. Opens no device."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from speckleqc.errors import InputError
 from speckleqc.images import image_files
 from speckleqc.inference.bundle import read_bundle
 from speckleqc.inspection.areas import read_mask
+from speckleqc.inspection.figures import blank_figures
 from speckleqc.publish.credentials import check_link
 from speckleqc.recipe import Recipe, RoughnessRecipe, load_recipe
 from speckleqc.roughness.grade import SIMULATED_BUNDLE, read_roughness_bundle
@@ -60,7 +62,19 @@ def load_setup(path: Path, *, allow_unfinished: bool = False) -> Setup:
         if any(recipe.name == other.name for other in setup.recipes.values()):
             raise YamlFile(recipe_path).error(("name",), "is also the name of another recipe. Rename one")
         setup.recipes[number] = recipe
+    if station.trigger.type == "modbus":
+        _check_plc_figures(station.trigger.figures, setup)
     return setup
+
+
+def _check_plc_figures(names: Sequence[str], setup: Setup) -> None:
+    known = dict.fromkeys(
+        figure.name for recipe in setup.recipes.values() for figure in blank_figures(recipe)
+    )
+    for place, name in enumerate(names):
+        if name not in known:
+            problem = f"is {name!r}, but no recipe has that figure. Use one of {', '.join(list(known)[:40])}"
+            raise YamlFile(setup.path).error(("trigger", "figures", place), problem)
 
 
 def load_station_recipe(path: Path, station: Station, content: bytes | None = None) -> Recipe:

@@ -21,6 +21,10 @@ class StorageSettings(Section):
     pass_images_every: Annotated[int, Field(ge=1)] = 100
 
 
+class AlarmSettings(Section):
+    rejects_in_a_row: Annotated[int, Field(ge=1, le=100_000)] = 10
+
+
 class WebSettings(Section):
     host: Text = LOOPBACK
     port: Port = 8080
@@ -37,6 +41,7 @@ class Station(Section):
     mqtt: MqttSettings = Field(default_factory=MqttSettings)
     sparkplug: SparkplugSettings | None = None
     storage: StorageSettings = Field(default_factory=StorageSettings)
+    alarms: AlarmSettings = Field(default_factory=AlarmSettings)
     web: WebSettings | None = None
 
     @property

@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from speckleqc.settings.section import LOOPBACK, Number, Port, Positive, Section, Text
+from speckleqc.settings.section import LOOPBACK, ComposedText, Number, Port, Positive, Section, Text
+
+MAX_PLC_FIGURES = 50  # so that one request reads them with the verdict
 
 
 class TriggerSettings(Section):
@@ -28,6 +30,7 @@ class ModbusTrigger(TriggerSettings):
     type: Literal["modbus"]
     host: Text = LOOPBACK
     port: Port = 5020  # 502 needs a privilege that the service does not have
+    figures: Annotated[tuple[ComposedText, ...], Field(max_length=MAX_PLC_FIGURES)] = ()  # that the PLC reads
 
 
 AnyTrigger = Annotated[

@@ -5,14 +5,19 @@ import logging
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+from pydantic_core import from_json
+
 from speckleqc.errors import DamagedResult, InputError, StoreError
 from speckleqc.records import Source, Verdict, time_text
+from speckleqc.records.early_figures import EarlyFigures
 from speckleqc.records.event import Event
+from speckleqc.records.figure import Figure
 from speckleqc.records.result import Result
 from speckleqc.records.tags import as_seen
 from speckleqc.store import schema
@@ -41,6 +46,10 @@ _WHOLE_BLOCK_TESTS = {  # it holds nothing else
 }
 _FIRST_OF_BLOCK = f"max(block * {schema.BLOCK}, :first_id)"
 _LAST_OF_BLOCK = f"min((block + 1) * {schema.BLOCK} - 1, :last_id)"
+_DETAIL_COLUMNS = """(SELECT list FROM figures WHERE figures.id = results.id),
+    (SELECT numbers FROM figures WHERE figures.id = results.id),
+    (SELECT json_group_object(name, value) FROM tags WHERE tags.id = results.id)"""
+COMMON_TAG = 20_000  # results; a tag that has as many is not worth counting further
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +78,26 @@ class Entry(NamedTuple):
         return time_text(self.time_s)
 
 
+_ENTRY = ", ".join(Entry._fields)
+_MEASURED = f"{_ENTRY}, {_DETAIL_COLUMNS}"
+
+
+class Measured(NamedTuple):
+    """A result's figures and tags, without its field."""
+
+    entry: Entry
+    blank: tuple[Figure, ...]  # names, units and limits, in one object for all the results that share them
+    values: Sequence[float | None]
+    sigmas: Sequence[float | None]
+    reasons: Sequence[tuple[str, str | None, tuple[float, float] | None]]  # code, zone and place in px
+    tags: dict[str, str]
+
+    @property
+    def figures(self) -> list[Figure]:
+        numbers = zip(self.blank, self.values, self.sigmas, strict=True)
+        return [each.model_copy(update={"value": value, "sigma": sigma}) for each, value, sigma in numbers]
+
+
 @dataclass(frozen=True)
 class Query:
     """The results that meet every condition given."""
@@ -80,6 +109,7 @@ class Query:
     until_s: float | None = None  # not included
     first_id: int = 0
     last_id: int = MAX_ID
+    tags: Mapping[str, str] = field(default_factory=dict)
 
 
 class History:
@@ -91,19 +121,38 @@ class History:
 
     def find(self, query: Query, limit: int) -> list[Entry]:
         """Newest first. For the next page, ask again with `last_id` one below the last id returned."""
-        return list(islice(self._entries(query, "DESC", min(limit, schema.BLOCK)), limit))
+        return list(map(Entry._make, self._newest(query, _ENTRY, limit)))
+
+    def find_measured(self, query: Query, limit: int) -> list[Measured]:
+        """Newest first."""
+        return list(self._measured(self._newest(query, _MEASURED, limit)))
 
     def stream(self, query: Query) -> Iterator[Entry]:
         """Oldest first, in flat memory, up to the result that is newest now."""
-        newest = self.find(query, 1)
-        return (
-            self._entries(replace(query, last_id=newest[0].id), "ASC", schema.BLOCK) if newest else iter(())
-        )
+        return map(Entry._make, self._all(query, _ENTRY))
+
+    def stream_measured(self, query: Query) -> Iterator[Measured]:
+        """As `stream`."""
+        return self._measured(self._all(query, _MEASURED))
+
+    def names(self, query: Query) -> tuple[list[Figure], list[str]]:
+        """The figures, without values, and the names of the tags that these results have."""
+        query, lists, tags = self._rarest_tag_first(query), set(), set()
+        rows = f"FROM {_results(query)} WHERE {_result_tests(query)} AND id BETWEEN :first_id AND :last_id"
+        sql = f"""SELECT DISTINCT (SELECT list FROM figures WHERE figures.id = results.id), NULL {rows} UNION
+                  SELECT NULL, name FROM tags WHERE id IN (SELECT id {rows})"""
+        for first_id, last_id in self._spans(query, "ASC"):
+            for digest, name in self._read(sql, _values(replace(query, first_id=first_id, last_id=last_id))):
+                lists.add(digest)
+                tags.add(name)
+        blanks = sorted(map(self._figure_list, lists - {None}), key=len, reverse=True)
+        return [figure for blank in blanks for figure in blank], sorted(tags - {None})
 
     def counts(self, query: Query) -> dict[Verdict, int]:
         """From the tallies; results are counted one by one only in blocks that the query cuts through."""
-        rows = f"FROM {_results(query)} WHERE {_tests(query, _RESULT_TESTS)}"
-        if query.part_id is None:
+        query = self._rarest_tag_first(query)
+        rows = f"FROM {_results(query)} WHERE {_result_tests(query)}"
+        if query.part_id is None and not query.tags:
             sql = f"""SELECT verdict, sum(CASE WHEN {_tests(query, _WHOLE_BLOCK_TESTS)} THEN parts ELSE (
                           SELECT count(*) {rows} AND recipe = tallies.recipe AND verdict = tallies.verdict
                           AND id BETWEEN {_FIRST_OF_BLOCK} AND {_LAST_OF_BLOCK}
@@ -161,18 +210,58 @@ class History:
         rows = self._read("SELECT json FROM recipes WHERE digest = :digest", {"digest": digest})
         return json.loads(rows[0][0]) if rows else None
 
+    def state(self, key: str) -> str | None:
+        rows = self._read("SELECT value FROM state WHERE key = :key", {"key": key})
+        return str(rows[0][0]) if rows else None
+
     def recipe_names(self) -> list[str]:
         return [name for (name,) in self._read("SELECT DISTINCT recipe FROM tallies ORDER BY recipe", {})]
 
-    def _entries(self, query: Query, order: str, batch: int) -> Iterator[Entry]:
+    def _newest(self, query: Query, columns: str, limit: int) -> Iterator[Any]:
+        return islice(self._rows(query, columns, "DESC", min(limit, schema.BLOCK)), limit)
+
+    def _all(self, query: Query, columns: str) -> Iterator[Any]:
+        if not (newest := self.find(query, 1)):
+            return iter(())
+        return self._rows(replace(query, last_id=newest[0].id), columns, "ASC", schema.BLOCK)
+
+    def _measured(self, rows: Iterator[Any]) -> Iterator[Measured]:
+        figure_list, early = cache(self._figure_list), cache(lambda digest: EarlyFigures(self.recipe(digest)))
+        for row in rows:
+            entry, (digest, numbers, tags) = Entry._make(row[:-3]), row[-3:]
+            if digest:
+                blank, (values, sigmas, reasons) = figure_list(digest), from_json(numbers)
+            else:
+                figures = early(entry.recipe_digest)
+                blank, values, sigmas = figures.blank, figures.values(entry), [None] * len(figures.blank)
+                reasons = [(code, None, None) for code in entry.reason_codes.split()]
+            yield Measured(entry, blank, values, sigmas, reasons, from_json(tags))
+
+    def _figure_list(self, digest: str) -> tuple[Figure, ...]:
+        ((text,),) = self._read("SELECT json FROM figure_lists WHERE digest = :digest", {"digest": digest})
+        return tuple(
+            Figure(name=name, value=None, unit=unit, limit=limit, min_limit=min_limit)
+            for name, unit, limit, min_limit in json.loads(text)
+        )
+
+    def _rarest_tag_first(self, query: Query) -> Query:
+        """A search walks through the results of its first tag, so a lot should come before a shift."""
+        sql = f"SELECT count(*) FROM (SELECT 1 FROM tags WHERE name = :n AND value = :v LIMIT {COMMON_TAG})"
+        tags = list(query.tags.items())
+        if len(tags) > 1:
+            tags.sort(key=lambda tag: self._read(sql, {"n": as_seen(tag[0]), "v": as_seen(tag[1])}))
+        return replace(query, tags=dict(tags))
+
+    def _rows(self, query: Query, columns: str, order: str, batch: int) -> Iterator[Any]:
         """A batch to a read, as a long read would make the daemon's write-ahead log grow."""
-        sql = f"""SELECT {", ".join(Entry._fields)} FROM {_results(query)}
-                  WHERE {_tests(query, _RESULT_TESTS)} AND id BETWEEN :first_id AND :last_id
+        query = self._rarest_tag_first(query)
+        sql = f"""SELECT {columns} FROM {_results(query)}
+                  WHERE {_result_tests(query)} AND id BETWEEN :first_id AND :last_id
                   ORDER BY id {order} LIMIT {batch:d}"""
         for first_id, last_id in self._spans(query, order):
             while first_id <= last_id:
                 rows = self._read(sql, _values(replace(query, first_id=first_id, last_id=last_id)))
-                yield from map(Entry._make, rows)
+                yield from rows
                 if len(rows) < batch:
                     break
                 first_id, last_id = (
@@ -181,7 +270,7 @@ class History:
 
     def _spans(self, query: Query, order: str) -> list[tuple[int, int]]:
         """Runs of ids that hold every match, whatever steps the clock has taken."""
-        if query.part_id is not None:
+        if query.part_id is not None or query.tags:
             return [(query.first_id, query.last_id)]
         sql = f"""SELECT {_FIRST_OF_BLOCK}, {_LAST_OF_BLOCK} FROM tallies WHERE {_tests(query, _BLOCK_TESTS)}
                   GROUP BY block ORDER BY block {order}"""
@@ -213,7 +302,18 @@ class History:
 
 
 def _results(query: Query) -> str:
-    return "results" if query.part_id is None else "results INDEXED BY results_by_part"
+    if query.part_id is not None:
+        return "results INDEXED BY results_by_part"
+    if query.tags:
+        return "(SELECT id FROM tags WHERE name = :name_0 AND value = :value_0) CROSS JOIN results USING (id)"
+    return "results"
+
+
+def _result_tests(query: Query) -> str:
+    tagged = (
+        "EXISTS (SELECT 1 FROM tags WHERE tags.id = results.id AND name = :name_{0} AND value = :value_{0})"
+    )
+    return " AND ".join([_tests(query, _RESULT_TESTS), *map(tagged.format, range(len(query.tags)))])
 
 
 def _tests(query: Query, tests: Mapping[str, str]) -> str:
@@ -225,4 +325,7 @@ def _tests(query: Query, tests: Mapping[str, str]) -> str:
 def _values(query: Query) -> dict[str, object]:
     ids = {name: min(max(getattr(query, name), -1), MAX_ID) for name in ("first_id", "last_id")}
     part_id = query.part_id and as_seen(query.part_id)
-    return vars(query) | ids | {"verdicts": " ".join(query.verdicts), "part_id": part_id}
+    tags: dict[str, str] = {}
+    for n, (name, value) in enumerate(query.tags.items()):
+        tags |= {f"name_{n}": as_seen(name), f"value_{n}": as_seen(value)}
+    return vars(query) | ids | tags | {"verdicts": " ".join(query.verdicts), "part_id": part_id}

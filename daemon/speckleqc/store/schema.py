@@ -1,5 +1,7 @@
 """The database's tables, and how a result becomes rows."""
 
+import hashlib
+import json
 import sqlite3
 import zlib
 from dataclasses import dataclass
@@ -65,6 +67,8 @@ UPDATE OR REPLACE state SET key = 'recipe choice', value = CASE WHEN json_valid(
     'chosen', json_extract(value, '$[1]'),
     'recipes', json_array(json_object('name', json_extract(value, '$[0]')))
 ) ELSE value END WHERE key = 'recipe'"""
+# `figure_lists` has the names, units and limits that many results share. `figures` has each result's numbers,
+# as [values, sigmas, reasons]. The first two are in the order of its list, and a reason is [code, zone, at_px].
 _FORMAT_2 = f"""
 CREATE TABLE events (id INTEGER PRIMARY KEY, time_s REAL NOT NULL, kind TEXT NOT NULL, json TEXT NOT NULL);
 CREATE TABLE resends (
@@ -79,6 +83,16 @@ INSERT INTO part_spellings {_SPELLINGS};
 CREATE TRIGGER spelling_gone AFTER DELETE ON results BEGIN
     DELETE FROM part_spellings
     WHERE part_id = old.part_id AND NOT EXISTS (SELECT 1 FROM results WHERE part_id = old.part_id);
+END;
+CREATE TABLE figure_lists (digest TEXT PRIMARY KEY, json TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE figures (id INTEGER PRIMARY KEY, list TEXT NOT NULL, numbers TEXT NOT NULL);
+CREATE TABLE tags (
+    id INTEGER NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (id, name)
+) WITHOUT ROWID;
+CREATE INDEX tags_by_value ON tags (name, value, id);
+CREATE TRIGGER details_gone AFTER DELETE ON results BEGIN
+    DELETE FROM figures WHERE id = old.id;
+    DELETE FROM tags WHERE id = old.id;
 END;
 """
 _MIGRATIONS = (_FORMAT_1, _FORMAT_2)  # each leads from the format before it
@@ -99,6 +113,8 @@ def view_as_current(connection: sqlite3.Connection, version: int) -> None:
         connection.create_function("part_key", 1, as_seen)
         connection.execute(f"CREATE TEMP VIEW part_spellings AS {_SPELLINGS}")
         connection.execute("CREATE TEMP VIEW events (id, time_s, kind, json) AS SELECT 0, 0, '', '' WHERE 0")
+        for view in ("figures (id, list, numbers)", "tags (id, name, value)"):
+            connection.execute(f"CREATE TEMP VIEW {view} AS SELECT 0, '', '' WHERE 0")
 
 
 def open_read_only(path: Path) -> sqlite3.Connection:
@@ -148,6 +164,9 @@ class Rows:
     summary: tuple[object, ...]
     zlib_json: bytes
     part_id: str | None
+    figure_list: str
+    numbers: str
+    tags: dict[str, str]
 
     @classmethod
     def of(cls, result: Result) -> "Rows":
@@ -161,7 +180,11 @@ class Rows:
             *((grade.ra_um, grade.roughness_class) if grade else (None, None)),
             round(sum(matches) / len(matches), 4) if matches else None,
         )
-        return cls(result.id, summary, zlib.compress(result.to_json().encode(), 1), result.part_id)
+        figures, zlib_json = result.figures, zlib.compress(result.to_json().encode(), 1)
+        figure_list = _json([(each.name, each.unit, each.limit, each.min_limit) for each in figures])
+        reasons = [(each.code, each.zone, each.at_px) for each in result.reasons]
+        numbers = _json([[each.value for each in figures], [each.sigma for each in figures], reasons])
+        return cls(result.id, summary, zlib_json, result.part_id, figure_list, numbers, result.tags)
 
     def insert(self, connection: sqlite3.Connection) -> None:
         marks = ", ".join("?" * len(self.summary))
@@ -169,6 +192,18 @@ class Rows:
         connection.execute("INSERT OR IGNORE INTO payloads VALUES (?, ?)", (self.id, self.zlib_json))
         if self.part_id and (key := as_seen(self.part_id)) != self.part_id:
             connection.execute("INSERT OR IGNORE INTO part_spellings VALUES (?, ?)", (self.part_id, key))
+        if self.figure_list != "[]":
+            digest = hashlib.sha256(self.figure_list.encode()).hexdigest()[:16]
+            connection.execute("INSERT OR IGNORE INTO figure_lists VALUES (?, ?)", (digest, self.figure_list))
+            connection.execute(
+                "INSERT OR IGNORE INTO figures VALUES (?, ?, ?)", (self.id, digest, self.numbers)
+            )
+        tags = [(self.id, *tag) for tag in self.tags.items()]
+        connection.executemany("INSERT OR IGNORE INTO tags VALUES (?, ?, ?)", tags)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
 
 
 def unpack(zlib_json: bytes) -> bytes:

@@ -11,7 +11,7 @@ from speckleqc.health import Health
 from speckleqc.records.commands import Command, Inspect, Reply, SelectRecipe, Submit, TakeReference
 from speckleqc.records.event import Origin
 from speckleqc.records.result import Result
-from speckleqc.triggers.registers import Answer, Cause, PlcRequest, Verdict
+from speckleqc.triggers.registers import Answer, Cause, PlcRequest, Verdict, figure_registers
 from speckleqc.triggers.submitting import submit_safely
 
 log = logging.getLogger(__name__)
@@ -34,11 +34,12 @@ class Cycle:
     result_id: int = 0
     verdict: Verdict = Verdict.NONE
     cause: Cause = Cause.NONE
+    figures: dict[str, float | None] = field(default_factory=dict)
 
     def refuse(self, cause: Cause, why: str | None) -> None:
         if self.cause is not cause:
             log.warning("PLC trigger %d is INVALID: %s", self.request.trigger, why)
-        self.verdict, self.cause = Verdict.INVALID, cause
+        self.verdict, self.cause, self.figures = Verdict.INVALID, cause, {}
 
 
 @dataclass(eq=False)
@@ -84,10 +85,8 @@ class Handshake:
 
     def answer(self, client: Client, *, verdict_read: bool = True) -> Answer:
         with self._lock:
-            cycle = self._cycle or Cycle(PlcRequest())
-            if self._cycle and client.cycle and client.cycle is not cycle:
-                cycle = Cycle(client.cycle.request, verdict=Verdict.INVALID, cause=Cause.OUT_OF_STEP)
-            elif verdict_read and cycle.verdict is not Verdict.NONE:
+            cycle = self._shown_to(client)
+            if verdict_read and cycle is self._cycle and cycle.verdict is not Verdict.NONE:
                 self._unread.pop(cycle.request.trigger, None)
             busy = self._underway is not None
             return Answer(
@@ -106,6 +105,12 @@ class Handshake:
                 heartbeat=self._heartbeat & 0xFFFF,
             )
 
+    def registers(self, client: Client, figures: Sequence[str], *, verdict_read: bool) -> list[int]:
+        """The answer, and then these figures of the same part."""
+        with self._lock:
+            values = [self._shown_to(client).figures.get(name) for name in figures]
+            return [*self.answer(client, verdict_read=verdict_read), *figure_registers(values)]
+
     def on_result(self, result: Result) -> None:
         with self._lock:
             cycle = self._cycle
@@ -114,11 +119,17 @@ class Handshake:
                 self._underway = None
             if cycle and cycle.result_id == result.id and cycle.verdict is Verdict.NONE:
                 cycle.verdict, cycle.cause = Verdict[result.verdict], Cause.OVERRUN if late else Cause.NONE
+                cycle.figures = {figure.name: figure.value for figure in result.figures}
                 if cycle.recipe_name and cycle.recipe_name != result.recipe.name:
                     cycle.refuse(Cause.OUT_OF_STEP, "The recipe was changed just as this trigger came.")
 
     def beat(self) -> None:
         self._heartbeat += 1
+
+    def _shown_to(self, client: Client) -> Cycle:
+        if self._cycle and client.cycle and client.cycle is not self._cycle:
+            return Cycle(client.cycle.request, verdict=Verdict.INVALID, cause=Cause.OUT_OF_STEP)
+        return self._cycle or Cycle(PlcRequest())
 
     def _begin(self, client: Client, cycle: Cycle) -> None:
         self._cycle, request = cycle, cycle.request

@@ -31,6 +31,7 @@ _asking: ContextVar[Client] = ContextVar("asking")  # pymodbus does not tell its
 class ModbusServer:
     def __init__(self, settings: ModbusTrigger, handshake: Handshake) -> None:
         self._address = (settings.host, settings.port)
+        self._figures = settings.figures
         self._handshake = handshake
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="modbus", daemon=True)
@@ -58,9 +59,10 @@ class ModbusServer:
         self._loop.close()
 
     async def _listen(self) -> ModbusTcpServer:
+        answers = len(Answer._fields) + 2 * len(self._figures)
         blocks = [
             SimData(0, count=len(PlcRequest._fields), datatype=DataType.REGISTERS),
-            SimData(ANSWER_ADDRESS, count=len(Answer._fields), datatype=DataType.REGISTERS, readonly=True),
+            SimData(ANSWER_ADDRESS, count=answers, datatype=DataType.REGISTERS, readonly=True),
         ]
         any_unit = SimDevice(0, blocks, action=self._access)
         server = _Listener(any_unit, self._address, self._handshake)
@@ -84,7 +86,8 @@ class ModbusServer:
             if address + count > len(PlcRequest._fields):
                 return ExcCodes.ILLEGAL_ADDRESS
             self._handshake.write(client, address, written)
-        answer = self._handshake.answer(client, verdict_read=address <= VERDICT_ADDRESS < address + count)
+        verdict_read = address <= VERDICT_ADDRESS < address + count
+        answer = self._handshake.registers(client, self._figures, verdict_read=verdict_read)
         registers[ANSWER_ADDRESS : ANSWER_ADDRESS + len(answer)] = answer
         return None
 

@@ -1,5 +1,8 @@
 """The registers of the PLC handshake. docs/plc.md has the map."""
 
+import math
+import struct
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -30,6 +33,12 @@ class Answer(NamedTuple):
     recipe: int = 0
     overruns: int = 0
     heartbeat: int = 0
+
+
+def figure_registers(values: Sequence[float | None]) -> list[int]:
+    """32-bit floats with their high word first. What was not measured is NaN."""
+    packed = struct.pack(f">{len(values)}f", *(math.nan if value is None else value for value in values))
+    return list(struct.unpack(f">{2 * len(values)}H", packed))
 
 
 class Verdict(IntEnum):

@@ -74,3 +74,10 @@ def _of_result(result: Result) -> Iterator[Metric]:
     for name, (meaning, value) in figures.items():
         if value is not None:
             yield GaugeMetricFamily(f"speckleqc_last_{name}", f"The last part's {meaning}", value)
+    for key in ("value", "limit", "min_limit", "sigma"):
+        meaning = f"The {key} of each of the last part's figures"
+        family = GaugeMetricFamily(f"speckleqc_figure_{key}", meaning, labels=["name", "unit"])
+        for figure in result.figures:
+            if (number := getattr(figure, key)) is not None:
+                family.add_metric([figure.name, figure.unit], number)
+        yield family

@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from speckleqc.publish.command_parser import MAX_COMMAND_BYTES, command_from
+from speckleqc.publish.command_parser import MAX_COMMAND_BYTES, command_from, json_pairs, tags_of
 from speckleqc.publish.sparkplug.tags import AT_REST, REBIRTH, TYPES
 from speckleqc.publish.sparkplug.wire import VALUE_FIELD, Payload
 from speckleqc.records.commands import Command, Reply
@@ -20,6 +20,7 @@ _COMMANDS: dict[str, tuple[dict[str, Any], str | None]] = {
     "Command/Replace Reference": ({"command": "reference", "replace": True}, None),
     "Command/New Area": ({"command": "reference", "replace": True, "new_area": True}, None),
     "Command/Recipe": ({"command": "recipe"}, "name"),
+    "Command/Reset Baseline": ({"command": "baseline"}, None),
 }
 
 
@@ -43,6 +44,8 @@ def parse_ncmd(payload: bytes) -> tuple[bool, list[Command | Reply]]:
             rebirth = True
         elif name == "Command/Resend":
             commands.append(_resend(value))
+        elif name == "Command/Tags":
+            commands.append(_tags(value))
         else:
             keys, text_key = _COMMANDS[name]
             commands.append(command_from(keys | {text_key: value} if text_key else keys))
@@ -58,6 +61,16 @@ def _resend(text: str | bytes) -> Command | Reply:
     return command_from(
         {"command": "resend", "first_id": first_id, "last_id": last_id, "format": "sparkplug"}
     )
+
+
+def _tags(text: str | bytes) -> Command | Reply:
+    """A JSON object, or one tag as name=value."""
+    if isinstance(text, bytes) or text.lstrip().startswith("{"):
+        return command_from(
+            {"command": "tags", "tags": tags_of(json_pairs(text.encode() if isinstance(text, str) else text))}
+        )
+    name, equals, value = text.partition("=")
+    return command_from({"command": "tags", "tags": equals and {name: value}})
 
 
 def _refusal(error: str) -> Reply:

@@ -111,8 +111,11 @@ class EdgeNode(Link):
         for result_id, text in self._outbox.after(self._sent_id, self._room(connection)):
             newest = self._newest
             result = newest if newest and newest.id == result_id else Result.model_validate_json(text)
-            self._send_result(connection, result)
             self._wake()  # there may be more, and no answer need come
+            if self._declare(tags.figure_values(result.figures), live=result.id > self._birth_id):
+                self._publish_birth(connection)
+                return
+            self._send_result(connection, result)
 
     def _send_events(self, connection: Connection) -> None:
         room = self._room(connection)
@@ -134,10 +137,14 @@ class EdgeNode(Link):
 
     def _send_again(self, connection: Connection) -> None:
         for turn, text in self._resends.after(self._sent_turn, 1):
-            values, self._sent_turn = self._result_values(Result.model_validate_json(text)), turn
+            self._wake()
+            values = self._result_values(Result.model_validate_json(text))
+            if self._declare(values, live=False):
+                self._publish_birth(connection)
+                return
+            self._sent_turn = turn
             stored = Stored(self._resends.acknowledge, turn)
             self._publish(connection, "NDATA", tags.history(values, values["Result/Time"]), stored)
-            self._wake()
 
     def _room(self, connection: Connection) -> int:
         return max(0, min(connection.room, self._receipts.room))
@@ -145,13 +152,32 @@ class EdgeNode(Link):
     def _send_birth(self, connection: Connection) -> None:
         measured = {}
         if (newest := self._newest) and newest.id >= (self._live["Result/Id"] or 0):
-            measured = self._result_values(newest)
-        self._live |= measured | tags.status_values(self._context.status()) | {"bdSeq": self._bd_seq}
+            measured = self._without_other_figures(self._result_values(newest))
+        status = self._context.status()
+        self._declare(tags.figure_values(status.figures), live=False)
+        self._live |= measured | tags.status_values(status) | {"bdSeq": self._bd_seq}
+        self._birth_id = newest.id if newest else 0
+        self._publish_birth(connection)
+
+    def _publish_birth(self, connection: Connection) -> None:
         # A host marks tags stale at the time of a death, and may ignore any value that is stamped earlier.
         self._birth_ms = _now_ms()
-        metrics = [tags.metric(*item, self._birth_ms, birth=True) for item in self._live.items()]
-        self._seq, self._birth_due, self._birth_id = 0, False, newest.id if newest else 0
-        self._publish(connection, "NBIRTH", metrics)
+        self._seq, self._birth_due = 0, False
+        self._publish(connection, "NBIRTH", tags.birth(self._live, self._birth_ms))
+
+    def _declare(self, values: tags.Values, *, live: bool) -> bool:
+        """Take in new figures, and new units of `live` ones. Returns whether a birth must announce them."""
+        units = {name: unit for name, unit in values.items() if tags.is_unit(name)}
+        new = [
+            name
+            for name, unit in units.items()
+            if name not in self._live or (live and self._live[name] != unit)
+        ]
+        for name in new:
+            self._live |= {name.removesuffix("Unit") + leaf: None for leaf in tags.FIGURE_KEYS} | {
+                name: units[name]
+            }
+        return bool(new)
 
     def _send_values(
         self, connection: Connection, values: tags.Values, time_ms: int = 0, stored: Stored | None = None
@@ -172,7 +198,13 @@ class EdgeNode(Link):
         else:
             # Every part states its verdict, or after a lost message a host would show it the last one's.
             verdict = {name: values[name] for name in ("Result/Verdict", "Result/Passed")}
-            self._send_values(connection, self._changes(values) | verdict, time_ms, stored)
+            changes = self._changes(self._without_other_figures(values))
+            self._send_values(connection, changes | verdict, time_ms, stored)
+
+    def _without_other_figures(self, values: tags.Values) -> tags.Values:
+        """A figure of another recipe must not keep its last value."""
+        figures = (name for name in self._live if name.startswith(tags.FIGURES) and not tags.is_unit(name))
+        return dict.fromkeys(figures) | values
 
     def _result_values(self, result: Result) -> tags.Values:
         return tags.result_values(result, with_field=self._datasets and self._receipts.with_field)

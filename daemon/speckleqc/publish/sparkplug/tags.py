@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from speckleqc.publish.sparkplug.wire import VALUE_FIELD, DataSet, DataType, Met
 from speckleqc.records import unix_s
 from speckleqc.records.commands import Reply, ResendReply
 from speckleqc.records.event import Event
+from speckleqc.records.figure import Figure
 from speckleqc.records.result import Displacement, Result
 from speckleqc.records.status import StationStatus
 from speckleqc.records.summary import summarise
@@ -18,6 +20,8 @@ Values = dict[str, Any]  # by metric name; None is null
 
 REBIRTH = "Node Control/Rebirth"
 FIELD = "Displacement/Field"
+FIGURES = "Figures/"  # and then a figure's name, a slash and one of FIGURE_KEYS
+FIGURE_KEYS = {"Value": "value", "Unit": "unit", "Limit": "limit", "Min Limit": "min_limit", "Sigma": "sigma"}
 GOOD, BAD = 192, 0
 
 TYPES = {
@@ -30,6 +34,8 @@ TYPES = {
     "Command/Replace Reference": DataType.BOOLEAN,
     "Command/New Area": DataType.BOOLEAN,
     "Command/Recipe": DataType.STRING,
+    "Command/Tags": DataType.STRING,
+    "Command/Reset Baseline": DataType.BOOLEAN,
     "Command/Resend": DataType.STRING,
     "Reply/Count": DataType.INT64,
     "Reply/Ok": DataType.BOOLEAN,
@@ -46,6 +52,7 @@ TYPES = {
     "Event/Details": DataType.STRING,
     "Status/Ready": DataType.BOOLEAN,
     "Status/Recipe": DataType.STRING,
+    "Status/Tags": DataType.STRING,
     "Status/Alarm Count": DataType.INT64,
     "Status/Alarms": DataType.STRING,
     "Status/Pass Count": DataType.INT64,
@@ -60,6 +67,7 @@ TYPES = {
     "Result/Verdict": DataType.STRING,
     "Result/Passed": DataType.BOOLEAN,
     "Result/Reasons": DataType.STRING,
+    "Result/Tags": DataType.STRING,
     "Displacement/Max": DataType.DOUBLE,
     "Displacement/Max Strain": DataType.DOUBLE,
     "Displacement/Valid Share": DataType.DOUBLE,
@@ -87,24 +95,44 @@ NO_FIELD: bytes = DataSet(
 _ROW = np.dtype([("head", "S2"), ("elements", [("head", "S3"), ("value", "<f4")], len(_COLUMNS))])
 
 
-def metric(name: str, value: Any, time_ms: int, *, birth: bool = False) -> Any:
+def metric(name: str, value: Any, time_ms: int, *, birth: bool = False, unit: str | None = None) -> Any:
     """It states its type even in data, as Eclipse Tahu's JavaScript decoder reads no value without it."""
-    made = Metric(name=name, timestamp=time_ms, datatype=TYPES[name])
+    kind = TYPES.get(name) or (DataType.STRING if is_unit(name) else DataType.DOUBLE)
+    made = Metric(name=name, timestamp=time_ms, datatype=kind)
     if isinstance(value, float) and not math.isfinite(value):
         value = None
     if value is None:
         made.is_null = True
     else:
-        setattr(made, VALUE_FIELD[TYPES[name]], value)
-    measured = name.startswith(("Displacement/", "Roughness/"))
+        setattr(made, VALUE_FIELD[kind], value)
+    measured = name.startswith(("Displacement/", "Roughness/")) or name.endswith("/Value")
     if birth or measured:
         made.properties.keys.append("Quality")
         quality = BAD if measured and value in (None, NO_FIELD) else GOOD
         made.properties.values.add(type=DataType.INT32, int_value=quality)
-    if birth and name in UNITS:
+    if unit:
         made.properties.keys.append("engUnit")
-        made.properties.values.add(type=DataType.STRING, string_value=UNITS[name])
+        made.properties.values.add(type=DataType.STRING, string_value=unit)
     return made
+
+
+def birth(values: Values, time_ms: int) -> list[Any]:
+    def unit(name: str) -> str | None:
+        return None if is_unit(name) else UNITS.get(name) or values.get(f"{name.rpartition('/')[0]}/Unit")
+
+    return [metric(name, value, time_ms, birth=True, unit=unit(name)) for name, value in values.items()]
+
+
+def is_unit(name: str) -> bool:
+    return name.endswith("/Unit")
+
+
+def figure_values(figures: Sequence[Figure]) -> Values:
+    return {
+        f"{FIGURES}{figure.name}/{leaf}": getattr(figure, key)
+        for figure in figures
+        for leaf, key in FIGURE_KEYS.items()
+    }
 
 
 def history(values: Values, time_ms: int) -> list[Any]:
@@ -126,13 +154,14 @@ def result_values(result: Result, *, with_field: bool) -> Values:
         "Result/Verdict": summary.verdict,
         "Result/Passed": summary.verdict == "PASS",
         "Result/Reasons": summary.reasons,
+        "Result/Tags": json.dumps(summary.tags, ensure_ascii=False),
         "Displacement/Max": summary.max_px,
         "Displacement/Max Strain": summary.max_strain,
         "Displacement/Valid Share": summary.valid_share,
         FIELD: _data_set(result.displacement) if result.displacement and with_field else NO_FIELD,
         "Roughness/Ra": summary.ra_um,
         "Roughness/Class": summary.roughness_class,
-    }
+    } | figure_values(result.figures)
 
 
 def event_values(text: bytes) -> Values:
@@ -152,6 +181,7 @@ def status_values(status: StationStatus) -> Values:
     return {
         "Status/Ready": status.ready,
         "Status/Recipe": status.recipe.name,
+        "Status/Tags": json.dumps(status.tags, ensure_ascii=False),
         "Status/Alarm Count": len(status.alarms),
         "Status/Alarms": "\n".join(f"{alarm.code}: {alarm.message}" for alarm in status.alarms),
         "Status/Pass Count": status.counters.get("pass", 0),
