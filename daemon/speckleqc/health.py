@@ -43,7 +43,7 @@ class Health:
         self._announce(event)
 
     def alarm(self, code: str, message: str) -> None:
-        """Raise an alarm, or reword one that stands."""
+        """Raise an alarm, or reword an active one."""
         with self._lock:
             if self._alarms.get(code) == message:
                 return
@@ -56,7 +56,7 @@ class Health:
         self._changed()
 
     def alarm_of_loss(self, code: str, message: str) -> None:
-        """Raise an alarm that no cure can end, as the harm is done. It stands for an hour."""
+        """Raise an alarm that no cure can end, as the harm is done. It clears after an hour."""
         self._ends_s[code] = time.monotonic() + LOSS_ALARM_S
         self.alarm(code, message)
 

@@ -101,7 +101,7 @@ def test_the_limit_sets_the_scale_of_a_still_part_and_zones_are_drawn():
     axes, bar = drawn("displacement", section(np.full((4, 4), 0.01), mm_per_px=0.1), recipe).axes
     assert bar.lines[0].get_ydata()[0] == pytest.approx(0.3)
     assert axes.images[0].norm.vmax > 0.3
-    assert axes.patches[0].get_bbox().bounds == pytest.approx((1, 2, 3, 4))
+    assert axes.patches[0].get_path().get_extents().bounds == pytest.approx((1, 2, 3, 4))
 
 
 def test_failed_cells_are_counted_by_cause_and_never_drawn_as_zero():

@@ -34,7 +34,7 @@ class Driver(Protocol):
     """May hang or crash in any call, which is why it has a process to itself."""
 
     counts: Counter[str]  # of lost, late and incomplete frames; the caller empties it
-    alarms: dict[str, str]  # that stand although it captures, by code
+    alarms: dict[str, str]  # that are active although it captures, by code
     began_s: float  # when the last grab really began to capture, on the monotonic clock
 
     def open(self) -> Opened:

@@ -28,7 +28,7 @@ class PulseLedger:
 
     @property
     def counter_stalled(self) -> bool:
-        """Whether frames come while the counter stands still."""
+        """Whether frames come while the counter does not count."""
         return self._frames_since_count >= FRAMES_BEFORE_STALLED
 
     def read_counter(self, value: int, period: int, now_s: float) -> None:

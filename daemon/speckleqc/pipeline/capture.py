@@ -56,7 +56,7 @@ class Capture:
                 return
         message = (
             f"The {role} camera could start only {late_s:.2f} s after its trigger, over the {allowed_s:g} s "
-            "allowed. Slow the line, or raise trigger.max_wait_s if parts stand still for longer."
+            "allowed. Slow the line, or raise trigger.max_wait_s if parts stay at rest for longer."
         )
         job.faults[role] = Reason(
             code="overrun", message=message, value=round(late_s, 3), limit=allowed_s, unit="s"

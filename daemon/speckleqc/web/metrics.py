@@ -52,7 +52,7 @@ def _of_status(status: StationStatus) -> Iterator[Metric]:
             results.add_metric([name.upper()], count)
         else:
             events.add_metric([name], count)
-    alarms = GaugeMetricFamily("speckleqc_alarm", "1 for each alarm that stands", labels=["code"])
+    alarms = GaugeMetricFamily("speckleqc_alarm", "1 for each active alarm", labels=["code"])
     for alarm in status.alarms:
         alarms.add_metric([alarm.code], 1)
     backlog = GaugeMetricFamily("speckleqc_backlog", "Results that wait for the broker", labels=["format"])

@@ -34,7 +34,7 @@ FIRST_FRAME_TRIES = 3
 NO_CLOCK = "Its timestamps cannot be checked, so frames are told apart by their ids alone."
 NO_COUNTER = "It cannot count pulses, so one that the sensor ignores gives no result."
 COUNTER_STALLED = (
-    "Frames come, but the camera's pulse counter stands still, so a pulse that the sensor ignores gives no "
+    "Frames come, but the camera's pulse counter does not count, so a pulse that the sensor ignores gives no "
     "result. Update the camera's firmware, and have the line reject a part that gets no result."
 )
 
