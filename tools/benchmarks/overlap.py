@@ -1,4 +1,4 @@
-"""What the overlap CNN buys: both methods with it, with each fixed overlap, and without."""
+"""The effect of the overlap CNN: both methods with it, with each fixed overlap, and without."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -26,14 +26,22 @@ def report(seed: int) -> Iterator[str]:
     }
     choices: dict[str, Choice] = {"CNN": None} | {f"{each:g}": each for each in OVERLAPS.tolist()}
     without: dict[str, Choice] = {"no own windows": "none"}
-    rows = [
-        [f"`{method}`", label, *(_entry(scene, method, overlap) for scene in scenes.values())]
+    runs = {
+        (f"`{method}`", label): [_run(scene, method, overlap) for scene in scenes.values()]
         for method, offered in (("verified", choices | without), ("paper", choices))
         for label, overlap in offered.items()
+    }
+    default_ms = [ms for _, ms in runs["`verified`", "CNN"]]
+    rows = [
+        [
+            *labels,
+            *(f"{counts}, {ms / unit:.1f} ×" for (counts, ms), unit in zip(row, default_ms, strict=True)),
+        ]
+        for labels, row in runs.items()
     ]
     owed = (f"{name} ({scene.truth().measurable.sum()} owed)" for name, scene in scenes.items())
-    yield "### What the CNN buys"
-    yield "Each entry is right cells, wrong vectors, and milliseconds."
+    yield "### The effect of the CNN"
+    yield "Each entry is right cells, wrong vectors, and the time as a multiple of the first row."
     yield table(["Method", "Overlap", *owed], rows)
 
     model, scene = OverlapModel.load(), scenes["Unrelated frames"]
@@ -45,8 +53,8 @@ def report(seed: int) -> Iterator[str]:
     )
 
 
-def _entry(scene: Scene, method: str, overlap: Choice) -> str:
+def _run(scene: Scene, method: str, overlap: Choice) -> tuple[str, float]:
     tracker = Tracker(scene.reference, method=method, overlap=overlap)
     field, ms = timed(partial(tracker.measure, scene.image), seconds=0.5)
     result = score(scene, field.dx, field.dy)
-    return f"{result.right.sum()}, {result.wrong}, {ms:.0f} ms"
+    return f"{result.right.sum()}, {result.wrong}", ms

@@ -54,7 +54,7 @@ def report(seed: int) -> Iterator[str]:
             flat_out = _compare(viewers.values(), url)[0]
         yield table(
             ("1000 px parts", "No viewer", *(f"{BROWSERS} {where}" for where in viewers)),
-            [("Trigger to result at 10 a second, ms", *steady), ("Parts a second, flat out", *flat_out)],
+            [("Trigger to result at 10 a second, ms", *steady), ("Parts a second, at full speed", *flat_out)],
         )
 
 
