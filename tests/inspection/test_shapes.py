@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from support.figures import result_of
 
 from speckleqc.errors import InputError
 from speckleqc.inspection.areas import Layout
-from speckleqc.pictures.marks import Marks
+from speckleqc.pictures.marks import outlines
 from speckleqc.recipe import DisplacementRecipe, load_recipe
 
 Y, X = np.indices((200, 300))
@@ -55,5 +56,5 @@ def test_a_wrong_shape_is_explained(tmp_path, area, cause):
 
 
 def test_pictures_outline_a_circle():
-    marks = Marks.of({"displacement": {"mm_per_px": 0.1, "zones": [LIMITED | {"circle_mm": [2, 9, 5]}]}})
-    assert np.hypot(*np.subtract(marks.zones_px["seal"], (20, 90)).T) == pytest.approx(50)
+    recipe = {"displacement": {"mm_per_px": 0.1, "zones": [LIMITED | {"circle_mm": [2, 9, 5]}]}}
+    assert np.hypot(*np.subtract(outlines(result_of(), recipe)["seal"][0], (20, 90)).T) == pytest.approx(50)

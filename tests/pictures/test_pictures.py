@@ -11,6 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from matplotlib.quiver import Quiver
+from support.fields import field_of
+from support.station import write_images
 
 from speckleqc.displacement.field import Field, Status
 from speckleqc.displacement.grid import Grid
@@ -18,13 +20,11 @@ from speckleqc.errors import InputError
 from speckleqc.inspection.areas import Layout
 from speckleqc.inspection.displacement_limits import Assessment
 from speckleqc.inspection.sections import displacement_section
-from speckleqc.pictures import ALL_KINDS, save_picture, save_series
+from speckleqc.pictures import ALL_KINDS, save_picture
 from speckleqc.pictures.maps import MAX_ARROWS, draw_map
 from speckleqc.pictures.photo import shrunk_to_bytes
-from speckleqc.pictures.series import draw_series
 from speckleqc.recipe import DisplacementRecipe, Recipe
 from speckleqc.records.result import Result
-from speckleqc.store.history import Entry
 
 CELL_PX = 50
 
@@ -49,17 +49,12 @@ def stored(**displacement):
 
 def drawn(kind, displacement, recipe=None):
     figure = Figure()
-    draw_map(figure, kind, displacement, None, recipe)
+    draw_map(figure, kind, result(displacement), None, recipe)
     return figure
 
 
 def arrows(figure):
     return next(each for each in figure.axes[0].collections if isinstance(each, Quiver))
-
-
-def entry(number, max_px, verdict="PASS", digest="d"):
-    names = ("live", "r", digest, None, "")
-    return Entry(number, 1.8e9 + number, None, verdict, *names, max_px, None, None, None, None)
 
 
 def test_arrows_point_where_the_material_went_in_millimetres():
@@ -68,7 +63,7 @@ def test_arrows_point_where_the_material_went_in_millimetres():
     assert (found.U[0], found.V[0], found.X[0], found.Y[0]) == pytest.approx((0.2, 0.1, 2.45, 2.45))
     assert found.angles == "xy"
     assert axes.yaxis_inverted()
-    assert (axes.get_xlabel(), axes.get_title()) == ("x (mm)", "Up to 0.224 mm")
+    assert (axes.get_xlabel(), axes.get_title()) == ("x (mm)", "Up to 0.2236 mm")
 
 
 def test_thinned_arrows_keep_the_one_cell_that_moved(tmp_path):
@@ -92,7 +87,7 @@ def test_a_map_shows_what_was_judged_when_rigid_motion_is_removed():
 def test_strain_keeps_its_sign():
     squeezed = -0.01 * CELL_PX * np.indices((4, 4))[1]
     shown = drawn("strain", section(squeezed)).axes[0].images[0].get_array()
-    assert np.allclose(shown, -1, atol=0.01)
+    assert np.allclose(shown, -0.01, atol=1e-4)
 
 
 def test_the_limit_sets_the_scale_of_a_still_part_and_zones_are_drawn():
@@ -149,29 +144,27 @@ def test_a_file_that_cannot_be_written_is_explained(tmp_path, name, message):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_series_follows_each_results_own_limit_and_skips_what_was_not_measured():
-    entries = [entry(3, 3.0, "FAIL", "new"), entry(2, None, "INVALID"), entry(1, 1.0)]
-    recipes = {
-        "d": stored(mm_per_px=0.1, limits={"max_px": 4}),
-        "new": stored(mm_per_px=0.1, limits={"max_px": 2}),
-    }
-    figure = Figure()
-    draw_series(figure, entries, recipes)
-    [axes] = figure.axes
-    lines = {line.get_label(): line.get_ydata() for line in axes.lines}
-    assert axes.get_title() == "Largest displacement (mm)"
-    assert lines["limit"] == pytest.approx([0.4, 0.4, 0.2])
-    assert lines["FAIL"] == pytest.approx([0.3])
-    assert np.isnan(lines["INVALID"]).all()
+def test_a_reject_is_drawn_with_the_figure_and_the_cells_that_broke_a_limit(tmp_path):
+    drawing = np.zeros((200, 200), np.uint8)
+    drawing[:50] = 255
+    seam = {"name": "seam", "image": write_images(tmp_path, [drawing])[0], "limits": {"max_mm": 0.06}}
+    recipe = DisplacementRecipe(mm_per_px=0.1, limits={"max_mm": 0.15}, zones=[seam])
+    field = field_of(lambda x, y: (np.where(y > 150, 1.2, np.where(x > 150, 0.765, 0)), 0 * y), (200, 200))
+    judged = Assessment(field, recipe, Layout(recipe, (200, 200)))
+    found = {"reasons": judged.reasons(), "figures": judged.figures()}
+    reject, figure = result(displacement_section(field, judged, recipe)).model_copy(update=found), Figure()
+    draw_map(figure, "displacement", reject, None, None)
+    axes, bar = figure.axes
+    assert axes.get_title() == "seam.max 0.0765 mm\nmax 0.06 mm"
+    assert bar.lines[0].get_ydata()[0] == pytest.approx(0.06)
+    corners = np.vstack(axes.collections[-1].get_segments())
+    assert [*corners.min(axis=0), *corners.max(axis=0)] == pytest.approx([15, 0, 20, 5], abs=0.1)
+    assert axes.patches[0].get_xy().max(axis=0) == pytest.approx((20, 5), abs=0.11)
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    "entries", [[], [entry(1, None)], [entry(1, 0.0)], [entry(1, 1.0), entry(10**8, 2.0)]]
-)
-def test_a_poor_series_is_still_drawn(tmp_path, entries):
-    save_series(tmp_path / "a.png", entries, {})
-    assert np.ptp(PIL.Image.open(tmp_path / "a.png").convert("L")) > 200
+def test_a_limit_that_does_not_judge_is_not_drawn():
+    _, bar = drawn("displacement", section(np.ones((4, 4))), stored(judge=False, limits={"max_px": 2})).axes
+    assert not bar.lines
 
 
 def test_a_photo_keeps_its_brightness_whatever_its_bits():

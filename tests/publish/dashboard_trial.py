@@ -1,6 +1,7 @@
 """The shipped flow in real Node-RED and Chromium, against two running stations: `make dashboard-trial`."""
 
 import json
+import re
 import shutil
 import subprocess
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from speckleqc.synth.line import Defect, make_part
 ROOT = Path(__file__).parents[2]
 NODE_MODULES = ROOT / ".venv/npm/node_modules"
 MARKUP = "<b>A-17</b>"
+NAMED = {"mm_per_px": 0.05, "points": [{"name": "<i>끝</i>", "at_px": [400, 400]}]}
 
 
 @contextmanager
@@ -38,7 +40,7 @@ def node_red(folder, broker_port):
 
 def station(folder, port, name, parts):
     frames = [parts[0].before, *(part.after for part in parts)]
-    return Daemon(write_station(folder / name, port, frames=frames, station=name))
+    return Daemon(write_station(folder / name, port, frames=frames, station=name, displacement=NAMED))
 
 
 def test_the_dashboard(broker, tmp_path):
@@ -56,17 +58,21 @@ def test_the_dashboard(broker, tmp_path):
             scada.status()
             scada.command("reference")
             for _ in range(7):
-                scada.inspect(part_id=MARKUP)
+                scada.inspect(part_id=MARKUP, tags={"lot": "<u>L1</u>"})
         flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page = browser.new_page(viewport={"width": 900, "height": 680})
+        page = browser.new_page(viewport={"width": 900, "height": 900})
         page.goto(url)
         verdicts, states = page.locator(".qc-verdict"), page.locator(".qc-state")
         expect(verdicts).to_have_text(["FAIL", "PASS"])
         expect(page.get_by_alt_text("Displacement map")).to_have_count(2)
         expect(page.locator(".qc-trend b")).to_have_count(14)
         expect(page.get_by_text(MARKUP)).to_have_count(2)
-        page.screenshot(path=tmp_path / "online.png")
+        expect(page.locator(".qc-figures .beyond td")).to_have_text([re.compile(r"0\.1\d+ mm"), "max 0.1 mm"])
+        for text in ("<i>끝</i>.dx", "<u>L1</u>"):
+            expect(page.get_by_text(text)).to_have_count(2)
+        assert " px" not in page.locator(".qc-plant").inner_text()
+        page.screenshot(path=tmp_path / "online.png", full_page=True)
 
         second.kill()
         expect(states).to_have_text(["online", "offline"])

@@ -6,10 +6,10 @@ from support.figures import figure, result_of, store_results
 
 from speckleqc.health import Health
 from speckleqc.records.event import STATION
-from speckleqc.rules.control_chart import BASELINE_PARTS, Chart
 from speckleqc.rules.process_alarms import Drift, RejectsInARow
 from speckleqc.store.database import Database
 from speckleqc.store.history import History
+from speckleqc.trends.control_chart import BASELINE_PARTS, Chart
 
 SKEWED = {
     "log-normal": lambda random, size: random.lognormal(0, 0.5, size),

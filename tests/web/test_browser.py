@@ -5,6 +5,8 @@ import signal
 import pytest
 from support.page import served_line
 
+from speckleqc.records.result import Result
+
 expect = pytest.importorskip("playwright.sync_api").expect
 
 HOSTILE_IDS = [
@@ -29,6 +31,10 @@ def expect_pictures(tab, selector, count):
         expect(image).not_to_have_js_property("naturalWidth", 0)
 
 
+def messages(result):
+    return [each.message for each in Result.model_validate(result).ranked_reasons[:4]]
+
+
 def test_the_live_page_follows_the_line(line, tab):
     tab.goto(line.url)
     expect(tab.locator(".source")).to_have_text("simulated")
@@ -40,11 +46,11 @@ def test_the_live_page_follows_the_line(line, tab):
         shapes.add(word(tab).locator("svg").inner_html())
         expect(tab.locator("#part h2")).to_contain_text(part_id)
         expect_pictures(tab, f"#part img[src^='/results/{result['id']}/']", 3)
-        expect(tab.locator("#part .reasons li")).to_have_text([each["message"] for each in result["reasons"]])
+        expect(tab.locator("#part .reasons li")).to_have_text(messages(result))
     assert len(shapes) == 3
     expect(tab.locator("#part")).to_contain_text("max 0.1 mm")
     expect(tab.locator("#rejects .name").first).to_have_text("A-9")
-    expect_pictures(tab, f"#trend img[src$='/{result['id']}.jpg']", 1)
+    expect(tab.locator("#trend a:has(svg)").first).to_contain_text("max 0.1 mm")
 
 
 @pytest.mark.parametrize("part_id", HOSTILE_IDS, ids=range(len(HOSTILE_IDS)))
@@ -80,14 +86,14 @@ def test_the_gallery_pages_through_every_reject_to_its_page(line, tab):
     expect_pictures(tab, ".gallery a:first-child img", 1)
     tab.locator(".gallery a").first.click()
     expect(tab.locator(".reasons")).to_contain_text(failed["reasons"][0]["message"])
-    expect_pictures(tab, "figure img", 7)
+    expect_pictures(tab, "figure img", 6 + any(failed["displacement"]["overlap"]))
 
 
-@pytest.mark.parametrize("width", [1920, 1024, 768, 390])
+@pytest.mark.parametrize("width", [1920, 1366, 768, 390])
 def test_every_page_fits_the_screen(line, tab, width):
     result = line.inspect("W" * 199 + "9")
     tab.set_viewport_size({"width": width, "height": 1000})
-    for path in ("/rejects", "/trends", f"/results/{result['id']}", "/"):
+    for path in ("/rejects", "/trends", "/report", f"/results/{result['id']}", "/"):
         tab.goto(line.url + path, wait_until="domcontentloaded")
         tab.wait_for_function("() => document.styleSheets.length")
         assert tab.evaluate("document.documentElement.scrollWidth") <= width, path

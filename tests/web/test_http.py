@@ -32,7 +32,7 @@ def test_a_line_from_its_first_part_to_a_lost_camera_and_broker(tmp_path):
     cameras = {"speckle": {"type": "spinnaker", "timeout_s": 5}}
     trigger = {"type": "mqtt", "max_wait_s": 30}
     with served_line(tmp_path, environment(flir), cameras=cameras, trigger=trigger, displacement={}) as line:
-        for path in ("/", "/rejects", "/trends", "/search?part_id=x", "/healthz"):
+        for path in ("/", "/rejects", "/trends", "/report", "/search?part_id=x", "/healthz"):
             assert line.get(path).status == 200
         assert ("speckleqc_last_displacement_px",) not in metrics(line)
 
@@ -44,6 +44,7 @@ def test_a_line_from_its_first_part_to_a_lost_camera_and_broker(tmp_path):
         found = metrics(line)
         assert [found["speckleqc_results_total", each] for each in ("PASS", "FAIL", "INVALID")] == [2, 0, 1]
         assert found["speckleqc_last_displacement_px",] == result["displacement"]["max_px"]
+        assert found["speckleqc_figure_value", "max", "px"] == result["figures"][0]["value"]
         wait_until(lambda: line.get("/live/recent").text.count("66.6%") == 3)
         assert "banner PASS" in line.get("/live/now").text
         assert not line.painters()
@@ -108,8 +109,12 @@ def test_a_search_forgives_spaces_around_the_id(line):
         ("/results/1/..%2F..%2Fstation.db.jpg", 404),
         ("/static/../app.py", 404),
         ("/static/%2e%2e/app.py", 404),
-        ("/trends/7/1.jpg", 404),
-        (f"/trends/100/{10**30}.jpg", 404),
+        ("/trends.json?zoom=x", 400),
+        (f"/trends.json?last_id={10**30}&figure=%00", 200),
+        ("/trends?tag=lot", 400),
+        ("/report.html?since=0001-01-01", 400),
+        ("/report.html?tag=lot=none", 400),
+        (f"/search?part_id={'9' * 19}", 200),
         ("/trends?parts=many", 200),
         (f"/rejects?last_id={10**30}&verdict=x", 200),
         ("/rejects?last_id=-5&_anchor=x&endpoint=y", 200),
@@ -147,7 +152,7 @@ def test_the_painter_yields_is_replaced_and_dies_with_the_daemon(line):
     wait_until(lambda: not painter.is_running())
     assert line.get(f"/results/{failed}/strain.jpg").status == 200
     assert not line.painters()  # that picture was at hand
-    assert line.get(f"/results/{failed}/overlap.jpg").status == 200
+    assert line.get(f"/results/{failed}/failed.jpg").status == 200
     [painter] = line.painters()
     line.daemon.kill()
     wait_until(lambda: gone(painter))

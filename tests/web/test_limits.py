@@ -31,7 +31,9 @@ def test_the_verdict_is_shown_without_a_history(tmp_path):
     station = load_station(write_station(tmp_path))
     line = SimpleNamespace(latest=SimpleNamespace(result=RESULT, images={}), busy_s=0)
     watch = Watch(
-        station, line, lambda: SimpleNamespace(ready=True, alarms=[], backlog={}, recipe=RESULT.recipe)
+        station,
+        line,
+        lambda: SimpleNamespace(ready=True, alarms=[], backlog={}, tags={}, recipe=RESULT.recipe),
     )
     watch.on_result(RESULT)
     client = make_app(station, Views(watch, None, None), None).test_client()

@@ -6,11 +6,15 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.figures import result_of
 from support.station import write_station
 
+from speckleqc.records.reasons import Reason
+from speckleqc.records.result import Roughness
 from speckleqc.records.status import Alarm
 from speckleqc.settings.station import load_station
 from speckleqc.web.captions import percent, readings
+from speckleqc.web.parts import ShownPart
 from speckleqc.web.watch import Watch
 
 EVERY_15_S = {"type": "interval", "seconds": 15}
@@ -43,7 +47,13 @@ def test_a_yield_reads_100_percent_only_with_no_reject(passes, rejects):
     assert (percent(passes / (passes + rejects)) == "100%") == (rejects == 0)
 
 
-def test_the_measured_class_does_not_stand_among_the_limits():
-    result = SimpleNamespace(displacement=None, roughness=SimpleNamespace(roughness_class=3, ra_um=12.47))
-    part = SimpleNamespace(result=result, recipe={"roughness": {"limits": {"max_ra_um": 6.3}}})
-    assert readings(part) == [("Roughness Ra (class 3)", "12.5 µm", "max 6.3 µm")]
+def test_a_result_of_the_first_release_leads_with_what_broke_its_limit():
+    grade = Roughness(roughness_class=3, ra_um=12.5, interval_um=(10, 15), probabilities=None)
+    over = Reason(code="displacement_limit", message="", zone="seam", value=0.0765, limit=0.06, unit="mm")
+    recipe = {"roughness": {"limits": {"max_ra_um": 16}}}
+    shown = readings(ShownPart(result_of(roughness=grade, reasons=[over]), {}, recipe))
+    assert [(each.figure.name, each.figure.text, each.note, each.state) for each in shown] == [
+        ("seam.max", "0.0765 mm", "max 0.06 mm", "FAIL"),
+        ("ra", "12.5 µm", "max 16 µm", ""),
+        ("roughness_class", "3", "", ""),
+    ]

@@ -24,6 +24,7 @@ COMMANDS = {
     "gauge": "study noise, repeatability and capability, and propose limits",
     "history": "find stored results and events, and draw results",
     "export": "write stored results as CSV, and their fields as .npz",
+    "report": "write a report of a lot or a period, as one HTML file",
     "resend": "have the running station publish stored results again",
     "backup": "copy a station's data, also while it runs",
     "restore": "put a backup into a stopped station",

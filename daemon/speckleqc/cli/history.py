@@ -12,7 +12,7 @@ from speckleqc.errors import InputError
 from speckleqc.pictures import ALL_KINDS, save_picture, save_series
 from speckleqc.records.event import EventKind
 from speckleqc.records.result import Result
-from speckleqc.records.tags import tags_text
+from speckleqc.records.tags import as_seen, tags_text
 from speckleqc.settings.station import load_station
 from speckleqc.store.folder import IMAGES
 from speckleqc.store.history import Entry, History, Measured, Query
@@ -20,6 +20,7 @@ from speckleqc.store.history import Entry, History, Measured, Query
 LISTED = 20
 LISTED_EVENTS = 100
 DRAWN = 10_000
+PANELS = 8
 MAX_LIMIT = 100_000
 ROW = "{:>8}  {:19}  {:7}  {:16}  {:>11}  {:>6}  {:>6}  {}"
 
@@ -46,6 +47,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--kind", type=str.lower, choices=ALL_KINDS, default="arrows", help="what --plot draws"
     )
     parser.add_argument("--series", type=Path, metavar="FILE", help="draw the results over time")
+    parser.add_argument(
+        "--figure", action="append", metavar="NAME", help="a figure for --series to draw; may be repeated"
+    )
 
 
 def run(arguments: Namespace) -> int:
@@ -65,9 +69,7 @@ def run(arguments: Namespace) -> int:
     if arguments.plot:
         _plot(history, entries[0], arguments.plot, arguments.kind)
     if arguments.series:
-        drawn = history.find(query, arguments.limit or DRAWN)
-        digests = {entry.recipe_digest for entry in drawn}
-        save_series(arguments.series, drawn, {digest: history.recipe(digest) for digest in digests})
+        _series(history, query, arguments)
     if arguments.json:
         for result in filter(None, (history.sound_result(entry.id) for entry in entries)):
             print(result.to_json())
@@ -124,6 +126,17 @@ def _print_part(history: History, part: Measured, result: Result) -> None:
     for figure in part.figures:
         sigma = "" if figure.sigma is None else f" ± {figure.sigma:.2g}"
         print(printable(f"{figure.name:17} {figure.text + sigma:25} {figure.limits_text}").rstrip())
+
+
+def _series(history: History, query: Query, arguments: Namespace) -> None:
+    from speckleqc.trends.table import Table
+
+    table = Table(history, history.find_measured(query, arguments.limit or DRAWN)[::-1])
+    names = [as_seen(name) for name in arguments.figure or ()]
+    known = [figure.name for figure in table.figures()]
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"No value of {unknown[0]!r} is among these results. They have {known[:40]}.")
+    save_series(arguments.series, table.chosen(names, len(names) or PANELS))
 
 
 def _plot(history: History, entry: Entry, path: Path, kind: str) -> None:

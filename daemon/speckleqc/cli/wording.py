@@ -1,16 +1,20 @@
 """A result in words, for a terminal."""
 
+from speckleqc.records.figure import value_text
 from speckleqc.records.result import Result
 
 
 def describe(result: Result, *, limited: bool = True) -> str:
     """Where the recipe has no limit, a PASS would claim more than was judged."""
     field, grade, figures = result.displacement, result.roughness, []
+    scale = field and field.mm_per_px
     if field and field.max_px is not None:
-        in_mm = f" ({field.max_px * field.mm_per_px:.4f} mm)" if field.mm_per_px else ""
-        figures += [f"moved up to {field.max_px:.3f} px{in_mm}", f"{field.valid_share:.0%} of cells valid"]
+        in_mm = (each.text for each in result.figures if each.name == "max" and each.unit == "mm")
+        longest = next(in_mm, value_text(field.max_px * scale, "mm")) if scale else f"{field.max_px:.3f} px"
+        figures += [f"moved up to {longest}", f"{field.valid_share:.0%} of cells valid"]
     if field and field.smallest_spot_px and not field.spots:
-        figures.append(f"no spot of {field.smallest_spot_px:.0f} px or more")
+        smallest = f"{field.smallest_spot_px * scale:.2g} mm" if scale else f"{field.smallest_spot_px:.0f} px"
+        figures.append(f"no spot of {smallest} or more")
     if grade and grade.roughness_class:
         figures.append(f"roughness class {grade.roughness_class}")
     if grade and grade.interval_um:

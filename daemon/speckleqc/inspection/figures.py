@@ -43,7 +43,21 @@ OF_FRAME = {
     "brightness": Quantity("Brightness", "counts"),
     "contrast": Quantity("Contrast", ""),
 }
+ROUGHNESS_WORDS = {
+    "ra": "Roughness Ra",
+    "roughness_class": "Roughness class",
+    "microscope_brightness": "Microscope brightness",
+    "microscope_contrast": "Microscope contrast",
+}
 _SCALED_UNITS = {"px": "mm", "cells": "mm²"}
+
+
+def figure_words(name: str) -> str:
+    """What kind of figure has this name, such as Displacement for seam.max."""
+    quantity = (OF_AREA | OF_POINT | OF_EXTENSOMETER | OF_FRAME).get(name.rpartition(".")[2])
+    words = quantity.words if quantity else ROUGHNESS_WORDS.get(name, name)
+    words = words.removeprefix("A ").removeprefix("The ")
+    return words[:1].upper() + words[1:]
 
 
 class Reading(NamedTuple):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from speckleqc.displacement.dirt import DIRTY, DIRTY_CELLS
 from speckleqc.displacement.field import Field, Status
-from speckleqc.inspection.areas import Flags, largest_patch
+from speckleqc.inspection.areas import Flags, largest_patch, largest_patch_cells
 from speckleqc.recipe import DisplacementRecipe, Trust
 from speckleqc.records.figure import rounded, value_text
 from speckleqc.records.reasons import Reason
@@ -47,19 +47,34 @@ def doubts(field: Field, failed: Flags, area: Flags, trust: Trust, zone: str | N
             zone=zone,
             value=round(share, 4),
             limit=trust.max_failed_share,
+            at_px=_middle(field, failed),
             message=message,
         )
     elif (touching := round(largest_patch(failed) * field.cell_share)) > trust.max_touching_failed:
         limit = trust.max_touching_failed
         message = f"{touching} failed cells touch in {place}, over the {limit} allowed. "
         message += causes_text(status[failed], _ambiguity_cure(field))
-        yield Reason(code="lost_patch", zone=zone, value=touching, limit=limit, unit="cells", message=message)
+        yield Reason(
+            code="lost_patch",
+            zone=zone,
+            value=touching,
+            limit=limit,
+            unit="cells",
+            message=message,
+            at_px=_middle(field, failed),
+        )
     elif failed.sum() + out_of_view == total:
         yield Reason(code="nothing_measured", zone=zone, message=f"No cell of {place} has a trusted vector.")
     if (share := out_of_view / total) > trust.max_out_of_view_share:
         limit_share = trust.max_out_of_view_share
         message = f"{share:.1%} of {place} left the view, over the {limit_share:.1%} allowed. Hold it still."
         yield Reason(code="out_of_view", zone=zone, value=round(share, 4), limit=limit_share, message=message)
+
+
+def _middle(field: Field, cells: Flags) -> tuple[float, float]:
+    """Of the largest patch of these cells."""
+    patch = largest_patch_cells(cells)
+    return round(float(field.x[patch].mean()), 1), round(float(field.y[patch].mean()), 1)
 
 
 def no_part(status: NDArray[np.uint8]) -> Reason:

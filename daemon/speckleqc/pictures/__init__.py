@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from speckleqc.images import Image
     from speckleqc.records.result import Result
-    from speckleqc.store.history import Entry
+    from speckleqc.trends.trend import Trend
 
 Settings = Mapping[str, Any] | None  # a recipe, as History.recipe gives it
 
@@ -33,13 +33,13 @@ def save_picture(
 
     with saved_figure(path, (8, 7)) as figure:
         figure.suptitle(f"{result.verdict}   {one_line(result.part_id or f'result {result.id}', 48)}")
-        draw_map(figure, kind, result.displacement, reference, recipe)
+        draw_map(figure, kind, result, reference, recipe)
 
 
-def save_series(path: Path, entries: Sequence[Entry], recipes: Mapping[str, Settings]) -> None:
-    """Draw results over time, in any order, against the limits of their recipes, which go by digest."""
+def save_series(path: Path, trends: Sequence[Trend]) -> None:
+    """Draw figures over time, against the limits that judged each part."""
     from speckleqc.pictures.canvas import saved_figure
     from speckleqc.pictures.series import draw_series
 
-    with saved_figure(path, (10, 8)) as figure:
-        draw_series(figure, entries, recipes)
+    with saved_figure(path, (10, 1.5 + 1.6 * max(len(trends), 1))) as figure:
+        draw_series(figure, trends)

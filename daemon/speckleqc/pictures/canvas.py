@@ -18,6 +18,7 @@ SHARP_JPEG = {"quality": 92, "subsampling": 0}
 # Okabe and Ito's colours, which stay apart under each kind of colour blindness.
 BLUE, SKY, GREEN, YELLOW = "#0072b2", "#56b4e9", "#009e73", "#f0e442"
 ORANGE, VERMILION, PURPLE = "#e69f00", "#d55e00", "#cc79a7"
+RED = "#c4320a"  # as FAIL is on the page
 INK, GREY, PALE = "#1d2733", "#b8bec6", "#e4e7eb"
 
 STYLE = {

@@ -11,7 +11,6 @@ class ShownField:
 
     def __init__(self, section: Displacement) -> None:
         field = stored_field(section)
-        self.seat_px = section.part.seat_px if section.part else (0, 0)
         self.rigid_removed = section.rigid_removed and field.rigid is not None
         self.field = field.without_rigid() if self.rigid_removed else field
         self.length_px = np.hypot(self.field.dx, self.field.dy)

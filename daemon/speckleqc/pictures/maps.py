@@ -19,9 +19,10 @@ from speckleqc.pictures import Settings, canvas
 from speckleqc.pictures.causes import mark_causes
 from speckleqc.pictures.cells import ShownField
 from speckleqc.pictures.marks import Marks
-from speckleqc.pictures.outlines import mark_part
+from speckleqc.pictures.outlines import mark_part, mark_reasons, mark_zones
 from speckleqc.pictures.photo import shrunk_to_bytes
-from speckleqc.records.result import Displacement
+from speckleqc.records.figure import limit_text, value_text
+from speckleqc.records.result import Result
 
 MAX_ARROWS = 32  # along a side
 # Where no limit sets the scale, a still part's noise must not fill it.
@@ -32,35 +33,37 @@ NOTHING = "No cell was measured"
 ARROW_COLOURS = ListedColormap(colormaps["plasma"](np.linspace(0, 0.55, 256)))  # without its pale end
 
 
-def draw_map(
-    figure: Figure, kind: str, section: Displacement | None, reference: Image | None, recipe: Settings
-) -> None:
+def draw_map(figure: Figure, kind: str, result: Result, reference: Image | None, recipe: Settings) -> None:
     axes = figure.add_subplot()
-    if not section:
+    if not result.displacement:
         axes.set_axis_off()
         axes.text(0.5, 0.5, "No displacement was measured.", ha="center")
         return
-    shown, marks = ShownField(section), Marks.of(recipe)
+    shown, marks = ShownField(result.displacement), Marks.of(result, recipe)
     keys = {}
     if kind in ("arrows", "failed"):
         _backdrop(axes, shown, reference)
         keys = mark_causes(axes, shown)
-    if keys := keys | mark_part(axes, shown):
+    if keys := keys | mark_part(axes, shown) | mark_reasons(axes, shown, marks.reasons_in(kind)):
         figure.legend(keys.values(), keys.keys(), loc="outside lower center", ncols=3, handlelength=0.8)
     MAPS[kind](axes, shown, marks)
-    _zones(axes, shown, marks)
+    if headline := marks.headline(kind):
+        axes.set_title(headline, weight="bold")
+    mark_zones(axes, shown, marks.outlines)
     _fit(axes, shown)
     axes.set(xlabel=f"x ({shown.unit})", ylabel=f"y ({shown.unit})")
 
 
-def draw_thumbnail(figure: Figure, section: Displacement, recipe: Settings) -> None:
+def draw_thumbnail(figure: Figure, result: Result, recipe: Settings) -> None:
     """The displacement and the failed cells, with no scales."""
+    assert result.displacement
     figure.set_layout_engine("none")
-    axes, shown = figure.add_axes((0, 0, 1, 1)), ShownField(section)
+    axes, shown = figure.add_axes((0, 0, 1, 1)), ShownField(result.displacement)
     axes.set_axis_off()
-    _length_heat(axes, shown, Marks.of(recipe))
+    _length_heat(axes, shown, Marks.of(result, recipe))
     mark_causes(axes, shown)
     mark_part(axes, shown)
+    mark_reasons(axes, shown, result.reasons)
     _fit(axes, shown)
 
 
@@ -108,11 +111,11 @@ def _displacement(axes: Axes, shown: ShownField, marks: Marks) -> None:
 
 
 def _strain(axes: Axes, shown: ShownField, marks: Marks) -> None:
-    top = 100 * _scale_top(np.abs(shown.strain), marks.max_strain, MIN_SCALE_STRAIN)
-    heat = _heat(axes, shown, 100 * shown.strain, "RdBu_r", Normalize(-top, top))
-    limits = _limit(marks.max_strain, 100) + _limit(marks.max_strain, -100)
-    _colour_bar(axes, heat, "Strain (%, + is stretched)", limits)
-    axes.set_title(_largest_text(100 * np.abs(shown.strain), "%"))
+    top = _scale_top(np.abs(shown.strain), marks.max_strain, MIN_SCALE_STRAIN)
+    heat = _heat(axes, shown, shown.strain, "RdBu_r", Normalize(-top, top))
+    limits = _limit(marks.max_strain, 1) + _limit(marks.max_strain, -1)
+    _colour_bar(axes, heat, "Strain (+ is stretched)", limits)
+    axes.set_title(_largest_text(np.abs(shown.strain), ""))
 
 
 def _vector_component(name: str, way: str, axes: Axes, shown: ShownField, marks: Marks) -> None:
@@ -123,8 +126,8 @@ def _vector_component(name: str, way: str, axes: Axes, shown: ShownField, marks:
 
 
 def _strain_component(name: str, axes: Axes, shown: ShownField, marks: Marks) -> None:
-    values = 100 * getattr(shown.strain_field, name)
-    _signed(axes, shown, values, 100 * MIN_SPAN_STRAIN, f"Strain {name} (%)", "%")
+    values = getattr(shown.strain_field, name)
+    _signed(axes, shown, values, MIN_SPAN_STRAIN, f"Strain {name}", "")
 
 
 def _signed(axes: Axes, shown: ShownField, values: Cells, least_span: float, label: str, unit: str) -> None:
@@ -142,12 +145,12 @@ def _sigma(axes: Axes, shown: ShownField, marks: Marks) -> None:
 
 
 def _strain_sigma(axes: Axes, shown: ShownField, marks: Marks) -> None:
-    _uncertainty(axes, shown, 100 * shown.field.strain_sigma + 0 * shown.strain, "strain", "%")
+    _uncertainty(axes, shown, shown.field.strain_sigma + 0 * shown.strain, "strain", "")
 
 
 def _uncertainty(axes: Axes, shown: ShownField, values: Cells, of: str, unit: str) -> None:
     heat = _heat(axes, shown, values, "cividis", Normalize(0, _scale_top(values, None, 1e-6)))
-    _colour_bar(axes, heat, f"Standard uncertainty of {of} ({unit})", [])
+    _colour_bar(axes, heat, f"Standard uncertainty of {of} ({unit})".removesuffix(" ()"), [])
     axes.set_title(_largest_text(values, unit))
 
 
@@ -202,23 +205,13 @@ def _length_heat(axes: Axes, shown: ShownField, marks: Marks) -> ScalarMappable:
     return _heat(axes, shown, shown.length_px * shown.per_px, "viridis", norm)
 
 
-def _zones(axes: Axes, shown: ShownField, marks: Marks) -> None:
-    for name, outline_px in marks.zones_px.items():
-        corners = np.add(outline_px, shown.seat_px) * shown.per_px
-        left, top = corners[corners.sum(axis=1).argmin()]
-        for colour, style in (("white", "-"), (canvas.INK, "--")):
-            axes.fill(*corners.T, fill=False, color=colour, ls=style, zorder=4)
-        label = {"facecolor": "white", "edgecolor": "none", "pad": 1.5, "alpha": 0.85}
-        axes.text(left, top, canvas.one_line(name, 24), va="top", size=9, bbox=label, clip_on=True, zorder=5)
-
-
 def _fit(axes: Axes, shown: ShownField) -> None:
     left, right, bottom, top = shown.frame_extent
     axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
 
 
 def _colour_bar(axes: Axes, colours: ScalarMappable, label: str, limits: list[float]) -> None:
-    label += f", limit {limits[0]:.3g}" if limits else ""
+    label += f", limit {limit_text(limits[0])}" if limits else ""
     bar = axes.figure.colorbar(colours, ax=axes, label=label, aspect=24, pad=0.03).ax
     for limit in limits:
         bar.axhline(limit, color="white", linewidth=2)
@@ -243,4 +236,4 @@ def _displacement_title(shown: ShownField) -> str:
 
 
 def _largest_text(values: Cells, unit: str) -> str:
-    return f"Up to {np.nanmax(values):.3g} {unit}" if np.isfinite(values).any() else NOTHING
+    return f"Up to {value_text(np.nanmax(values), unit)}" if np.isfinite(values).any() else NOTHING

@@ -29,3 +29,12 @@ def time_text(unix_s: float) -> str:
 
 def unix_s(time: str) -> float:
     return datetime.fromisoformat(time.replace("Z", "+00:00")).timestamp()
+
+
+def local_time(unix_s: float, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return datetime.fromtimestamp(unix_s, timezone.utc).astimezone().strftime(pattern)
+
+
+def percent(share: float) -> str:
+    """Rounded down, so that 100% means all."""
+    return f"{int(1000 * share + 1e-9) / 10:g}%"

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from speckleqc.records.figure import Figure, rounded
+from speckleqc.records.result import Result
+from speckleqc.records.summary import summarise
 
 Settings = Mapping[str, Any]  # a recipe, as the history keeps it
 
@@ -15,6 +17,12 @@ _COLUMNS = {
     "correlation": ("correlation", "displacement"),
     "ra": ("ra_um", "roughness"),
     "roughness_class": ("roughness_class", "roughness"),
+}
+_QUANTITIES = {
+    "displacement_limit": "max",
+    "strain_limit": "strain",
+    "moving_patch_limit": "moving",
+    "lost_patch_limit": "lost",
 }
 
 
@@ -43,7 +51,27 @@ class EarlyFigures:
 
     def values(self, entry: object) -> list[float | None]:
         """In the order of `blank`."""
-        values = [getattr(entry, _COLUMNS[figure.name][0]) for figure in self.blank]
+        values = [getattr(entry, _COLUMNS[figure.name][0], None) for figure in self.blank]
         if self._scale and values[0]:
             values[0] = rounded(values[0] * self._scale)
         return values
+
+
+def with_figures(result: Result, recipe: Settings | None) -> Result:
+    """The result as a screen shows it. A zone has only the figure that a reason gives."""
+    if result.figures:
+        return result
+    early, scale = EarlyFigures(recipe), result.displacement and result.displacement.mm_per_px
+    values = zip(early.blank, early.values(summarise(result, {})), strict=True)
+    figures = {each.name: each.model_copy(update={"value": value}) for each, value in values}
+    figures.pop("correlation", None)
+    reasons = []
+    for reason in result.reasons:
+        name = {"µm": "ra", "class": "roughness_class"}.get(reason.unit or "")
+        if reason.code in _QUANTITIES and reason.value is not None and reason.limit is not None:
+            name = ".".join(filter(None, (reason.zone, _QUANTITIES[reason.code])))
+            unit, factor = ("mm", scale) if scale and reason.unit == "px" else (reason.unit or "", 1)
+            value, limit = rounded(reason.value * factor), rounded(reason.limit * factor)
+            figures[name] = Figure(name=name, value=value, unit=unit, limit=limit)
+        reasons.append(reason.model_copy(update={"figure": name}))
+    return result.model_copy(update={"figures": list(figures.values()), "reasons": reasons})

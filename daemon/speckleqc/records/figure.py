@@ -24,6 +24,13 @@ class Figure(Record):
         return self.limit is not None or self.min_limit is not None
 
     @property
+    def beyond(self) -> bool:
+        if self.value is None:
+            return False
+        over = self.limit is not None and self.value > self.limit
+        return over or (self.min_limit is not None and self.value < self.min_limit)
+
+    @property
     def text(self) -> str:
         return "not measured" if self.value is None else value_text(self.value, self.unit)
 

@@ -149,6 +149,23 @@ class Result(Trigger):
     roughness: Roughness | None = None
 
     @property
+    def ranked_reasons(self) -> list[Reason]:
+        """A broken limit leads, and among those the one that is furthest over."""
+
+        def rank(reason: Reason) -> tuple[bool, bool, float]:
+            share = abs(reason.value or 0) / reason.limit if reason.figure and reason.limit else 0
+            return not reason.code.endswith("_limit"), not reason.figure, -share
+
+        return sorted(self.reasons, key=rank)
+
+    @property
+    def faulty_figures(self) -> list[Figure]:
+        """Those that a reason names, in the order of `ranked_reasons`."""
+        by_name = {figure.name: figure for figure in self.figures}
+        names = dict.fromkeys(reason.figure for reason in self.ranked_reasons)
+        return [by_name[name] for name in names if name in by_name]
+
+    @property
     def reason_codes(self) -> str:
         """Each code once, separated by spaces."""
         return " ".join(dict.fromkeys(reason.code for reason in self.reasons))

@@ -4,32 +4,16 @@ import threading
 from contextlib import suppress
 from itertools import takewhile
 
-from pydantic import BaseModel, Field
-
 from speckleqc.errors import SpeckleError, StoreError
 from speckleqc.health import Health
 from speckleqc.records.event import Origin
-from speckleqc.records.figure import Figure, value_text
+from speckleqc.records.figure import value_text
 from speckleqc.records.result import Result
-from speckleqc.rules.control_chart import BASELINE_PARTS, Chart, ControlLimits, is_watched
 from speckleqc.store.database import Database
 from speckleqc.store.history import History, Query
+from speckleqc.trends.control_chart import BASELINE_PARTS, Baseline, Chart, baseline_key, is_watched
 
 MAX_NAMED = 5  # figures in one alarm
-
-
-class Baseline(BaseModel):
-    """One recipe's charts, by the name of their figure. It is part of the database's format."""
-
-    charts: dict[str, Chart] = Field(default_factory=dict)
-
-
-def control_limits(history: History, recipe: str, figures: list[Figure]) -> list[ControlLimits | None]:
-    """For each of these figures, by the recipe's stored baseline."""
-    charts = {}
-    with suppress(ValueError):
-        charts = Baseline.model_validate_json(history.state(_key(recipe)) or "").charts
-    return [charts[each.name].limits(each) if each.name in charts else None for each in figures]
 
 
 class RejectsInARow:
@@ -83,7 +67,7 @@ class Drift:
         """Raises StoreError if a restart would bring the old baseline back."""
         with self._lock:
             self._save()
-            self._database.set_state(_key(recipe), Baseline().model_dump_json())
+            self._database.set_state(baseline_key(recipe), Baseline().model_dump_json())
             self._load(recipe)
             self._health.record(
                 "baseline", f"The baseline of recipe {recipe!r} is reset", origin, recipe=recipe
@@ -122,14 +106,14 @@ class Drift:
         self._stored: str | None = None
         self._baseline, self._unsaved = Baseline(), False
         with suppress(StoreError):  # the ledger raises the alarm for the database
-            self._baseline = self._database.json_state(_key(recipe), Baseline) or self._baseline
+            self._baseline = self._database.json_state(baseline_key(recipe), Baseline) or self._baseline
             self._stored = self._baseline.model_dump_json()
 
     def _save(self) -> None:
         """A baseline that could not be read is not overwritten."""
         if self._stored not in (None, text := self._baseline.model_dump_json()):
             with suppress(StoreError):
-                self._database.set_state(_key(self._recipe), text)
+                self._database.set_state(baseline_key(self._recipe), text)
                 self._stored, self._unsaved = text, False
 
     def _show(self) -> None:
@@ -144,7 +128,3 @@ class Drift:
         more = f", and {len(drifts) - MAX_NAMED} more figures drift" if len(drifts) > MAX_NAMED else ""
         cure = "Find the cause. If the change is intended, reset the baseline."
         self._health.alarm("drift", f"Drift: {'; '.join(drifts[:MAX_NAMED])}{more}. {cure}")
-
-
-def _key(recipe: str) -> str:
-    return f"baseline {recipe}"

@@ -22,7 +22,7 @@ from speckleqc.records.result import Result
 from speckleqc.records.tags import as_seen
 from speckleqc.store import schema
 from speckleqc.store.database import is_lock, locked
-from speckleqc.store.evidence import image_path
+from speckleqc.store.evidence import frame_path, image_path
 
 MAX_ID = 2**63 - 1
 
@@ -123,6 +123,10 @@ class History:
         """Newest first. For the next page, ask again with `last_id` one below the last id returned."""
         return list(map(Entry._make, self._newest(query, _ENTRY, limit)))
 
+    def first(self, query: Query) -> Entry | None:
+        """The oldest."""
+        return next(map(Entry._make, self._rows(query, _ENTRY, "ASC", 1)), None)
+
     def find_measured(self, query: Query, limit: int) -> list[Measured]:
         """Newest first."""
         return list(self._measured(self._newest(query, _MEASURED, limit)))
@@ -204,6 +208,12 @@ class History:
             role: image_path(self.data_dir, result, role) for role in ("speckle", "microscope", "reference")
         }
         return {role: path for role, path in paths.items() if path.is_file()}
+
+    def kept_roles(self, entry: Entry) -> list[str]:
+        """The cameras whose image of this part is kept."""
+        return [
+            role for role in ("speckle", "microscope") if frame_path(self.data_dir, entry.id, role).is_file()
+        ]
 
     def recipe(self, digest: str) -> dict[str, Any] | None:
         """A recipe's settings as they were then, without those left at their defaults."""

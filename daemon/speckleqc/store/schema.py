@@ -68,7 +68,7 @@ UPDATE OR REPLACE state SET key = 'recipe choice', value = CASE WHEN json_valid(
     'recipes', json_array(json_object('name', json_extract(value, '$[0]')))
 ) ELSE value END WHERE key = 'recipe'"""
 # `figure_lists` has the names, units and limits that many results share. `figures` has each result's numbers,
-# as [values, sigmas, reasons]. The first two are in the order of its list, and a reason is [code, zone, at_px].
+# as [values, sigmas, reasons]. The first two follow the list, and a reason is [code, zone, at_px].
 _FORMAT_2 = f"""
 CREATE TABLE events (id INTEGER PRIMARY KEY, time_s REAL NOT NULL, kind TEXT NOT NULL, json TEXT NOT NULL);
 CREATE TABLE resends (

@@ -20,6 +20,15 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",  # Back must not bring up an old verdict
 }
+_POLICY = HEADERS["Content-Security-Policy"]
+OTHER_HEADERS = {  # by endpoint. Plotly and the report carry styles of their own.
+    "trends": {"Content-Security-Policy": _POLICY.replace("style-src", "style-src 'unsafe-inline'")},
+    "report_file": {
+        "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+        "frame-ancestors 'none'"
+    },
+    "plotly": {"Cache-Control": "no-cache"},  # it is large, so a browser keeps it and asks if it has changed
+}
 
 
 def make_app(station: Station, views: Views, only_names: set[str] | None) -> Flask:
@@ -38,7 +47,7 @@ def make_app(station: Station, views: Views, only_names: set[str] | None) -> Fla
 
     @app.after_request
     def add_headers(response: Response) -> Response:
-        response.headers.update(HEADERS)
+        response.headers.update(HEADERS | OTHER_HEADERS.get(request.endpoint or "", {}))
         return response
 
     @app.errorhandler(HTTPException)

@@ -1,69 +1,107 @@
 """Results and status in the words that the page shows. The templates escape all of it."""
 
-import time
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from speckleqc.cameras.base import camera_alarm
-from speckleqc.pictures import KINDS
-from speckleqc.pictures.marks import Marks
+from speckleqc.inspection.figures import ROUGHNESS_WORDS, figure_words
+from speckleqc.pictures import KINDS, Settings
+from speckleqc.records import local_time as local_time
+from speckleqc.records import percent as percent
+from speckleqc.records.figure import Figure
+from speckleqc.records.result import Result
 from speckleqc.records.status import StationStatus
 from speckleqc.settings.station import Station
-from speckleqc.store.history import Entry
+from speckleqc.store.history import Entry, Measured
 from speckleqc.web.parts import ShownPart
 
 PHOTOS = {"speckle": "Speckle frame", "reference": "Reference frame", "microscope": "Microscope"}
 CAPTIONS = KINDS | PHOTOS
+MAX_WHOLE_ID = 16  # a longer one may lose its middle
+ID_END = 8
+MAIN_FIGURES = ("max", "strain", "spots", "ra", "roughness_class")  # shown large even without a limit
+PROCESS_ALARMS = {"rejects_in_a_row": "rejects in a row", "drift": "drift"}
 
 
 class Reading(NamedTuple):
-    name: str
-    value: str | None  # None if it was not measured
+    figure: Figure
+    words: str
     note: str
+    state: str  # FAIL or INVALID if a reason names it, and otherwise empty
 
 
 class Lamp(NamedTuple):
     name: str
-    ok: bool
     state: str
+    fault: str  # to be read from afar; empty while all is well
+
+
+class Card(NamedTuple):
+    entry: Entry
+    picture: str | None
+    gist: str
 
 
 def readings(part: ShownPart) -> list[Reading]:
-    field, grade, marks = part.result.displacement, part.result.roughness, Marks.of(part.recipe)
+    """The figures that the part was rejected for lead, and then come the judged ones."""
+    result, field, unjudged = part.listed, part.result.displacement, _unjudged(part.recipe)
+    faulty, broken = (
+        result.faulty_figures,
+        {each.figure for each in result.reasons if each.code.endswith("_limit")},
+    )
+    others = [each for each in result.figures if each not in faulty]
+    others.sort(key=lambda each: (not each.judged, each.name not in MAIN_FIGURES))
     found = []
-    if field:
-        unit, per_px = (" mm", field.mm_per_px) if field.mm_per_px else (" px", 1.0)
-        name = "Displacement, less rigid motion" if field.rigid_removed else "Displacement"
-        found += [
-            Reading(name, _amount(field.max_px, unit, per_px), _limits(None, marks.max_px, unit, per_px)),
-            Reading("Strain", _amount(field.max_strain, "%", 100), _limits(None, marks.max_strain, "%", 100)),
-            Reading(
-                "Cells with a vector",
-                None if field.valid_share is None else percent(field.valid_share),
-                f"{field.columns} × {field.rows} cells of {field.cell_px} px",
-            ),
-        ]
-        if field.spots is not None and field.smallest_spot_px:
-            seen = f"seen from {_amount(field.smallest_spot_px, unit, per_px)}"
-            found.append(Reading("Spots", str(len(field.spots)), seen))
-    if grade and grade.roughness_class and grade.ra_um is None:
-        found.append(Reading("Roughness", f"class {grade.roughness_class}", ""))
-    elif grade:
-        name = f"Roughness Ra (class {grade.roughness_class})" if grade.roughness_class else "Roughness Ra"
-        limits = _limits(marks.min_ra_um, marks.max_ra_um, " µm")
-        found.append(Reading(name, _amount(grade.ra_um, " µm"), limits))
+    for figure in (*faulty, *others) if field or result.roughness else ():
+        section = "roughness" if figure.name in ROUGHNESS_WORDS else "displacement"
+        notes = [figure.limits_text or ("Not judged" if section in unjudged else "")]
+        notes.append(f"±{figure.sigma:.2g}\xa0{figure.unit}".strip() if figure.sigma else "")
+        if figure.name == "spot" and field and field.smallest_spot_px:
+            notes.append(f"seen from {field.smallest_spot_px * (field.mm_per_px or 1):.2g} {figure.unit}")
+        state = "FAIL" if figure.name in broken else "INVALID" if figure in faulty else ""
+        found.append(Reading(figure, figure_words(figure.name), " · ".join(filter(None, notes)), state))
     return found
+
+
+def lead(result: Result) -> str:
+    """In a few words, why a part did not pass."""
+    for figure in result.faulty_figures[:1]:
+        if result.verdict == "FAIL":
+            return _against_limits(figure)
+    return reason_words(" ".join(dict.fromkeys(reason.code for reason in result.ranked_reasons)))
+
+
+def gist(part: Measured, recipe: Settings = None) -> str:
+    """As `lead`, from what a list knows of a part."""
+    if part.entry.verdict == "PASS":
+        return (
+            "".join(f"{section.capitalize()} not judged" for section in _unjudged(recipe))
+            or "Within its limits"
+        )
+    beyond = [each for each in part.figures if each.beyond] if part.entry.verdict == "FAIL" else []
+    if beyond:
+        return _against_limits(max(beyond, key=lambda each: abs(each.value or 0) / (each.limit or math.inf)))
+    return reason_words(part.entry.reason_codes)
 
 
 def pictures(part: ShownPart) -> list[str]:
     """The names of the pictures that a part has."""
-    return [*(KINDS if part.result.displacement else ()), *(role for role in PHOTOS if role in part.images)]
+    field = part.result.displacement
+    kinds = [kind for kind in KINDS if field and (kind != "overlap" or any(field.overlap))]
+    return [*kinds, *(role for role in PHOTOS if role in part.images)]
 
 
-def telling_picture(entry: Entry) -> str:
-    """The picture that is likeliest to show why a part did not pass."""
-    if entry.reason_codes.startswith("roughness") or (entry.valid_share is None and entry.roughness_class):
+def telling_picture(entry: Entry, kept: Sequence[str]) -> str | None:
+    """The picture that is likeliest to show why a part did not pass, of those that it has."""
+    if entry.reason_codes.startswith("roughness") and "microscope" in kept:
         return "microscope"
-    return "speckle" if entry.valid_share is None else "thumbnail"
+    return "thumbnail" if entry.valid_share is not None else next(iter(kept), None)
+
+
+def id_halves(part_id: str) -> tuple[str, str]:
+    """Ids often differ only at their end, so a long one is cut before that."""
+    return (part_id[:-ID_END], part_id[-ID_END:]) if len(part_id) > MAX_WHOLE_ID else (part_id, "")
 
 
 def lamps(station: Station, status: StationStatus) -> list[Lamp]:
@@ -72,17 +110,15 @@ def lamps(station: Station, status: StationStatus) -> list[Lamp]:
     for role, name in (("speckle", "Speckle camera"), ("microscope", "Microscope")):
         if camera := getattr(station.cameras, role):
             down = camera_alarm(role) in alarms
-            found.append(Lamp(name, not down, "down" if down else camera.source))
+            found.append(Lamp(name, "down", f"{name} down") if down else Lamp(name, camera.source, ""))
     for channel, waiting in status.backlog.items():
         name, code = ("Sparkplug", "sparkplug") if channel == "sparkplug" else ("Broker", "broker")
-        down = code in alarms
-        found.append(Lamp(name, not down, f"down, {waiting:,} waiting" if down else "OK"))
+        lost = Lamp(name, f"down, {waiting:,} waiting", f"{name} down")
+        found.append(lost if code in alarms else Lamp(name, "OK", ""))
     full = bool(alarms & {"disk", "images", "database_damaged"})
-    return [*found, Lamp("Storage", not full, "fault" if full else "OK")]
-
-
-def local_time(unix_s: float, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
-    return time.strftime(pattern, time.localtime(unix_s))
+    found.append(Lamp("Storage", "fault", "Storage fault") if full else Lamp("Storage", "OK", ""))
+    warnings = [words for code, words in PROCESS_ALARMS.items() if code in alarms]
+    return [*found, Lamp("Process", ", ".join(warnings) or "OK", " · ".join(warnings))]
 
 
 def duration(seconds: float) -> str:
@@ -92,19 +128,15 @@ def duration(seconds: float) -> str:
     return f"{int(seconds)} s"
 
 
-def percent(share: float) -> str:
-    """Rounded down, so that 100% means all."""
-    return f"{int(1000 * share + 1e-9) / 10:g}%"
-
-
 def reason_words(codes: str) -> str:
     return ", ".join(code.replace("_", " ") for code in codes.split()).capitalize()
 
 
-def _amount(value: float | None, unit: str, factor: float = 1) -> str | None:
-    return None if value is None else f"{float(f'{value * factor:.3g}'):f}".rstrip("0").rstrip(".") + unit
+def _against_limits(figure: Figure) -> str:
+    return f"{figure.name} {figure.text}, {figure.limits_text}"
 
 
-def _limits(low: float | None, high: float | None, unit: str, factor: float = 1) -> str:
-    bounds = (("min", low), ("max", high))
-    return ", ".join(f"{word} {_amount(limit, unit, factor)}" for word, limit in bounds if limit is not None)
+def _unjudged(recipe: Settings) -> list[str]:
+    return [
+        name for name in ("displacement", "roughness") if not (recipe or {}).get(name, {}).get("judge", True)
+    ]

@@ -1,53 +1,64 @@
-"""The page's pictures, as JPEG. These run in the studio's process, and only there is Matplotlib loaded."""
+"""The page's slow work: pictures, long trends and reports. These run in the studio's process."""
 
-import io
-from contextlib import suppress
+import json
 from pathlib import Path
+from typing import Any
 
-import cv2
+import numpy as np
 
-from speckleqc.errors import InputError
-from speckleqc.images import Image, read_image
-from speckleqc.pictures import KINDS
-from speckleqc.pictures.canvas import figure_into
-from speckleqc.pictures.maps import draw_map, draw_thumbnail
-from speckleqc.pictures.photo import shrunk_to_bytes
-from speckleqc.pictures.series import draw_series
+from speckleqc.inspection.figures import figure_words
+from speckleqc.pictures.jpegs import part_jpeg
+from speckleqc.records.figure import value_text
+from speckleqc.report.document import report_html
 from speckleqc.store.history import History, Query
+from speckleqc.trends.table import Table
+from speckleqc.trends.trend import Trend
 from speckleqc.web.parts import ShownPart
 
-MAP_INCHES = (4.6, 4.2)
-THUMBNAIL_INCHES = (3, 3)
 PHOTO_PX = 1200
+MAX_CHARTS = 12
+MAX_POINTS = 1500  # of one chart; zooming in brings the rest
+LINES = ("limit", "min_limit", "average", "control_high", "control_low")
 
 
 def part_picture(part: ShownPart, name: str) -> bytes:
-    """`name` is a kind of map, the role of one of the part's images, or thumbnail."""
-    section, file = part.result.displacement, io.BytesIO()
-    if name in KINDS:
-        reference = None
-        with suppress(KeyError, InputError):  # it is only the backdrop
-            reference = _image(part, "reference")
-        with figure_into(file, "jpg", MAP_INCHES) as figure:
-            draw_map(figure, name, section, reference, part.recipe)
-    elif name == "thumbnail" and section:
-        with figure_into(file, "jpg", THUMBNAIL_INCHES) as figure:
-            draw_thumbnail(figure, section, part.recipe)
-    else:
-        photo = shrunk_to_bytes(_image(part, name), PHOTO_PX)
-        file.write(cv2.imencode(".jpg", photo, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].data)
-    return file.getvalue()
+    return part_jpeg(part.result, part.images, part.recipe, name, PHOTO_PX)
 
 
-def trend(data_dir: Path, last_id: int, count: int, size_inches: tuple[float, float]) -> bytes:
-    history, file = History(data_dir), io.BytesIO()
-    entries = history.find(Query(last_id=last_id), count)
-    recipes = {digest: history.recipe(digest) for digest in {entry.recipe_digest for entry in entries}}
-    with figure_into(file, "jpg", size_inches) as figure:
-        draw_series(figure, entries, recipes)
-    return file.getvalue()
+def report(data_dir: Path, query: Query, station: str) -> bytes:
+    return report_html(History(data_dir), query, station).encode()
 
 
-def _image(part: ShownPart, role: str) -> Image:
-    image = part.images[role]
-    return read_image(image) if isinstance(image, Path) else image
+def trends(
+    data_dir: Path, query: Query, count: int, names: tuple[str, ...], zoom: tuple[np.datetime64, ...]
+) -> bytes:
+    """As JSON. `zoom` is empty, or has the first and last local time to show."""
+    history = History(data_dir)
+    table = Table(history, history.find_measured(query, count)[::-1])
+    limits = {(each.name, each.unit): each.limits_text for each in table.figures()}
+    charts = []
+    for trend in table.chosen(names, MAX_CHARTS):
+        about = {
+            "title": trend.title,
+            "words": figure_words(trend.name),
+            "limits": limits[trend.name, trend.unit],
+        }
+        times = trend.local_times
+        charts.append(about | _chart(trend.only((times >= zoom[0]) & (times <= zoom[1])) if zoom else trend))
+    return json.dumps(charts).encode()
+
+
+def _chart(whole: Trend) -> dict[str, Any]:
+    trend = whole.thinned(MAX_POINTS)
+    columns = {name: getattr(trend, name).tolist() for name in ("values", *LINES)}
+    return {
+        name: [None if np.isnan(each) else each for each in column] for name, column in columns.items()
+    } | {
+        "parts": len(whole.ids),
+        "beyond": int(whole.beyond.sum()),
+        "scale": trend.scale,
+        "ids": trend.ids.tolist(),
+        "times": np.datetime_as_string(trend.local_times).tolist(),
+        "verdicts": trend.verdicts.tolist(),
+        "texts": [value_text(each, trend.unit) for each in trend.values],
+    }

@@ -5,11 +5,13 @@ from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from speckleqc.errors import SpeckleError
 from speckleqc.images import Image
 from speckleqc.pictures import Settings
+from speckleqc.records.early_figures import with_figures
 from speckleqc.records.result import Result
 from speckleqc.store.history import History, Query
 from speckleqc.web.watch import WatchedLine, WatchedPart
@@ -22,6 +24,11 @@ class ShownPart:
     result: Result
     images: Mapping[str, Image | Path]  # by role
     recipe: Settings
+
+    @cached_property
+    def listed(self) -> Result:
+        """The result, with figures even if it is too old to have any."""
+        return with_figures(self.result, self.recipe)
 
 
 class Parts:

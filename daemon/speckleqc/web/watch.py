@@ -51,6 +51,8 @@ class Watch:
         self._status_lock = threading.Lock()
 
     def on_result(self, result: Result) -> None:
+        if not self._last[0] or self._last[0].verdict != result.verdict:
+            self._status_due_s = 0.0  # or a PASS would stand under the alarm that it has cleared
         self._last = result, time.monotonic()  # so that no step of the clock makes an old verdict young
 
     def status(self) -> StationStatus:

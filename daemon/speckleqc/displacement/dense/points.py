@@ -100,7 +100,9 @@ class Points:
         )
         sigma, quality = (self._of_cell(_pooled(cells[..., term], valid & calm)) for term in (SIGMA, QUALITY))
         # Detail costs noise, and more so where the view ends.
-        in_view = cv2.blur((seen | ~part).astype(np.float32), (2 * taps.size - 1,) * 2, borderType=cv2.BORDER_CONSTANT)
+        in_view = cv2.blur(
+            (seen | ~part).astype(np.float32), (2 * taps.size - 1,) * 2, borderType=cv2.BORDER_CONSTANT
+        )
         sharpness = np.clip(5 * self._at_points(in_view) - 3.75, 0, 1) * (NOISE * sigma <= SHARP_SIGMA_PX)
         for axis, flows in enumerate(zip(*block_flow(pair, grid, explained.motions, used), strict=True)):
             smooth, sharp = map(self._at_points, flows)

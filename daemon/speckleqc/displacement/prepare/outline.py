@@ -27,9 +27,7 @@ def find_part(survey: Survey, speckle_px: float, cell_px: int) -> Flags:
     patterned, contrast = np.equal(survey.blank, 0), _contrast(survey)
     usual = _usual(contrast[patterned])
     # A weaker pattern is a second texture if it is broad. Otherwise it is blur, an edge or a wall.
-    weak = patterned & majority(
-        survey.detail > (FLAT * survey.span / 5) ** 2, survey.span
-    )
+    weak = patterned & majority(survey.detail > (FLAT * survey.span / 5) ** 2, survey.span)
     strong = _closed(patterned & majority(contrast > WEAK * usual, survey.span), radius)
     reach = BROAD_PX // BLOCK_PX // 2
     middles = shrunk(np.pad(_closed(weak | strong, radius), 1), reach)[1:-1, 1:-1]

@@ -2,8 +2,10 @@
 "use strict";
 
 const TIMEOUT_MS = 2000;
+const HOLD_MS = 60000; // that a section waits for a person who has tabbed to one of its links
 const shown = new Map(); // the HTML of each section whose pictures all loaded, by id
 const loading = new Set();
+let focusedAt = 0;
 
 function answered() {
   for (const animation of document.getAnimations()) animation.currentTime = 0;
@@ -28,10 +30,14 @@ async function replace(section) {
   const images = [...document.adoptNode(section).querySelectorAll("img")];
   const loads = await Promise.allSettled(images.map((image) => image.decode()));
   const old = document.getElementById(section.id);
+  loading.delete(section.id);
+  const focused = old.querySelector("a:focus");
+  const twin = (within) => [...within.querySelectorAll("a")].find((link) => link.href === focused.href);
+  if (focused?.matches(":focus-visible") && !twin(section) && performance.now() < focusedAt + HOLD_MS) return;
   if (shown.get(section.id)) patch(old, section);
   else old.replaceWith(section); // it may hold a picture that failed to load
+  if (focused) twin(document.getElementById(section.id))?.focus({ preventScroll: true });
   shown.set(section.id, loads.every((load) => load.status === "fulfilled") ? html : null);
-  loading.delete(section.id);
 }
 
 async function poll(address, everyMs, onAnswer) {
@@ -48,6 +54,7 @@ async function poll(address, everyMs, onAnswer) {
   }
 }
 
+addEventListener("keydown", () => (focusedAt = performance.now()));
 const { now, recent } = document.querySelector("main").dataset;
 poll(now, 500, answered);
 poll(recent, 1000);

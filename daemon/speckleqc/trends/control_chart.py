@@ -9,6 +9,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from pydantic import BaseModel, Field
+
 from speckleqc.records.figure import Figure
 
 BASELINE_PARTS = 30
@@ -83,3 +85,14 @@ class Chart:
         way: Literal["rising", "falling"] = "rising" if offset > 0 else "falling"
         bound, share = limits.high if offset > 0 else limits.low, 0.5 if self.drift == way else 1
         self.drift = way if bound is not None and abs(offset) > share * abs(bound - self.mean) else None
+
+
+class Baseline(BaseModel):
+    """One recipe's charts, by the name of their figure. It is part of the database's format."""
+
+    charts: dict[str, Chart] = Field(default_factory=dict)
+
+
+def baseline_key(recipe: str) -> str:
+    """In the database's table of state."""
+    return f"baseline {recipe}"
