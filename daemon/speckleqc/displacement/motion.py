@@ -1,5 +1,6 @@
 """The motion of one cell: a displacement and its gradient."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -61,3 +62,10 @@ def apart_px(first: Motion, second: Motion) -> float:
 def gradient_gap(first: Motion, second: Motion) -> float:
     along_x = max(abs(first.xx - second.xx), abs(first.yx - second.yx))
     return max(along_x, abs(first.xy - second.xy), abs(first.yy - second.yy))
+
+
+@inner
+def distortion(motion: Motion) -> float:
+    """The largest stretch or squeeze in any direction, which no turn changes."""
+    scale = math.hypot(2 + motion.xx + motion.yy, motion.yx - motion.xy) / 2
+    return abs(scale - 1) + math.hypot(motion.xx - motion.yy, motion.xy + motion.yx) / 2

@@ -1,5 +1,6 @@
 """The verified method: cheap candidates first, and dearer searches only for the cells that are left."""
 
+import cmath
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -24,6 +25,7 @@ from speckleqc.displacement.prepare.contrast import local_contrast
 from speckleqc.displacement.prepare.exposure import Causes, blank_cells, survey
 from speckleqc.displacement.prepare.reference import PreparedReference
 from speckleqc.displacement.search import propagation
+from speckleqc.displacement.search.turning import find_turn
 from speckleqc.displacement.search.windows import Rectangle, propose, propose_close, propose_turned
 
 # Takes the reference, the image, cell_px and the cells wanted; gives an overlap for each, row by row.
@@ -48,6 +50,7 @@ def measure_verified(
     search = _Search(reference, image)
     search.try_one_window()
     search.try_shared_windows()
+    search.try_any_angle()
     search.try_turning()
     if choose is not None:
         search.try_own_windows(choose)
@@ -121,6 +124,18 @@ class _Search:
             lambda tile: self.matches.offer(tile, self.propose(tile, self.reference.reach_px)), tiles
         )
         self.matches.settle()
+
+    def try_any_angle(self) -> None:
+        if self.matches.unmatched.sum() <= (1 - TURNED_SHARE) * self.matches.pair.trackable.sum():
+            return
+        if found := find_turn(self.reference.contrast.half, self.contrast.half):
+            turn, shift = found
+            vectors = (turn - 1) * (self.grid.x + 1j * self.grid.y) + shift
+            shifts = np.stack([vectors.real, vectors.imag], axis=-1)[:, :, None]
+            self.matches.offer(
+                Rectangle(0, self.grid.shape[0], 0, self.grid.shape[1]), shifts, cmath.phase(turn)
+            )
+            self.matches.settle()
 
     def try_turning(self) -> None:
         """One cell found under a rotation is enough: its neighbours follow."""

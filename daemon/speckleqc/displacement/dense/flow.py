@@ -15,7 +15,7 @@ from speckleqc.compute.jit import inner, kernel, unsigned
 from speckleqc.compute.pool import parallel_map
 from speckleqc.displacement.blocks import BLOCK_PX, Flags
 from speckleqc.displacement.grid import Grid
-from speckleqc.displacement.motion import Doubles, carried, motion_in
+from speckleqc.displacement.motion import Doubles, Motion, carried, motion_in
 from speckleqc.displacement.search.propagation import Pair
 from speckleqc.displacement.subpixel.resample import (
     BEFORE,
@@ -106,17 +106,24 @@ def _gain(cell: Floats, match: Floats, side: int, stride: int) -> np.float32:
 
 
 @inner
-def _sum_band(planes: Floats, first: int, stride: int, gain: np.float32, shot_share: np.float32) -> None:
+def _sum_band(
+    planes: Floats, first: int, stride: int, motion: Motion, gain: np.float32, shot_share: np.float32
+) -> None:
     """The sums down the columns of one row of blocks, into the last plane."""
     cell, match = planes[0, BEFORE * stride + BEFORE + first :], planes[1, first:]
     along_x, along_y, out = planes[3, first:], planes[4, first:], planes[5]
     out_xy, out_yy, out_rx, out_ry = out[stride:], out[2 * stride :], out[3 * stride :], out[4 * stride :]
+    # The slopes as the image shows them, where the material has turned and stretched.
+    area = (1 + motion.xx) * (1 + motion.yy) - motion.xy * motion.yx
+    a, b = np.float32((1 + motion.yy) / area), np.float32(-motion.yx / area)
+    c, d = np.float32(-motion.xy / area), np.float32((1 + motion.xx) / area)
     for i in range(stride):
         xx = xy = yy = right_x = right_y = np.float32(0)
         for line in range(BLOCK_PX):
             at = unsigned(line * stride + i)
             weight = np.float32(1) / (np.float32(1) + shot_share * cell[at])
-            slope_x, slope_y, residual = along_x[at], along_y[at], cell[at] - match[at] / gain
+            slope_x, slope_y = a * along_x[at] + b * along_y[at], c * along_x[at] + d * along_y[at]
+            residual = cell[at] - match[at] / gain
             xx += weight * slope_x * slope_x
             xy += weight * slope_x * slope_y
             yy += weight * slope_y * slope_y
@@ -149,7 +156,7 @@ def _sum_row(
         resampled(pair.image, left, top, motion, side, stride, planes[2], planes[1])
         gain = _gain(patch[BEFORE * stride + BEFORE :], planes[1], side, stride)
         for band in range(rows[1] - rows[0]):
-            _sum_band(planes, BLOCK_PX * band * stride, stride, gain, np.float32(pair.shot_share))
+            _sum_band(planes, BLOCK_PX * band * stride, stride, motion, gain, np.float32(pair.shot_share))
             for block in range(count):
                 row, column = rows[0] + band, columns[cell] + block
                 for plane in range(DX):

@@ -57,9 +57,9 @@ class Matches:
 
     def offer(self, box: Rectangle, shifts: Doubles, angles: Doubles | float = 0.0) -> None:
         """Give these cells candidates, rows that begin (dx, dy), for the next `settle` to test."""
-        if len(shifts):
-            seeds = self._seeds[cells_of(box)][:, :, : len(shifts)]
-            seeds[..., :2], seeds[..., 2] = shifts[:, :2], angles
+        if count := shifts.shape[-2]:
+            seeds = self._seeds[cells_of(box)][:, :, :count]
+            seeds[..., :2], seeds[..., 2] = shifts[..., :2], angles
             self._seeded[cells_of(box)] = True
 
     def settle(self) -> None:

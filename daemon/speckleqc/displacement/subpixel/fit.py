@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from speckleqc.compute.jit import inner, unsigned
-from speckleqc.displacement.motion import Motion, apart_px, carried, composed, gradient_gap, steepness
+from speckleqc.displacement.motion import (
+    Motion,
+    apart_px,
+    carried,
+    composed,
+    distortion,
+    gradient_gap,
+    steepness,
+)
 from speckleqc.displacement.subpixel import subset as t
 from speckleqc.displacement.subpixel.resample import PHASES, Floats, resampled
 from speckleqc.displacement.subpixel.solve import solve_step
@@ -14,7 +22,7 @@ from speckleqc.displacement.subpixel.subset import Workspace, block_sums, used_s
 
 MAX_STEPS = 16
 CLOSE_PX = 0.015  # a step this small leaves an error far below the noise
-MAX_GRADIENT = 0.3
+MAX_DISTORTION = 0.3
 BECOME_AFFINE, STAY_AFFINE = 24.0, 10.0  # chi-squared of the gradient's four terms
 SUPPORT_TO_BEND = 0.75  # with less, a new gradient may only be fitting the other material by chance
 MAX_TAIL = 4.0  # the frame's speckle area counts for a cell up to this many times the cell's own
@@ -185,7 +193,7 @@ def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, s
         slope_gain = max(fine_gain, 0.3 * like.contrast)  # off the peak the true gain would overshoot
         _sum_residuals(work, like, slope_gain)
         following, sigma = _advance(work, motion, may_bend)
-        if not (apart_px(following, start) < leash_px and steepness(following) < MAX_GRADIENT):
+        if not (apart_px(following, start) < leash_px and distortion(following) < MAX_DISTORTION):
             break
         step_px = max(apart_px(following, motion), gradient_gap(following, motion) * work.side / 8)
         if step_px >= max(CLOSE_PX, sigma):

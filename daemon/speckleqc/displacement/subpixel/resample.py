@@ -17,6 +17,7 @@ Floats = NDArray[np.float32]
 TAPS = 8
 BEFORE = 3  # taps to the left of the pixel
 PHASES = 512  # fractions of a pixel that have their own taps
+TWO_PASS_GRADIENT = 0.3  # a steeper motion would need more rows than the first pass has room for
 BAND = 0.42  # cycles a pixel up to which the taps are accurate
 
 
@@ -118,11 +119,34 @@ def _warped(
 
 
 @inner
+def _turned(image: Floats, x: float, y: float, motion: Motion, side: int, stride: int, out: Floats) -> None:
+    """As `_warped`, at any angle: each pixel is read from the square of taps around it."""
+    last_row, last_column = image.shape[0] - 1, image.shape[1] - 1
+    for row in range(side):
+        for column in range(side):
+            left, phase_x = split(x + (1 + motion.xx) * column + motion.xy * row - BEFORE)
+            top, phase_y = split(y + motion.yx * column + (1 + motion.yy) * row - BEFORE)
+            across, down, total = BETWEEN[phase_x], BETWEEN[phase_y], np.float32(0)
+            inside = 0 <= left <= last_column - TAPS
+            for line in range(TAPS):
+                pixels = image[min(max(top + line, 0), last_row)]
+                if inside:
+                    for tap in range(TAPS):
+                        total += down[line] * across[tap] * pixels[unsigned(left + tap)]
+                else:
+                    for tap in range(TAPS):
+                        total += down[line] * across[tap] * pixels[min(max(left + tap, 0), last_column)]
+            out[row * stride + column] = total
+
+
+@inner
 def resampled(
     image: Floats, left: int, top: int, motion: Motion, side: int, stride: int, spare: Floats, out: Floats
 ) -> None:
     """The image where a square of the reference went. `motion` is that of the square's first pixel."""
     if steepness(motion) == 0:
         _shifted(image, left + motion.dx, top + motion.dy, side, stride, spare, out)
-    else:
+    elif steepness(motion) < TWO_PASS_GRADIENT:
         _warped(image, left + motion.dx, top + motion.dy, motion, side, stride, spare, out)
+    else:
+        _turned(image, left + motion.dx, top + motion.dy, motion, side, stride, out)

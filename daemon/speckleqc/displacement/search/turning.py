@@ -1,0 +1,68 @@
+"""The turn and shift of a part that was put back at any angle.
+
+A turn turns the magnitude of the spectrum with it, whatever the shift. So the angle is where the two
+magnitudes correlate along circles, and phase correlation then gives the shift (Reddy and Chatterji, 1996).
+"""
+
+import cmath
+import math
+
+import cv2
+import numpy as np
+
+from speckleqc.displacement.search.windows import Rectangle, propose
+from speckleqc.displacement.subpixel.resample import Floats
+
+MAX_SIDE = 1024  # of the half-size image: its middle is enough
+BAND = 0.03, 0.3  # cycles for each pixel of it
+MIN_HEIGHT = 5.0  # standard deviations of the correlation over the angles
+
+
+def find_turn(reference: Floats, image: Floats) -> tuple[complex, complex] | None:
+    """A (turn, shift) that takes x + iy in the reference to turn * (x + iy) + shift. Images are half size."""
+    before, after = _rings(reference), _rings(image)
+    by_angle = np.fft.irfft((np.fft.rfft(after) * np.fft.rfft(before).conj()).sum(axis=0))
+    peak = int(by_angle.argmax())
+    if not by_angle[peak] > MIN_HEIGHT * by_angle.std():
+        return None
+    left, middle, right = by_angle.take([peak - 1, peak, peak + 1], mode="wrap")
+    angle = math.pi * (peak + (right - left) / (2 * (2 * middle - left - right))) / by_angle.size
+    height, width = reference.shape
+    centre, found = complex(width - 0.5, height - 0.5), []  # at full size
+    for each in (angle, angle + math.pi):  # a magnitude looks the same after half a turn
+        to_turned = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), -math.degrees(each), 1)
+        turned = np.asarray(cv2.warpAffine(reference, to_turned, (width, height)), np.float32)
+        whole = Rectangle(0, 2 * height, 0, 2 * width)
+        found += [
+            (peak, each, complex(dx, dy))
+            for dx, dy, peak in propose(turned, image, whole, max(height, width))[:1]
+        ]
+    if not found:
+        return None
+    _, angle, shift = max(found, key=lambda each: each[0])
+    turn = cmath.rect(1, angle)
+    return turn, centre - turn * centre + shift
+
+
+def _rings(half: Floats) -> Floats:
+    """The magnitude of the spectrum along half circles, each scaled to a mean of one."""
+    top, left = (max(length - MAX_SIDE, 0) // 2 for length in half.shape)
+    middle = half[top : top + MAX_SIDE, left : left + MAX_SIDE]
+    side = cv2.getOptimalDFTSize(max(middle.shape))
+    square = np.zeros((side, side), np.float32)
+    limit = float(2 * middle[::4, ::4].std())  # edges and glints must not outweigh the speckle
+    square[: middle.shape[0], : middle.shape[1]] = middle.clip(-limit, limit)
+    spectrum = cv2.dft(square, flags=cv2.DFT_COMPLEX_OUTPUT)[: side // 2]
+    magnitude = cv2.magnitude(spectrum[..., 0], spectrum[..., 1])
+    radii = np.arange(BAND[0] * side, BAND[1] * side, dtype=np.float32)[:, None]
+    angles = np.linspace(0, np.pi, 2 * side, endpoint=False, dtype=np.float32)
+    rings = cv2.remap(
+        magnitude,
+        radii * np.cos(angles),
+        radii * np.sin(angles),
+        cv2.INTER_LINEAR,
+        borderMode=cv2.BORDER_WRAP,
+    )
+    # The frame's own edges lie along the axes in both images.
+    around = cv2.blur(rings, (5, 31)) + np.float32(1e-12)
+    return np.asarray(rings / around - 1, np.float32)
