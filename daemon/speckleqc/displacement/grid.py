@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from speckleqc.displacement.blocks import BLOCK_PX, sums_in_squares
+from speckleqc.compute.jit import kernel
+from speckleqc.displacement.blocks import BLOCK_PX
 from speckleqc.displacement.search.windows import Rectangle
 
 TILE_PX = 300
@@ -52,9 +53,9 @@ class Grid:
 
     def means(self, pixels: NDArray[Any]) -> NDArray[np.float64]:
         """The mean of each cell's pixels."""
-        return np.asarray(
-            sums_in_squares(pixels, self.corners, self.corners + self.cell_px) / self.cell_px**2
-        )
+        means = np.empty(self.shape)
+        _cell_means(pixels, self.tops, self.lefts, self.cell_px, np.empty(pixels.shape[1], np.float32), means)
+        return means
 
     def block_sums(self, blocks: NDArray[Any]) -> NDArray[Any]:
         """The sum over each cell's blocks."""
@@ -66,8 +67,15 @@ class Grid:
         return cells.repeat(np.diff(self.block_columns), axis=1).repeat(np.diff(self.block_rows), axis=0)
 
     def own_pixels(self, cells: Rectangle) -> Rectangle:
-        top, bottom = self.tops[[cells.top, min(cells.bottom, self.shape[0]) - 1]].tolist()
-        left, right = self.lefts[[cells.left, min(cells.right, self.shape[1]) - 1]].tolist()
+        last_top, last_left = (length - self.cell_px for length in self.image_shape)
+        top, bottom = (
+            min(cells.top * self.cell_px, last_top),
+            min((cells.bottom - 1) * self.cell_px, last_top),
+        )
+        left, right = (
+            min(cells.left * self.cell_px, last_left),
+            min((cells.right - 1) * self.cell_px, last_left),
+        )
         return Rectangle(top, bottom + self.cell_px, left, right + self.cell_px)
 
     def pixels(self, cells: Rectangle) -> Rectangle:
@@ -89,3 +97,23 @@ def cells_of(box: Rectangle) -> tuple[slice, slice]:
 
 def one_cell(row: int, column: int) -> Rectangle:
     return Rectangle(row, row + 1, column, column + 1)
+
+
+@kernel
+def _cell_means(
+    pixels: NDArray[Any],
+    tops: NDArray[np.int64],
+    lefts: NDArray[np.int64],
+    side: int,
+    down: NDArray[np.float32],
+    means: NDArray[np.float64],
+) -> None:
+    for row in range(tops.size):
+        for i in range(down.size):
+            down[i] = 0
+        for y in range(tops[row], tops[row] + side):
+            line = pixels[y]
+            for i in range(down.size):
+                down[i] += np.float32(line[i])
+        for column in range(lefts.size):
+            means[row, column] = down[lefts[column] : lefts[column] + side].sum() / side**2

@@ -33,6 +33,7 @@ ChooseOverlaps = Callable[[NDArray[Any], NDArray[Any], int, Flags], Doubles]
 
 OWN_WINDOWS = 0.08  # of the cells at most, so that a hopeless image still ends soon
 MIN_OWN_WINDOWS = 48
+SAMPLED_WINDOWS = 12
 FEW_LOST = 0.05  # of the cells
 TURNED_SHARE = 0.25  # of the cells must be lost for a rotation to be suspected
 TURNED_TRIES = 4
@@ -63,7 +64,7 @@ def measure_verified(
     search.distrust_sensor_pattern(status)
     blurred = search.smeared_cells(status)
     status[blurred] = Status.AMBIGUOUS
-    explained = explain(reference, search.matches, status)
+    explained = explain(reference, search.matches, status, every_block=points is not None)
     field = make_field(reference, search.matches, status, search.overlap, explained)
     if points:
         cells = valid_cells(reference, search.matches, status)
@@ -158,7 +159,15 @@ class _Search:
     def try_own_windows(self, choose: ChooseOverlaps) -> None:
         if not self.matches.unmatched.any():
             return
-        wanted = _thinned(self.lost(), max(MIN_OWN_WINDOWS, OWN_WINDOWS * self.overlap.size))
+        lost = self.lost()
+        sample = _thinned(lost, SAMPLED_WINDOWS)
+        self._choose_own_windows(choose, sample)
+        # Where a sample of many lost cells finds nothing, their material is gone, and the part cannot pass.
+        if (sample & ~self.matches.unmatched).any() or lost.sum() <= 2 * SAMPLED_WINDOWS:
+            rest = lost & self.matches.unmatched & ~sample
+            self._choose_own_windows(choose, _thinned(rest, max(MIN_OWN_WINDOWS, OWN_WINDOWS * lost.size)))
+
+    def _choose_own_windows(self, choose: ChooseOverlaps, wanted: Flags) -> None:
         if not wanted.any():
             return
         self.overlap[wanted] = OVERLAPS[-1]  # for cells at the edge, which lie off the network's grid
@@ -171,7 +180,7 @@ class _Search:
         """A verdict may excuse a few lost cells, so none of a few is left lost by too small a window."""
         needed = self.reference.reach_px / self.grid.cell_px
         wanted = self.matches.unmatched & (self.overlap < needed)
-        if wanted.any() and _are_few(np.isfinite(self.overlap)):
+        if wanted.any() and _are_few(self.lost()):
             self.overlap[wanted] = max(needed, OVERLAPS[-1])
             self._search_own_windows(wanted)
 

@@ -11,10 +11,12 @@ from speckleqc.displacement.motion import Doubles
 from speckleqc.displacement.prepare.exposure import Causes
 from speckleqc.displacement.prepare.reference import PreparedReference
 from speckleqc.displacement.search.matches import Matches
+from speckleqc.displacement.search.propagation import WORST_MISMATCH
 
 SLACK_PX = 0.3  # across a cell: how far its gradient may differ from its neighbours'
 BENT_PX = 1.2  # across a cell: a difference this large is a bulge
 RIM_PX = 40
+CLEARED = 0.02  # a mismatch this small in each of the fit's blocks leaves no room for a spot
 
 
 class Explained(NamedTuple):
@@ -26,7 +28,8 @@ class Explained(NamedTuple):
     smallest_spot_px: float | None
 
 
-def explain(reference: PreparedReference, matches: Matches, status: Causes) -> Explained:
+def explain(reference: PreparedReference, matches: Matches, status: Causes, every_block: bool) -> Explained:
+    """Without `every_block`, cells whose fit has already explained each pixel are not compared again."""
     grid, valid = reference.grid, np.equal(status, Status.VALID)
     # The outline can hide a cell's pattern. Its pixels are still checked, by the motion next to it.
     rim = reference.on_rim & grown(valid, -(-RIM_PX // grid.cell_px))
@@ -40,7 +43,13 @@ def explain(reference: PreparedReference, matches: Matches, status: Causes) -> E
     bent = np.linalg.norm(motions - matches.cells[..., :6], axis=-1) * grid.cell_px > BENT_PX
     if not valid.all():
         motions[~valid] = matches.borrowed(valid, ~valid)
-    on_part = np.where(reference.touches_part[..., None], motions, np.nan)
+    wanted = reference.touches_part
+    if not every_block:
+        untied = np.equal(motions, matches.cells[..., :6]).all(axis=-1)
+        wanted = wanted & ~(
+            valid & untied & (matches.cells[..., WORST_MISMATCH] < CLEARED * min(50 / grid.cell_px, 1) ** 2)
+        )
+    on_part = np.where(wanted[..., None], motions, np.nan)
     mismatch, checked = reference.residual.mismatch(matches.pair.image, on_part)
     return Explained(motions, excused, checked, *reference.spot_finder.find(mismatch, checked, valid, bent))
 

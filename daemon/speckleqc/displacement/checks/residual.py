@@ -3,6 +3,8 @@
 Both are compared as square roots of the light, whose noise is about the same in dark and bright speckles.
 """
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +12,9 @@ from numpy.typing import NDArray
 from speckleqc.compute.jit import inner, kernel, unsigned
 from speckleqc.compute.pool import parallel_map
 from speckleqc.displacement.blocks import BLOCK_PX, Flags, shrunk, whole_blocks
-from speckleqc.displacement.grid import Grid
-from speckleqc.displacement.motion import Doubles, carried, motion_in
+from speckleqc.displacement.grid import Grid, cells_of
+from speckleqc.displacement.motion import Doubles, Motion, carried, motion_in
+from speckleqc.displacement.search.windows import Rectangle
 from speckleqc.displacement.subpixel.resample import TAPS, Floats, copy_patch, resampled
 
 MAX_MISMATCH = 2.0  # of one block, so that no single glint makes a spot
@@ -20,6 +23,7 @@ OWN_ENERGY = 0.4  # the weight of a block's own pattern, against that of the blo
 
 # Planes of the sums over each block. A is the reference, and B the image.
 A, B, SQUARES, PRODUCT, CHECKED = range(5)
+_MAPS = 9  # with those that the mismatch is worked out in
 _PIXELS = BLOCK_PX**2
 
 
@@ -50,31 +54,87 @@ class Residual:
 
         `motions` has a Motion for each cell, or NaN for a cell to leave out.
         """
-        sums = self._sums(image, motions)
-        weight, near, wide = sums[CHECKED], (self._span,) * 2, (self._span + 8,) * 2
-        a, b, squares, product = sums[:CHECKED] * weight
-        count = cv2.blur(weight, near) * _PIXELS + 1e-9
-        mean_a, mean_b = cv2.blur(a, near) / count, cv2.blur(b, near) / count
-        energy = (squares - 2 * (mean_a * a + mean_b * b) + _PIXELS * (mean_a**2 + mean_b**2)) * weight
-        gap = np.clip(mean_a - mean_b, -SHADING, SHADING)
-        difference = squares - 2 * product - 2 * gap * (a - b) + _PIXELS * gap**2
-        around = cv2.blur(energy, wide) / (cv2.blur(weight, wide) + 1e-9)
-        expected = OWN_ENERGY * energy + (1 - OWN_ENERGY) * around + 1e-9
-        return np.minimum(difference / expected, MAX_MISMATCH) * weight, weight > 0
-
-    def _sums(self, image: Floats, motions: Doubles) -> Floats:
-        grid, sums = self._grid, np.zeros((CHECKED + 1, *self._open.shape), np.float32)
+        grid = self._grid
+        mismatch, checked = np.zeros(self._open.shape, np.float32), np.zeros(self._open.shape, bool)
         side = grid.cell_px + BLOCK_PX
         stride = -(-(side + TAPS) // 16) * 16
+        frames = _Frames(self._contrast, image, self.part_blocks, self._open)
 
-        def sum_row(row: int) -> None:
+        def compare(tile: Rectangle) -> None:
+            rows, columns = (
+                grid.block_rows[tile.top : tile.bottom + 1],
+                grid.block_columns[tile.left : tile.right + 1],
+            )
             planes = np.zeros((4, (2 * side + 2 * TAPS) * stride), np.float32)
-            cells = motions[row], grid.x[row], grid.y[row, 0], grid.block_rows[row:], grid.block_columns
-            _sum_row(self._contrast, image, self._open, *cells, planes, stride, sums)
+            sums = np.zeros((_MAPS, rows[-1] - rows[0], columns[-1] - columns[0]), np.float32)
+            own, xs, ys = (np.ascontiguousarray(each[cells_of(tile)]) for each in (motions, grid.x, grid.y))
+            _sum_tile(frames, own, xs, ys, rows, columns, planes, stride, sums)
+            _mismatch(sums, self._span)
+            blocks = np.s_[rows[0] : rows[-1], columns[0] : columns[-1]]
+            mismatch[blocks], checked[blocks] = sums[PRODUCT], sums[CHECKED]
 
-        parallel_map(sum_row, range(grid.shape[0]))
-        sums[CHECKED] *= self.part_blocks
-        return sums
+        parallel_map(compare, grid.tiles_with(np.isfinite(motions[..., 0])))
+        return mismatch, checked
+
+
+class _Frames(NamedTuple):
+    reference: Floats
+    image: Floats
+    part: Flags  # for each block
+    uncovered: Flags  # likewise
+
+
+@inner
+def _box_sum(values: Floats, side: int, spare: Floats, out: Floats) -> None:
+    """The sum of the square around each value, as far as the map goes."""
+    height, width = values.shape
+    reach = side // 2
+    for row in range(height):
+        line = spare[row]
+        for i in range(width):
+            line[i] = 0
+        for other in range(max(row - reach, 0), min(row + reach + 1, height)):
+            source = values[other]
+            for i in range(width):
+                line[i] += source[i]
+        target = out[row]
+        for i in range(width):
+            target[i] = line[i]
+        for shift in range(1, min(reach + 1, width)):
+            after, later = line[shift:], target[shift:]
+            for i in range(width - shift):
+                target[i] += after[i]
+            for i in range(width - shift):
+                later[i] += line[i]
+
+
+@kernel
+def _mismatch(sums: Floats, span: int) -> None:
+    """Replace the products by the squared difference over the local energy, both about the local mean."""
+    weight, spare, count, near_a, near_b = sums[CHECKED], sums[5], sums[6], sums[7], sums[8]
+    _box_sum(weight, span, spare, count)
+    _box_sum(sums[A], span, spare, near_a)
+    _box_sum(sums[B], span, spare, near_b)
+    pixels, tiny, two = np.float32(_PIXELS), np.float32(1e-9), np.float32(2)
+    for row in range(weight.shape[0]):
+        for i in range(weight.shape[1]):
+            a, b, squares = sums[A, row, i], sums[B, row, i], sums[SQUARES, row, i]
+            scale = weight[row, i] / (pixels * count[row, i] + tiny)
+            mean_a, mean_b = near_a[row, i] * scale, near_b[row, i] * scale
+            gap = min(max(mean_a - mean_b, np.float32(-SHADING)), np.float32(SHADING))
+            sums[SQUARES, row, i] = (
+                squares - two * (mean_a * a + mean_b * b) + pixels * (mean_a**2 + mean_b**2)
+            )
+            sums[PRODUCT, row, i] = (
+                squares - two * (sums[PRODUCT, row, i] + gap * (a - b)) + pixels * gap * gap
+            )
+    _box_sum(weight, span + 8, spare, count)
+    _box_sum(sums[SQUARES], span + 8, spare, near_a)
+    for row in range(weight.shape[0]):
+        for i in range(weight.shape[1]):
+            around = near_a[row, i] / (count[row, i] + tiny)
+            expected = np.float32(OWN_ENERGY) * (sums[SQUARES, row, i] - around) + around + tiny
+            sums[PRODUCT, row, i] = min(sums[PRODUCT, row, i] / expected, np.float32(MAX_MISMATCH))
 
 
 @inner
@@ -104,43 +164,49 @@ def _sum_band(planes: Floats, first: int, stride: int, count: int, sums: Floats,
             total = np.float32(0)
             for i in range(BLOCK_PX):
                 total += columns[unsigned(BLOCK_PX * block + i)]
-            out[block] = total
+            out[block] = total * sums[CHECKED, row, left + block]
 
 
 @inner
-def _in_view(x: float, y: float, image: Floats, open_blocks: Flags) -> bool:
-    """Whether a block that is centred there lies in the image, and under no cover."""
-    inside = 1 <= x <= image.shape[1] - 2 and 1 <= y <= image.shape[0] - 2
-    return inside and bool(open_blocks[int(y) // BLOCK_PX, int(x) // BLOCK_PX])
+def _mark_checked(frames: _Frames, row: int, column: int, motion: Motion, count: int, out: Floats) -> None:
+    """For a row of blocks of the part: whether each went into the image, and under no cover.
+
+    `motion` is that of the first block's centre.
+    """
+    x, y = np.float32(BLOCK_PX * column + 1.5 + motion.dx), np.float32(BLOCK_PX * row + 1.5 + motion.dy)
+    step_x, step_y = np.float32(BLOCK_PX * (1 + motion.xx)), np.float32(BLOCK_PX * motion.yx)
+    last_y, last_x = np.float32(frames.image.shape[0] - 2), np.float32(frames.image.shape[1] - 2)
+    for block in range(count):
+        if frames.part[row, column + block] and 1 <= x <= last_x and 1 <= y <= last_y:
+            out[block] = frames.uncovered[unsigned(int(y) >> 2), unsigned(int(x) >> 2)]
+        x, y = x + step_x, y + step_y
 
 
 @kernel
-def _sum_row(
-    reference: Floats,
-    image: Floats,
-    open_blocks: Flags,
+def _sum_tile(
+    frames: _Frames,
     motions: Doubles,
     xs: Doubles,
-    y: float,
+    ys: Doubles,
     rows: NDArray[np.int64],
     columns: NDArray[np.int64],
     planes: Floats,
     stride: int,
     sums: Floats,
 ) -> None:
-    for cell in range(xs.size):
-        if np.isnan(motions[cell, 0]):
+    for index in range(xs.size):
+        row, column = index // xs.shape[1], index % xs.shape[1]
+        if np.isnan(motions[row, column, 0]):
             continue
-        count = columns[cell + 1] - columns[cell]
-        left, top = BLOCK_PX * columns[cell], BLOCK_PX * rows[0]
-        side = BLOCK_PX * max(count, rows[1] - rows[0])
-        motion = carried(motion_in(motions[cell]), left - xs[cell], top - y)
-        copy_patch(reference, left, top, side, stride, planes[0])
-        resampled(image, left, top, motion, side, stride, planes[2], planes[1])
-        for band in range(rows[1] - rows[0]):
-            _sum_band(planes, BLOCK_PX * band * stride, stride, count, sums, rows[0] + band, columns[cell])
-            for block in range(count):
-                across, down = BLOCK_PX * block + 1.5, BLOCK_PX * band + 1.5
-                moved = carried(motion, across, down)
-                seen = _in_view(left + across + moved.dx, top + down + moved.dy, image, open_blocks)
-                sums[CHECKED, rows[0] + band, columns[cell] + block] = seen
+        bands, count = rows[row + 1] - rows[row], columns[column + 1] - columns[column]
+        left, top, side = BLOCK_PX * columns[column], BLOCK_PX * rows[row], BLOCK_PX * max(count, bands)
+        motion = carried(motion_in(motions[row, column]), left - xs[row, column], top - ys[row, column])
+        copy_patch(frames.reference, left, top, side, stride, planes[0])
+        resampled(frames.image, left, top, motion, side, stride, planes[2], planes[1])
+        for band in range(bands):
+            down, across = rows[row] + band - rows[0], columns[column] - columns[0]
+            first = carried(motion, 1.5, BLOCK_PX * band + 1.5)
+            _mark_checked(
+                frames, rows[row] + band, columns[column], first, count, sums[CHECKED, down, across:]
+            )
+            _sum_band(planes, BLOCK_PX * band * stride, stride, count, sums, down, across)

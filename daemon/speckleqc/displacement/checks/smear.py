@@ -45,7 +45,7 @@ def _sum_slopes(image: Floats, corners: NDArray[np.int64], side: int, found: Dou
     for index in range(len(corners)):
         top, left = corners[index, 0], corners[index, 1]
         xx = xy = yy = np.float32(1e-12)
-        for row in range(top, top + side - 1, 2):
+        for row in range(top, top + side - 1, max(side // 12, 2)):
             upper, lower = image[row, left:], image[row + 1, left:]
             for i in range(side - 1):
                 falling, rising = lower[i + 1] - upper[i], upper[i + 1] - lower[i]

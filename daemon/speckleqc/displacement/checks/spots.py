@@ -41,12 +41,16 @@ class SpotFinder:
 
         `mismatch` and `checked` are for each block, `valid` and `bent` for each cell.
         """
-        usual = self._usual(mismatch, checked, valid)
+        any_checked = checked.any()
+        usual = self._usual(mismatch, checked, valid) if any_checked else self._least_usual
         # A sum of squares follows a gamma distribution, so the ratio is linear in it.
         slope, offset = self._samples / 2 * (1 / usual - 1), self._samples / 2 * np.log(1 / usual)
-        ratios = mismatch * self._by_block(slope) - checked * self._by_block(offset)
         weakest = np.quantile((slope - offset)[valid], 0.02)
-        return *self._spots(ratios, bent), _diameter_px(SURE_FACTOR * EVIDENCE / weakest) + BLOCK_PX
+        smallest_px = _diameter_px(SURE_FACTOR * EVIDENCE / weakest) + BLOCK_PX
+        if not any_checked:
+            return checked, [], smallest_px
+        ratios = mismatch * self._by_block(slope) - checked * self._by_block(offset)
+        return *self._spots(ratios, bent), smallest_px
 
     def _by_block(self, cells: Doubles) -> Floats:
         return self._grid.by_block(cells.astype(np.float32))

@@ -6,11 +6,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.jit import kernel, unsigned
 from speckleqc.compute.pool import parallel_map
 from speckleqc.displacement.prepare.speckle_size import Speckle
 from speckleqc.displacement.subpixel.resample import Floats
 
 STRIP_ROWS = 128
+MAX_LIGHTING_PX = 181  # so that a square of 16-bit pixels sums within 31 bits
 
 
 class Filter(NamedTuple):
@@ -32,30 +34,85 @@ def choose_filter(speckle: Speckle) -> Filter:
     smoothing_px = 0.0
     if noise * diameter_px**2 > 0.2:  # in proportion to the noise's share of the slopes
         smoothing_px = (0.2 + 1.5 * noise**0.5) * max(1, diameter_px / 5)
-    return Filter(max(41, round(7 * diameter_px)) | 1, smoothing_px, 0.85 if noise < 0.1 else 0.0)
+    return Filter(
+        min(max(41, round(7 * diameter_px)), MAX_LIGHTING_PX) | 1, smoothing_px, 0.85 if noise < 0.1 else 0.0
+    )
 
 
 def local_contrast(image: NDArray[Any], how: Filter, full_scale: int) -> Contrast:
     height, width = image.shape
     result = Contrast(np.empty(image.shape, np.float32), np.empty((height // 2, width // 2), np.float32))
     margin = how.lighting_px // 2
+    # A frame that is narrower than the square is mirrored more than once.
+    rows, columns = (np.pad(np.arange(length), margin, "reflect") for length in image.shape)
+    pedestal = full_scale / 200  # keeps the noise of black regions small
 
     def fill_strip(top: int) -> None:
-        first, bottom = max(top - margin, 0), min(top + STRIP_ROWS, height)
-        source, own = image[first : bottom + margin], slice(top - first, bottom - first)
-        lighting: NDArray[Any] = cv2.boxFilter(source, cv2.CV_32F, (how.lighting_px, how.lighting_px))[own]
-        pixels = source
+        bottom = min(top + STRIP_ROWS, height)
+        strip = result.full[top:bottom]
         if how.smoothing_px:
             taps = cv2.getGaussianKernel(2 * round(3 * how.smoothing_px) + 1, how.smoothing_px)
-            pixels = cv2.sepFilter2D(source, cv2.CV_32F, taps, taps)
-        strip = result.full[top:bottom]
-        np.subtract(pixels[own], lighting, out=strip)
-        lighting += full_scale / 200  # keeps the noise of black regions small
-        strip /= lighting
-        half = result.half[top // 2 : bottom // 2]
-        if half.size:
-            even = strip[: 2 * half.shape[0], : 2 * half.shape[1]]
-            cv2.resize(even, half.shape[::-1], half, interpolation=cv2.INTER_AREA)
+            first = max(top - taps.size // 2, 0)
+            smooth = cv2.sepFilter2D(image[first : bottom + taps.size // 2], cv2.CV_32F, taps, taps)
+            strip[:] = smooth[top - first : bottom - first]
+        scratch = np.zeros((2, columns.size + 1), np.int32)
+        _divide(
+            image,
+            rows[top:],
+            columns,
+            pedestal,
+            not how.smoothing_px,
+            scratch,
+            strip,
+            result.half[top // 2 :],
+        )
 
     parallel_map(fill_strip, range(0, height, STRIP_ROWS))
     return result
+
+
+@kernel
+def _divide(
+    image: NDArray[Any],
+    rows: NDArray[np.int64],
+    columns: NDArray[np.int64],
+    pedestal: float,
+    raw: bool,
+    scratch: NDArray[np.int32],
+    strip: Floats,
+    half: Floats,
+) -> None:
+    """Make `strip` the contrast: of the image if `raw`, or else of the pixels that it holds.
+
+    The sums along a row may wrap round, as their differences do not.
+    """
+    width = strip.shape[1]
+    side = columns.size - width + 1
+    margin, down, along = side // 2, scratch[0], scratch[1]
+    own, later, scale = down[margin:], along[side:], np.float32(1 / side**2)
+    for row in range(1 - side, len(strip)):
+        entering = image[rows[row + side - 1]]
+        for i in range(width):
+            own[i] += entering[i]
+        if row < 0:
+            continue
+        for i in range(margin):
+            down[i], own[width + i] = own[columns[i]], own[columns[margin + width + i]]
+        total = np.int32(0)
+        for i in range(columns.size):
+            total = np.int32(total + down[i])
+            along[i + 1] = total
+        line, pixels, leaving = strip[row], image[rows[row + margin]], image[rows[row]]
+        if raw:
+            for i in range(width):
+                line[i] = pixels[i]
+        for i in range(width):
+            lighting = np.float32(np.int32(later[i] - along[i])) * scale
+            line[i] = (line[i] - lighting) / (lighting + np.float32(pedestal))
+        for i in range(width):
+            own[i] -= leaving[i]
+        if row % 2:
+            above, means = strip[row - 1], half[row // 2]
+            for i in range(width // 2):
+                left, right = unsigned(2 * i), unsigned(2 * i + 1)
+                means[i] = np.float32(0.25) * (above[left] + above[right] + line[left] + line[right])

@@ -13,7 +13,7 @@ _NULL = np.array([0.25, 0.5, 0.25])  # passes nothing that repeats every two pix
 def has_mosaic(image: NDArray[Any]) -> bool:
     """Whether the four pixels of a square differ in the same way all along the rows."""
     height, width = image.shape[0] // 2 * 2, image.shape[1] // 2 * 2
-    squares = image[:height, :width].reshape(height // 2, 2, width // 2, 2)[:: max(height // 128, 1)]
+    squares = image[:height, :width].reshape(height // 2, 2, width // 2, 2)[:: max(height // 64, 1)]
     steps = squares - squares.mean(axis=(1, 3), keepdims=True, dtype=np.float32)
     steps = np.sign(steps) * np.sqrt(np.abs(steps))  # so that edges and stuck pixels weigh little
     return bool(np.square(steps.mean(axis=(0, 2))).mean() > MIN_SHARE * np.square(steps).mean())

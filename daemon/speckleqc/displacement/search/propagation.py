@@ -33,7 +33,8 @@ CONFUSED = 10  # 1 if a match could as well have been elsewhere
 FURTHEST = 11  # the longest motion of any real match, however weak
 TOO_ROUGH = 12  # the sigma of a good match that was refused for it, or 0
 STRETCH = 13  # and the next: the peak_stretch of a match that may be a mix of two layers
-RECORD = 15
+WORST_MISMATCH = 15  # of the fit's blocks
+RECORD = 16
 
 
 class Pair(NamedTuple):
@@ -73,6 +74,8 @@ def _whole_pixel_correlation(pair: Pair, left: int, top: int, side: int, motion:
             both += a * b
             cell_energy += a * a
             match_energy += b * b
+        if row == top + 7 and both > 0 and both * both > 0.4 * cell_energy * match_energy:
+            break  # plainly a match
     return float(both / math.sqrt(cell_energy * match_energy + 1e-20))
 
 
@@ -110,7 +113,7 @@ def _record(cell: Doubles, match: Match, lookalike: float, evidence: float) -> b
         return False
     for term in range(6):
         cell[term] = match.motion[term]
-    cell[SIGMA], cell[QUALITY] = match.sigma, match.quality
+    cell[SIGMA], cell[QUALITY], cell[WORST_MISMATCH] = match.sigma, match.quality, match.worst_mismatch
     return True
 
 

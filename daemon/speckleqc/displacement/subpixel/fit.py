@@ -49,6 +49,7 @@ class Match(NamedTuple):
     fine_share: float  # how well fine detail matches, against the cell as a whole
     roundness: float  # 1 for slopes in every direction, 0 for slopes in only one
     evidence: float  # how many standard deviations the correlation of all blocks lies above chance
+    worst_mismatch: float  # of any block
 
 
 @inner
@@ -81,16 +82,19 @@ def _compare(work: Workspace, image: Floats, left: int, top: int, motion: Motion
 
 
 @inner
-def _drop_strangers(work: Workspace, whole: Likeness) -> float:
+def _drop_strangers(work: Workspace, whole: Likeness) -> tuple[float, float]:
     """Leave out blocks that match far worse than the cell's best: other material, glare, shadow.
 
-    Returns the correlation that the best fifth of the blocks reach.
+    Returns the correlation that the best fifth of the blocks reach, and the worst block's mismatch.
     """
     sums, mismatch = work.sums, work.columns
     for block in range(sums.shape[1]):
         energy = sums[t.STT, block] + sums[t.SJJ, block] / whole.contrast**2
         difference = energy - 2 * sums[t.STJ, block] / whole.contrast
         mismatch[block] = difference / (energy + 0.1 * whole.cell_variance * sums[t.N, block] + 1e-12)
+    worst = 0.0
+    for block in range(sums.shape[1]):
+        worst = max(worst, mismatch[block])
     typical, fifth = 2.0, used_sum(work, t.USED) / 5
     for block in range(sums.shape[1]):
         as_good = 0.0
@@ -101,7 +105,7 @@ def _drop_strangers(work: Workspace, whole: Likeness) -> float:
     for block in range(sums.shape[1]):
         if mismatch[block] > max(MISMATCH, min(3.5 * typical, typical + 0.5)):
             sums[t.USED, block] = 0
-    return 1 - typical
+    return 1 - typical, worst
 
 
 @inner
@@ -186,7 +190,7 @@ def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, s
         if not whole.correlation > (0.15 if count else 0.05):
             break
         best = max(best, whole.correlation)
-        top_correlation = _drop_strangers(work, whole)
+        top_correlation, worst_mismatch = _drop_strangers(work, whole)
         like = _likeness(work)
         support = min(like.pixels / whole.pixels, 1.1 * whole.correlation / top_correlation)
         fine_gain = _fine_gain(work, like)
@@ -212,8 +216,9 @@ def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, s
                 fine_share,
                 _roundness(work),
                 evidence,
+                worst_mismatch,
             )
-    return Match(motion, math.inf, best, 0.0, 0.0, 0.0, 0.0, 0.0)
+    return Match(motion, math.inf, best, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
 
 
 @inner

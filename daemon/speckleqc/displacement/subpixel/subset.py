@@ -86,10 +86,18 @@ def mark_seen(work: Workspace, mask: NDArray[np.bool_], left: int, top: int, mot
     limit_x, limit_y = np.float32(half_width - EDGE_PX), np.float32(half_height - EDGE_PX)
     step_x, step_y = np.float32(1 + motion.xx), np.float32(motion.yx)
     unmasked = in_view = np.float32(0)
+    last = np.float32(side - 1)
     for row in range(side):
         x = np.float32(left + motion.dx - motion.xx * middle + motion.xy * (row - middle) - half_width)
         y = np.float32(top + row + motion.dy - motion.yx * middle + motion.yy * (row - middle) - half_height)
         wanted, seen = mask[top + row, left:], work.planes[SEEN, row * work.stride :]
+        if max(abs(x), abs(x + step_x * last)) <= limit_x and max(abs(y), abs(y + step_y * last)) <= limit_y:
+            count = np.float32(0)
+            for column in range(side):
+                seen[column] = wanted[column]
+                count += seen[column]
+            unmasked, in_view = unmasked + count, in_view + count
+            continue
         for column in range(side):
             along = np.float32(np.int32(column))
             inside = (abs(x + step_x * along) <= limit_x) & (abs(y + step_y * along) <= limit_y)
