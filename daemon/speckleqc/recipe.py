@@ -21,7 +21,9 @@ from speckleqc.settings.section import (
 )
 from speckleqc.settings.yaml_file import Keys, YamlFile
 
-MIN_CELL_PX = 16
+CELL_PX, MIN_CELL_PX = 50, 16
+REACH_PX, MAX_REACH_PX = 160, 1000
+MAX_PUBLISHED_CELLS = 50_000  # of a recipe with a step: about 4 MB of JSON
 PER_PART_REFERENCE_HOURS = 168
 
 
@@ -169,9 +171,9 @@ class Zone(Area):
 
 
 class DisplacementRecipe(Section):
-    cell_px: Annotated[int, Field(ge=MIN_CELL_PX, le=2000)] = 50
+    cell_px: Annotated[int, Field(ge=MIN_CELL_PX, le=2000)] = CELL_PX
     step_px: Annotated[int, Field(ge=1)] | None = None  # from cell to cell; cell_px if it is not given
-    reach_px: Annotated[int, Field(ge=1, le=1000)] = 160
+    reach_px: Annotated[int, Field(ge=1, le=MAX_REACH_PX)] = REACH_PX
     reference: Annotated[Literal["standing", "per_part"], AnyCase] = "standing"
     first_frame_is_reference: bool = False
     reference_expires_hours: Positive | None = None

@@ -8,11 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from speckleqc.displacement.blocks import Flags
+from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.displacement.dense.points import Points
 from speckleqc.displacement.dirt import Fingerprint, fingerprint
 from speckleqc.displacement.field import Field, Status, refuse_many_points
-from speckleqc.displacement.motion import Doubles
 from speckleqc.displacement.overlap.network import OverlapModel
 from speckleqc.displacement.paper import measure_paper
 from speckleqc.displacement.part import PartArea
@@ -20,10 +19,9 @@ from speckleqc.displacement.prepare.reference import PreparedReference, suiting_
 from speckleqc.displacement.verified import ChooseOverlaps, measure_verified
 from speckleqc.errors import InputError
 from speckleqc.images import MAX_PIXELS, Image, size_text
+from speckleqc.recipe import CELL_PX, MAX_REACH_PX, MIN_CELL_PX, REACH_PX
 
 METHODS = ("verified", "paper")
-MIN_CELL_PX = 16
-MAX_REACH_PX = 1000
 MAX_OVERLAP = 10
 MAX_POINTS = 4_000_000
 
@@ -41,12 +39,12 @@ class Tracker:
     def __init__(
         self,
         reference: Image,
-        cell_px: int = 50,
+        cell_px: int = CELL_PX,
         method: str = "verified",
         *,
         step_px: int | None = None,
         mask: NDArray[np.bool_] | None = None,
-        reach_px: float = 160,
+        reach_px: float = REACH_PX,
         overlap: OverlapModel | float | Literal["none"] | None = None,
     ) -> None:
         pixels = _checked_image(reference, "reference").copy()

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 
+from speckleqc.compute.arrays import Doubles
 from speckleqc.compute.pool import THREADS
-from speckleqc.displacement.field import Cells
 from speckleqc.images import Image
 
 CELL_PX = 50
@@ -16,7 +16,7 @@ SLACK_PX = 3  # around the whole-pixel match, for ECC to move in
 STOP = (cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_COUNT, 15, 1e-4)
 
 
-def opencv_field(reference: Image, image: Image) -> tuple[Cells, Cells]:
+def opencv_field(reference: Image, image: Image) -> tuple[Doubles, Doubles]:
     """dx and dy of 50 px cells, NaN where there is no match. It gets as many threads as the tracker."""
     border = REACH_PX + SLACK_PX
     before = reference.astype(np.float32)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from speckleqc.displacement.field import Cells
+from speckleqc.compute.arrays import Doubles
 from speckleqc.synth.scenes import Scene
 
 TOLERANCE_PX = 0.5
@@ -17,7 +17,7 @@ class Score:
     right: NDArray[np.bool_]  # owed cells, answered with that motion
     wrong: int  # vectors, in any cell, that fit none of its material
     whole: NDArray[np.bool_]  # right cells that are wholly in view and move as one
-    errors: Cells  # (2, whole cells): of dx and dy
+    errors: Doubles  # (2, whole cells): of dx and dy
 
     def right_of_owed(self) -> str:
         return f"{self.right.sum()}/{self.owed.sum()}"
@@ -25,11 +25,11 @@ class Score:
     def rms_px(self) -> str:
         return f"{np.sqrt(np.square(self.errors).sum(axis=0).mean()):.4f}" if self.whole.any() else ""
 
-    def within_two(self, sigma: Cells) -> str:
+    def within_two(self, sigma: Doubles) -> str:
         return f"{(np.abs(self.errors) <= 2 * sigma[self.whole]).mean():.1%}" if self.whole.any() else ""
 
 
-def score(scene: Scene, dx: Cells, dy: Cells) -> Score:
+def score(scene: Scene, dx: Doubles, dy: Doubles) -> Score:
     """Score the vectors of 50 px cells; NaN is no vector."""
     pieces, truth = scene.pieces(), scene.truth()
     fits = (np.hypot(dx - pieces.dx, dy - pieces.dy) <= TOLERANCE_PX) & (pieces.share > 0)

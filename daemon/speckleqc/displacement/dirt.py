@@ -11,17 +11,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from speckleqc.displacement.blocks import Flags, shrunk
-from speckleqc.displacement.field import Cells, Field, Status
+from speckleqc.compute.arrays import Doubles, Flags
+from speckleqc.displacement.blocks import shrunk
+from speckleqc.displacement.criteria import DIRTY_CELLS, DIRTY_SHARE, DRAWN_PX, SAME_SURFACE
+from speckleqc.displacement.field import Field, Status
 
 Fingerprint = NDArray[np.int8]
 
 STEP_PX = 2
-OTHER_SURFACES = 3  # so many must share a pattern, as any two references may show the same surface
-DIRTY = 0.2  # of a cell's variance
-SAME_SURFACE = 0.97  # a pattern that is shared this well is no film in front of another one
-STILL_PX = 0.5  # the part behind the pattern draws its reading this far from zero
-DIRTY_CELLS = 0.02  # of the part
 
 
 def fingerprint(contrast: NDArray[Any], part: Flags) -> Fingerprint:
@@ -35,7 +32,7 @@ def fingerprint(contrast: NDArray[Any], part: Flags) -> Fingerprint:
 
 def shared_pattern(
     own: Fingerprint, others: Sequence[Fingerprint], cell_px: int, corners: NDArray[np.int64]
-) -> Cells:
+) -> Doubles:
     """For the cell at each (top, left), the share of its variance that all of the others have too."""
     rows, columns = (length * STEP_PX // cell_px for length in own.shape)
     grid = np.s_[: rows * cell_px // STEP_PX, : columns * cell_px // STEP_PX]
@@ -52,22 +49,22 @@ def shared_pattern(
     return np.where(share < SAME_SURFACE, share, np.nan)
 
 
-def window_share(shared: Cells, on_part: Flags) -> float | None:
+def window_share(shared: Doubles, on_part: Flags) -> float | None:
     """The share in the dirtiest place on the part; None if the others showed the same surface."""
     known = shared[on_part & np.isfinite(shared)]
     return float(np.quantile(known, 1 - DIRTY_CELLS)) if known.size > on_part.sum() / 2 else None
 
 
-def behind_window(field: Field, shared: Cells) -> Field:
+def behind_window(field: Field, shared: Doubles) -> Field:
     """The field without the vectors that the shared pattern could have given by itself."""
     if (worst := window_share(shared, field.on_part)) is None:
         return field
-    share = np.where(shared > DIRTY, shared, 0)
+    share = np.where(shared > DIRTY_SHARE, shared, 0)
     length_px = np.hypot(field.dx, field.dy)
     # With no part at all, a cell's correlation is the root of the share.
-    fooled = (share > 0) & (length_px < STILL_PX) & (field.quality < (1 + np.sqrt(share)) / 2)
+    fooled = (share > 0) & (length_px < DRAWN_PX) & (field.quality < (1 + np.sqrt(share)) / 2)
     # The pattern holds a small motion back by its share, so three sigma must cover the rest.
-    held_back_px = np.minimum(length_px, 2 * STILL_PX) * share / (1 - share)
+    held_back_px = np.minimum(length_px, 2 * DRAWN_PX) * share / (1 - share)
     sigma = np.hypot(field.sigma, held_back_px / 3)
     dx, dy, sigma, quality = (
         np.where(fooled, np.nan, each) for each in (field.dx, field.dy, sigma, field.quality)

@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Doubles
 from speckleqc.displacement.part import PartArea
 from speckleqc.displacement.rigid import Points, Rigid, fit_rigid
 from speckleqc.displacement.strain import StrainField, strain_of, strain_sigma_of, strain_stride
 from speckleqc.errors import InputError
-
-Cells = NDArray[np.float64]  # (rows, columns)
 
 
 class Status(IntEnum):
@@ -57,14 +56,14 @@ class Field:
     """
 
     cell_px: int
-    x: Cells  # cell centres in the reference
-    y: Cells
-    dx: Cells
-    dy: Cells
-    sigma: Cells  # standard uncertainty of each of dx and dy
-    quality: Cells  # correlation of the cell with its match, up to 1
+    x: Doubles  # cell centres in the reference
+    y: Doubles
+    dx: Doubles
+    dy: Doubles
+    sigma: Doubles  # standard uncertainty of each of dx and dy
+    quality: Doubles  # correlation of the cell with its match, up to 1
     status: NDArray[np.uint8]  # a Status
-    overlap: Cells  # cell sides added around the cell's own search window; NaN where it needed none
+    overlap: Doubles  # cell sides added around the cell's own search window; NaN where it needed none
     step_px: int = 0  # from cell to cell; cell_px if it is not given
     background: NDArray[np.bool_] | bool = False  # cells in which the reference shows too little of the part
     part: PartArea | None = None
@@ -97,7 +96,7 @@ class Field:
         return np.not_equal(self.status, Status.MASKED) & np.logical_not(self.background)
 
     @cached_property
-    def strain_sigma(self) -> Cells:
+    def strain_sigma(self) -> Doubles:
         """The standard uncertainty of each cell's strain, in its least certain direction."""
         return strain_sigma_of(self._vectors, self.sigma, self.cell_px, self.step_px)
 
@@ -122,13 +121,15 @@ class Field:
             edge_cells.append(cell._replace(dx=rest.real, dy=rest.imag))
         return replace(self, dx=left.real, dy=left.imag, edge_cells=edge_cells)
 
-    def _less(self, rigid: Rigid, x: Cells | float, y: Cells | float, vectors: Points | complex) -> Points:
+    def _less(
+        self, rigid: Rigid, x: Doubles | float, y: Doubles | float, vectors: Points | complex
+    ) -> Points:
         # Turned back as well, so that the rest lies along the part's own axes and its strain is unchanged.
         return np.asarray(
             (vectors - rigid.vectors(self._from_centre(x, y))) * np.exp(-1j * np.radians(rigid.degrees))
         )
 
-    def _from_centre(self, x: Cells | float, y: Cells | float) -> Points:
+    def _from_centre(self, x: Doubles | float, y: Doubles | float) -> Points:
         return np.asarray(x - self.x.mean() + 1j * (y - self.y.mean()), np.complex128)
 
     @property

@@ -3,12 +3,8 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
+from speckleqc.compute.arrays import Doubles
 from speckleqc.compute.jit import inner
-
-Doubles = NDArray[np.float64]
 
 
 class Motion(NamedTuple):

@@ -4,22 +4,22 @@ from collections.abc import Callable
 
 import numpy as np
 
-from speckleqc.displacement.blocks import Flags
+from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.displacement.checks.explained import Explained
+from speckleqc.displacement.criteria import (
+    ALIASING_PX,
+    INTERPOLATION_PX,
+    MAX_BEND,
+    MAX_SIGMA_PX,
+    OWED_IN_VIEW,
+    PARTLY_BLANK,
+)
 from speckleqc.displacement.field import EdgeCell, Field, Status
-from speckleqc.displacement.motion import Doubles
 from speckleqc.displacement.prepare.exposure import Causes, blank_cells
 from speckleqc.displacement.prepare.reference import PreparedReference, suiting_cell_px
 from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.matches import Matches
 from speckleqc.displacement.subpixel.subset import shares_in_view, workspace
-
-PARTLY_BLANK = 1 / 3  # of a lost cell: then that is why it was lost
-OWED_IN_VIEW = 0.6  # a cell with this much in view is not excused
-MAX_BEND = 0.04  # change of gradient from cell to cell; more is likely a tear
-# Errors that are alike in all of a cell's blocks, so that their scatter does not show them.
-INTERPOLATION_PX = 0.0002
-ALIASING_PX = 0.003  # for speckle that is all finer than the pixels
 
 
 def failure_causes(reference: PreparedReference, matches: Matches, blank: Callable[[], Causes]) -> Causes:
@@ -48,9 +48,7 @@ def failure_causes(reference: PreparedReference, matches: Matches, blank: Callab
 
 def _needed_px(reference: PreparedReference, matches: Matches) -> Doubles:
     """For each cell, the side that would give enough evidence and a fine enough vector."""
-    for_sigma_px = (
-        reference.grid.cell_px * matches.cells[..., propagation.TOO_ROUGH] / propagation.MAX_SIGMA_PX
-    )
+    for_sigma_px = reference.grid.cell_px * matches.cells[..., propagation.TOO_ROUGH] / MAX_SIGMA_PX
     return np.asarray(np.maximum(reference.needed_px, for_sigma_px))
 
 

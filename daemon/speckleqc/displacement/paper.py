@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Doubles
 from speckleqc.compute.pool import parallel_map
-from speckleqc.displacement.field import Cells, Field, Status
+from speckleqc.displacement.field import Field, Status
 from speckleqc.displacement.grid import Grid
 from speckleqc.displacement.search.correlation import Correlator
 
@@ -24,7 +25,7 @@ class _PaperWindow(NamedTuple):
     area: tuple[slice, slice]
 
 
-def measure_paper(reference: NDArray[Any], image: NDArray[Any], cell_px: int, overlaps: Cells) -> Field:
+def measure_paper(reference: NDArray[Any], image: NDArray[Any], cell_px: int, overlaps: Doubles) -> Field:
     """The field from `reference` to `image`, with each cell's overlap in cell sides; NaN masks a cell.
 
     `sigma` is the rounding to whole pixels alone, and `quality` the height of the peak.

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from speckleqc.displacement.blocks import BLOCK_PX, Flags, whole_blocks
+from speckleqc.compute.arrays import Flags
+from speckleqc.displacement.blocks import BLOCK_PX, whole_blocks
+from speckleqc.displacement.criteria import SEAT_COST
 
 MAX_POLYGONS = 20
-SEAT_COST = 0.1  # of the part's side: so many more blocks must fit for each block of shift
 
 
 @dataclass(frozen=True)

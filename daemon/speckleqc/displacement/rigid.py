@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.displacement.criteria import RIGID_PX
+
 Points = NDArray[np.complex128]
 
 MIN_CELLS = 3
-TOLERANCE_PX = 0.1  # plus three sigma: cells this close to one motion move as one
 GUESSES = 48
 JUDGES = 512  # cells at most that vote on the guesses
 
@@ -29,10 +30,13 @@ class Rigid:
 
 
 def fit_rigid(places: Points, vectors: Points, sigma: NDArray[np.float64]) -> Rigid | None:
-    """The motion of the largest set of cells that move as one, so that a slip is no part of it."""
+    """The motion of the largest set of cells that move as one, so that a slip is no part of it.
+
+    The set is found by sample consensus (Torr and Zisserman, 2000), and then fitted by least squares.
+    """
     if places.size < MIN_CELLS:
         return None
-    moved, tolerance = places + vectors, TOLERANCE_PX + 3 * np.nan_to_num(sigma)
+    moved, tolerance = places + vectors, RIGID_PX + 3 * np.nan_to_num(sigma)
     together = _largest_agreement(places, moved, tolerance)
     for _ in range(6):
         before, after = places[together], moved[together]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from speckleqc.displacement.field import Cells, EdgeCell, Field, Spot
+from speckleqc.compute.arrays import Doubles
+from speckleqc.displacement.field import EdgeCell, Field, Spot
 from speckleqc.displacement.part import PartArea
 from speckleqc.displacement.rigid import Rigid
 from speckleqc.displacement.strain import StrainField
@@ -10,7 +11,7 @@ from speckleqc.records.result import Displacement, PerCell
 
 
 def stored_field(section: Displacement) -> Field:
-    def cells(values: PerCell) -> Cells:
+    def cells(values: PerCell) -> Doubles:
         return np.array(values, np.float64).reshape(section.rows, section.columns)
 
     x, y = np.meshgrid(section.x, section.y)

@@ -8,24 +8,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Doubles
+from speckleqc.displacement.criteria import SHARED_NOISE, TEAR_PX
 from speckleqc.displacement.rigid import Points
-
-Cells = NDArray[np.float64]
-
-SHARED_NOISE = 0.35  # of a cell's side: at this distance, the correlation of two errors is 1/e
-TEAR_PX = 0.05  # plus six sigma: the smallest step between cells that is taken for a tear
 
 
 @dataclass(frozen=True)
 class StrainField:
     """Green-Lagrange strain, which no rotation changes: 0.01 is 1%, and xy is half the engineering shear."""
 
-    xx: Cells
-    yy: Cells
-    xy: Cells
+    xx: Doubles
+    yy: Doubles
+    xy: Doubles
 
     @property
-    def principal(self) -> Cells:
+    def principal(self) -> Doubles:
         """The principal strain of the larger size: positive if stretched, negative if squeezed."""
         mean = (self.xx + self.yy) / 2
         return mean + np.copysign(np.hypot((self.xx - self.yy) / 2, self.xy), mean)
@@ -36,7 +33,7 @@ def strain_stride(cell_px: int, step_px: int) -> int:
     return max(round(cell_px / 4 / step_px), 1)
 
 
-def strain_of(vectors: Points, sigma: Cells, cell_px: int, step_px: int) -> StrainField:
+def strain_of(vectors: Points, sigma: Doubles, cell_px: int, step_px: int) -> StrainField:
     """NaN in a cell with no untorn neighbour along x, or none along y."""
     stride = strain_stride(cell_px, step_px)
     along_x = 1 + _strided(_slope, vectors.T, sigma.T, stride).T / (stride * step_px)
@@ -46,7 +43,7 @@ def strain_of(vectors: Points, sigma: Cells, cell_px: int, step_px: int) -> Stra
     return StrainField(xx, yy, (along_x * along_y.conj()).real / 2)
 
 
-def strain_sigma_of(vectors: Points, sigma: Cells, cell_px: int, step_px: int) -> Cells:
+def strain_sigma_of(vectors: Points, sigma: Doubles, cell_px: int, step_px: int) -> Doubles:
     stride = strain_stride(cell_px, step_px)
     # Cells that overlap share their errors, which cancel in a difference.
     apart = stride * step_px / cell_px
@@ -59,7 +56,7 @@ def strain_sigma_of(vectors: Points, sigma: Cells, cell_px: int, step_px: int) -
 
 
 def _strided(
-    of_rows: Callable[[Points, Cells], NDArray[Any]], vectors: Points, sigma: Cells, stride: int
+    of_rows: Callable[[Points, Doubles], NDArray[Any]], vectors: Points, sigma: Doubles, stride: int
 ) -> NDArray[Any]:
     """Applied to each set of rows that lie `stride` apart."""
     sets = [of_rows(vectors[first::stride], sigma[first::stride]) for first in range(min(stride, len(sigma)))]
@@ -69,13 +66,13 @@ def _strided(
     return found
 
 
-def _slope(vectors: Points, sigma: Cells) -> Points:
+def _slope(vectors: Points, sigma: Doubles) -> Points:
     """The change from row to row: the mean of a cell's steps up and down."""
     up, down = _steps(vectors, sigma)
     return np.where(np.isnan(up), down, np.where(np.isnan(down), up, (up + down) / 2))
 
 
-def _slope_sigma(one_apart: float, two_apart: float, vectors: Points, sigma: Cells) -> Cells:
+def _slope_sigma(one_apart: float, two_apart: float, vectors: Points, sigma: Doubles) -> Doubles:
     """The first two are the correlations of the errors of rows that lie so far apart."""
     no_up, no_down = np.isnan(_steps(vectors, sigma))
     above, below = (
@@ -87,7 +84,7 @@ def _slope_sigma(one_apart: float, two_apart: float, vectors: Points, sigma: Cel
     )
 
 
-def _steps(vectors: Points, sigma: Cells) -> tuple[Points, Points]:
+def _steps(vectors: Points, sigma: Doubles) -> tuple[Points, Points]:
     """Each cell's steps up and down; NaN for one that crosses a tear."""
     steps = np.full((len(vectors) + 3, vectors.shape[1]), np.nan, complex)
     steps[2:-2] = np.diff(vectors, axis=0)

@@ -10,15 +10,24 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.compute.pool import parallel_map
-from speckleqc.displacement.blocks import Flags
 from speckleqc.displacement.checks.explained import explain
-from speckleqc.displacement.checks.layers import STILL_PX, falsely_still, held_back
+from speckleqc.displacement.checks.layers import falsely_still, held_back
 from speckleqc.displacement.checks.smear import smeared
+from speckleqc.displacement.criteria import (
+    FEW_LOST,
+    HOT_PIXEL_QUALITY,
+    MIN_OWN_WINDOWS,
+    OWN_WINDOWS,
+    SAMPLED_WINDOWS,
+    STILL_PX,
+    TURNED_SHARE,
+    UNSMEARED,
+)
 from speckleqc.displacement.dense.points import Points
 from speckleqc.displacement.field import Field, Status
 from speckleqc.displacement.grid import one_cell
-from speckleqc.displacement.motion import Doubles
 from speckleqc.displacement.outcome import expected_motions, failure_causes, make_field, valid_cells
 from speckleqc.displacement.overlap.inputs import OVERLAPS
 from speckleqc.displacement.prepare.contrast import local_contrast
@@ -31,13 +40,7 @@ from speckleqc.displacement.search.windows import Rectangle, propose, propose_cl
 # Takes the reference, the image, cell_px and the cells wanted; gives an overlap for each, row by row.
 ChooseOverlaps = Callable[[NDArray[Any], NDArray[Any], int, Flags], Doubles]
 
-OWN_WINDOWS = 0.08  # of the cells at most, so that a hopeless image still ends soon
-MIN_OWN_WINDOWS = 48
-SAMPLED_WINDOWS = 12
-FEW_LOST = 0.05  # of the cells
-TURNED_SHARE = 0.25  # of the cells must be lost for a rotation to be suspected
 TURNED_TRIES = 4
-POOR, UNSMEARED = 0.8, 0.88  # qualities
 
 
 def measure_verified(
@@ -90,7 +93,7 @@ class _Search:
         quality = cells[..., propagation.QUALITY]
         length_px = np.hypot(cells[..., 0], cells[..., 1])
         still = ((quality > 0) | self.matches.doubtful) & (length_px < 1)
-        if (still & (quality < POOR)).any() and (
+        if (still & (quality < HOT_PIXEL_QUALITY)).any() and (
             self.matches.unmatched | (length_px < STILL_PX / 2)
         ).mean() > 0.5:
             share, causes = blank_cells(self.blank(), self.grid.corners[still], self.grid.cell_px)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Flags
 from speckleqc.displacement.blocks import cell_corners, sums_in_squares
 from speckleqc.displacement.field import EdgeCell, Spot
 from speckleqc.displacement.part import MAX_POLYGONS
@@ -15,7 +15,6 @@ from speckleqc.errors import InputError
 from speckleqc.images import read_image, size_text
 from speckleqc.recipe import Area, DisplacementRecipe, Place, Zone
 
-Flags = NDArray[np.bool_]
 Outline = list[list[tuple[int, int]]]  # polygons of (x, y)
 MAX_GREY_SHARE = 0.05
 MIN_IN_FRAME = 0.5  # of a zone

@@ -6,14 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
+from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.displacement.blocks import BLOCK_PX
-from speckleqc.displacement.field import Cells, Field, Status
+from speckleqc.displacement.criteria import MIN_VALID_SHARE
+from speckleqc.displacement.field import Field, Status
 from speckleqc.inspection import guard
-from speckleqc.inspection.areas import Flags, Layout, Region, largest_patch, largest_patch_cells
+from speckleqc.inspection.areas import Layout, Region, largest_patch, largest_patch_cells
 from speckleqc.inspection.figures import Bound, Plan, Reading, displacement_plans
 from speckleqc.inspection.guard import Band
 from speckleqc.inspection.points import Interpolator
-from speckleqc.inspection.trust import MIN_VALID_SHARE, doubts, fixed_pattern_doubts, no_part, spot_doubts
+from speckleqc.inspection.trust import doubts, fixed_pattern_doubts, no_part, spot_doubts
 from speckleqc.recipe import DisplacementLimits, DisplacementRecipe
 from speckleqc.records.figure import Figure, limit_text, rounded, value_text
 from speckleqc.records.reasons import Reason
@@ -180,12 +182,12 @@ class Assessment:
         )
 
 
-def _largest(values: Cells) -> float | None:
+def _largest(values: Doubles) -> float | None:
     known = values[np.isfinite(values)]
     return float(known.max()) if known.size else None
 
 
-def _peak(values: Cells, sigma: Cells, x: Cells, y: Cells, *, ways: int = 1) -> Reading | None:
+def _peak(values: Doubles, sigma: Doubles, x: Doubles, y: Doubles, *, ways: int = 1) -> Reading | None:
     if not (band := guard.largest(values, sigma, ways)):
         return None
     cell = int((values == band.value).argmax())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speckleqc.displacement.field import Cells
+from speckleqc.compute.arrays import Doubles
 
 RISK = 0.001  # that noise alone passes a part that is at its limit, or fails one
 PASS_SIGMAS = 3.1  # a part passes only if every cell does, so one cell's risk bounds the part's
@@ -27,7 +27,7 @@ def fail_sigmas(count: int) -> float:
     return math.sqrt(2 * math.log(max(count, 1) / RISK))
 
 
-def largest(values: Cells, sigma: Cells, ways: int = 1) -> Band | None:
+def largest(values: Doubles, sigma: Doubles, ways: int = 1) -> Band | None:
     """Of the readings that are known. Each is itself the largest of its noise in `ways` directions."""
     known = np.isfinite(values)
     if not known.any():

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import cv2
 
+from speckleqc.compute.arrays import Doubles
 from speckleqc.displacement.dirt import behind_window
-from speckleqc.displacement.field import Cells, Field
+from speckleqc.displacement.field import Field, refuse_many_points
 from speckleqc.images import Image
 from speckleqc.inspection.areas import Layout, read_masks
 from speckleqc.inspection.displacement_limits import Assessment
 from speckleqc.inspection.figures import blank_figures, roughness_figures
 from speckleqc.inspection.roughness_limits import roughness_reasons
 from speckleqc.inspection.sections import displacement_section, roughness_section
-from speckleqc.recipe import DisplacementRecipe, Recipe, RoughnessRecipe
+from speckleqc.recipe import MAX_PUBLISHED_CELLS, DisplacementRecipe, Recipe, RoughnessRecipe
 from speckleqc.records.figure import Figure
 from speckleqc.records.reasons import Reason, verdict_of
 from speckleqc.records.result import Displacement, RecipeName, ReferenceName, Result, Roughness, Trigger
@@ -47,13 +48,18 @@ class Findings:
         return Result(**dict(trigger), **vars(self), verdict=verdict_of(self.reasons))
 
 
+def refuse_unpublishable(recipe: DisplacementRecipe, shape: tuple[int, ...]) -> None:
+    if recipe.step_px:
+        refuse_many_points(shape, recipe.cell_px, recipe.step_px, MAX_PUBLISHED_CELLS, "publish")
+
+
 @dataclass(frozen=True)
 class Baseline:
     """A reference that is ready to be measured from."""
 
     tracker: "Tracker"
     layout: Layout
-    shared_pattern: Cells | None = None  # for each cell, where the station has seen enough other surfaces
+    shared_pattern: Doubles | None = None  # for each cell, where the station has seen enough other surfaces
 
 
 class Inspector:

@@ -4,7 +4,8 @@ from typing import cast
 
 import numpy as np
 
-from speckleqc.displacement.field import Cells, Field
+from speckleqc.compute.arrays import Doubles
+from speckleqc.displacement.field import Field
 from speckleqc.inspection.displacement_limits import Assessment
 from speckleqc.recipe import DisplacementRecipe
 from speckleqc.records.result import (
@@ -95,7 +96,7 @@ def roughness_section(grade: Grade) -> Roughness:
     )
 
 
-def _listed(cells: Cells, decimals: int) -> PerCell:
+def _listed(cells: Doubles, decimals: int) -> PerCell:
     values = np.round(cells.astype(np.float64), decimals).ravel() + 0.0  # adding 0.0 turns -0.0 into 0.0
     listed = values.astype(object)
     listed[~np.isfinite(values)] = None

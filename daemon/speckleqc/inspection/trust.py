@@ -7,16 +7,20 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from speckleqc.displacement.dirt import DIRTY, DIRTY_CELLS
+from speckleqc.compute.arrays import Flags
+from speckleqc.displacement.criteria import (
+    DIRTY_CELLS,
+    DIRTY_SHARE,
+    EXACTLY_STILL_PX,
+    MIN_VALID_SHARE,
+    POOR_STILL_QUALITY,
+)
 from speckleqc.displacement.field import Field, Status
-from speckleqc.inspection.areas import Flags, largest_patch, largest_patch_cells
+from speckleqc.inspection.areas import largest_patch, largest_patch_cells
 from speckleqc.recipe import DisplacementRecipe, Trust
 from speckleqc.records.figure import rounded, value_text
 from speckleqc.records.reasons import Reason
 
-MIN_VALID_SHARE = 0.5  # with less, lost cells say more about the laser or the reference than about the part
-POOR = 0.83  # a correlation
-STILL_PX = 0.002
 _CURES = {
     Status.DARK: "Check the laser and the exposure.",
     Status.SATURATED: "Look for glare, or shorten the exposure.",
@@ -122,17 +126,23 @@ def spot_doubts(field: Field, recipe: DisplacementRecipe) -> Iterator[Reason]:
 
 def fixed_pattern_doubts(field: Field) -> Iterator[Reason]:
     valid, share = field.valid, field.window_share
-    if share and share > DIRTY and (field.status[field.on_part] == Status.AMBIGUOUS).mean() > DIRTY_CELLS:
+    if (
+        share
+        and share > DIRTY_SHARE
+        and (field.status[field.on_part] == Status.AMBIGUOUS).mean() > DIRTY_CELLS
+    ):
         message = f"Up to {share:.0%} of the pattern lies in front of the part. Clean the window."
         yield Reason(code="fixed_pattern", value=round(share, 2), message=message)
-    elif valid.any() and (quality := float(np.median(field.quality[valid]))) < POOR:
+    elif valid.any() and (quality := float(np.median(field.quality[valid]))) < POOR_STILL_QUALITY:
         moved_px = math.hypot(np.median(field.dx[valid]), np.median(field.dy[valid]))
-        if moved_px < STILL_PX + 3 * np.median(field.sigma[valid]) / math.sqrt(valid.sum()):
+        if moved_px < EXACTLY_STILL_PX + 3 * np.median(field.sigma[valid]) / math.sqrt(valid.sum()):
             message = (
                 f"The part reads exactly still, but matches its reference by only {quality:.2f}. A dirty "
                 "window in front of a wrong or missing part reads the same. Check the window and the part."
             )
-            yield Reason(code="fixed_pattern", value=round(quality, 2), limit=POOR, message=message)
+            yield Reason(
+                code="fixed_pattern", value=round(quality, 2), limit=POOR_STILL_QUALITY, message=message
+            )
 
 
 def place_text(zone: str | None) -> str:
@@ -153,7 +163,7 @@ def causes_text(status: NDArray[np.uint8], ambiguity_cure: str | None = None) ->
 def _ambiguity_cure(field: Field) -> str | None:
     if field.smeared:
         return "The part moved during the exposure. Shorten the exposure, or wait until the part is at rest."
-    if (field.window_share or 0) > DIRTY:
+    if (field.window_share or 0) > DIRTY_SHARE:
         return "They may show only the dirt on the window."
     return coarse_text(field.needed_cell_px) if field.needed_cell_px else None
 

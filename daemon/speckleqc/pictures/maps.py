@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.markers import CARETRIGHT
 from numpy.typing import NDArray
 
-from speckleqc.displacement.field import Cells
+from speckleqc.compute.arrays import Doubles
 from speckleqc.images import Image
 from speckleqc.pictures import Settings, canvas
 from speckleqc.pictures.causes import mark_causes
@@ -95,7 +95,7 @@ def _arrows(axes: Axes, shown: ShownField, marks: Marks) -> None:
     _colour_bar(axes, arrows, f"Displacement ({shown.unit})", _limit(marks.max_px, per_px))
 
 
-def _longest_of_each_block(length_px: Cells, step: int) -> tuple[NDArray[np.intp], ...]:
+def _longest_of_each_block(length_px: Doubles, step: int) -> tuple[NDArray[np.intp], ...]:
     """Thinning must not drop the cell that failed the part."""
     rows, columns = np.nonzero(np.isfinite(length_px))
     order = np.argsort(-length_px[rows, columns])
@@ -130,7 +130,7 @@ def _strain_component(name: str, axes: Axes, shown: ShownField, marks: Marks) ->
     _signed(axes, shown, values, MIN_SPAN_STRAIN, f"Strain {name}", "")
 
 
-def _signed(axes: Axes, shown: ShownField, values: Cells, least_span: float, label: str, unit: str) -> None:
+def _signed(axes: Axes, shown: ShownField, values: Doubles, least_span: float, label: str, unit: str) -> None:
     """White is zero. Values of one sign get a scale of their own range, so that a shift hides no detail."""
     known = values[np.isfinite(values)]
     low, high = (known.min(), known.max()) if known.size else (0, 0)
@@ -148,7 +148,7 @@ def _strain_sigma(axes: Axes, shown: ShownField, marks: Marks) -> None:
     _uncertainty(axes, shown, shown.field.strain_sigma + 0 * shown.strain, "strain", "")
 
 
-def _uncertainty(axes: Axes, shown: ShownField, values: Cells, of: str, unit: str) -> None:
+def _uncertainty(axes: Axes, shown: ShownField, values: Doubles, of: str, unit: str) -> None:
     heat = _heat(axes, shown, values, "cividis", Normalize(0, _scale_top(values, None, 1e-6)))
     _colour_bar(axes, heat, f"Standard uncertainty of {of} ({unit})".removesuffix(" ()"), [])
     axes.set_title(_largest_text(values, unit))
@@ -194,7 +194,7 @@ def _backdrop(axes: Axes, shown: ShownField, reference: Image | None) -> None:
         axes.imshow(pixels, "gray", vmin=-650, vmax=190, extent=shown.extent(*reference.shape))
 
 
-def _heat(axes: Axes, shown: ShownField, values: Cells, colours: str, norm: Normalize) -> ScalarMappable:
+def _heat(axes: Axes, shown: ShownField, values: Doubles, colours: str, norm: Normalize) -> ScalarMappable:
     """Cells with no value are hatched, so that they never read as zero."""
     axes.patch.set(facecolor=canvas.PALE, edgecolor=canvas.GREY, hatch="////")
     return axes.imshow(values, colours, norm, extent=shown.grid_extent, interpolation="nearest")
@@ -226,7 +226,7 @@ def _top_length(shown: ShownField, marks: Marks) -> float:
     return _scale_top(shown.length_px, marks.max_px, MIN_SCALE_PX) * shown.per_px
 
 
-def _scale_top(values: Cells, limit: float | None, least: float) -> float:
+def _scale_top(values: Doubles, limit: float | None, least: float) -> float:
     return float(values.max(where=np.isfinite(values), initial=1.1 * limit if limit else least))
 
 
@@ -235,5 +235,5 @@ def _displacement_title(shown: ShownField) -> str:
     return f"{largest},\nless rigid motion" if shown.rigid_removed else largest
 
 
-def _largest_text(values: Cells, unit: str) -> str:
+def _largest_text(values: Doubles, unit: str) -> str:
     return f"Up to {value_text(np.nanmax(values), unit)}" if np.isfinite(values).any() else NOTHING

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from tqdm import tqdm
 
-from speckleqc.displacement.field import Cells
+from speckleqc.compute.arrays import Doubles
 from speckleqc.errors import InputError
 from speckleqc.images import Image, image_files, read_image, size_text
 from speckleqc.inspection.inspector import Inspector
@@ -32,7 +32,9 @@ class Limit(NamedTuple):
 @dataclass
 class Readings:
     values: defaultdict[Limit, list[float]] = field(default_factory=lambda: defaultdict(list))
-    vectors: list[Cells] = field(default_factory=list)  # of a still part; each is (dx and dy, rows, columns)
+    vectors: list[Doubles] = field(
+        default_factory=list
+    )  # of a still part; each is (dx and dy, rows, columns)
     left_out: list[str] = field(default_factory=list)  # each names an image, and why
     verdicts: Counter[Verdict] = field(default_factory=Counter)
     samples: list[Sample] = field(default_factory=list)  # the first few that pass

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from speckleqc.displacement import dirt
 from speckleqc.displacement.blocks import cell_corners
+from speckleqc.displacement.criteria import DIRTY_SHARE, OTHER_SURFACES
 from speckleqc.displacement.part import seat_shift_px
 from speckleqc.errors import Refused, StoreError
 from speckleqc.health import Health
 from speckleqc.images import size_text
-from speckleqc.inspection.inspector import Baseline, Inspector
+from speckleqc.inspection.inspector import Baseline, Inspector, refuse_unpublishable
 from speckleqc.records.event import Origin
 from speckleqc.store.learned import Learned, UsualPart
 from speckleqc.store.references import StoredReference
@@ -28,6 +29,7 @@ class Experience:
         self, inspector: Inspector, reference: StoredReference, *, new_area: bool = False
     ) -> Baseline:
         """Raises Refused if the reference shows clearly less than the recipe's usual part."""
+        refuse_unpublishable(inspector.displacement, reference.image.shape)
         baseline, recipe = inspector.baseline(reference.image), inspector.displacement
         if not new_area and (usual := self._usual(inspector, reference)):
             if recipe.follow_part:
@@ -35,8 +37,8 @@ class Experience:
                 baseline = inspector.baseline(reference.image, seat_px) if any(seat_px) else baseline
             if baseline.tracker.on_part.any():  # or else the light is the likelier cause
                 _refuse_hidden(_areas_px(baseline), usual)
-        others = self._learned.patterns(_view(reference), but=reference.name.id)[: dirt.OTHER_SURFACES]
-        if len(others) < dirt.OTHER_SURFACES:
+        others = self._learned.patterns(_view(reference), but=reference.name.id)[:OTHER_SURFACES]
+        if len(others) < OTHER_SURFACES:
             return baseline
         tracker = baseline.tracker
         corners = cell_corners(reference.image.shape, tracker.cell_px, tracker.step_px)
@@ -84,7 +86,7 @@ class Experience:
         if baseline.shared_pattern is None:
             return
         share = dirt.window_share(baseline.shared_pattern, baseline.tracker.on_part)
-        if share and share > dirt.DIRTY:
+        if share and share > DIRTY_SHARE:
             self._health.alarm(
                 "dirty_window",
                 f"Up to {share:.0%} of the pattern is the same on the last references, so it lies in front "

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from speckleqc.displacement.overlap.network import OverlapManifest
 from speckleqc.errors import InputError
-from speckleqc.images import image_files
+from speckleqc.images import image_files, read_image
 from speckleqc.inference.bundle import read_bundle
 from speckleqc.inspection.areas import read_mask
 from speckleqc.inspection.figures import blank_figures
+from speckleqc.inspection.inspector import refuse_unpublishable
 from speckleqc.publish.credentials import check_link
 from speckleqc.recipe import Recipe, RoughnessRecipe, load_recipe
 from speckleqc.roughness.grade import SIMULATED_BUNDLE, read_roughness_bundle
-from speckleqc.settings.cameras import ReplaySettings
+from speckleqc.settings.cameras import CameraSettings, ReplaySettings
 from speckleqc.settings.station import Station, load_station
 from speckleqc.settings.yaml_file import YamlFile
 
@@ -90,6 +91,11 @@ def load_draft(path: Path, station: Station, content: bytes | None = None) -> Re
         if recipe.displacement.per_part and station.trigger.type in ("interval", "hardware"):
             problem = f"is per_part, but {station.trigger.type} triggers carry no part id. Use mqtt or modbus"
             raise file.error(("displacement", "reference"), problem)
+        if recipe.displacement.step_px and (shape := _frame_shape(station.cameras.speckle)):
+            try:
+                refuse_unpublishable(recipe.displacement, shape)
+            except InputError as error:
+                raise file.error(("displacement", "step_px"), f"is too small. {error}") from None
         for area in (*recipe.displacement.ignore, *recipe.displacement.zones):
             if area.image:
                 read_mask(area.image)
@@ -104,6 +110,12 @@ def load_draft(path: Path, station: Station, content: bytes | None = None) -> Re
         check_roughness(roughness, file, live=microscope.source == "live")
         recipe = recipe.model_copy(update={"roughness": roughness})
     return recipe
+
+
+def _frame_shape(camera: CameraSettings) -> tuple[int, ...] | None:
+    return (
+        read_image(image_files(camera.path)[0]).shape if isinstance(camera, ReplaySettings) else camera.shape
+    )
 
 
 def check_roughness(section: RoughnessRecipe, file: YamlFile, *, live: bool = False) -> None:

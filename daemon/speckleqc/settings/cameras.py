@@ -22,6 +22,11 @@ class CameraSettings(Section):
         """What a reference is tied to: with another value, the same surface gives another picture."""
         return self.type
 
+    @property
+    def shape(self) -> tuple[int, int] | None:
+        """The frame's height and width, if the settings tell them."""
+        return None
+
 
 class ReplaySettings(CameraSettings):
     source = "replay"
@@ -34,6 +39,10 @@ class SimulatedSettings(CameraSettings):
     type: Literal["simulated"]
     seed: Annotated[int, Field(ge=0)] = 0
     size_px: Annotated[int, Field(ge=100, le=4000)] = 1000  # the speckle frame's side
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.size_px, self.size_px
 
 
 class SensorRegion(Section):
@@ -65,6 +74,10 @@ class SpinnakerSettings(CameraSettings):
         if self.strobe_line == self.trigger_line:
             raise ValueError(f"has {self.trigger_line} as both trigger_line and strobe_line. Change one")
         return self
+
+    @property
+    def shape(self) -> tuple[int, int] | None:
+        return (self.region.height_px, self.region.width_px) if self.region else None
 
     @property
     def geometry(self) -> str:

@@ -4,19 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speckleqc.displacement.blocks import Flags, grown
+from speckleqc.compute.arrays import Doubles, Flags
+from speckleqc.displacement.blocks import grown
+from speckleqc.displacement.criteria import BENT_PX, CLEARED_MISMATCH, RIM_PX, SLACK_PX
 from speckleqc.displacement.field import Spot, Status
 from speckleqc.displacement.grid import Grid
-from speckleqc.displacement.motion import Doubles
 from speckleqc.displacement.prepare.exposure import Causes
 from speckleqc.displacement.prepare.reference import PreparedReference
 from speckleqc.displacement.search.matches import Matches
 from speckleqc.displacement.search.propagation import WORST_MISMATCH
-
-SLACK_PX = 0.3  # across a cell: how far its gradient may differ from its neighbours'
-BENT_PX = 1.2  # across a cell: a difference this large is a bulge
-RIM_PX = 40
-CLEARED = 0.02  # a mismatch this small in each of the fit's blocks leaves no room for a spot
 
 
 class Explained(NamedTuple):
@@ -47,7 +43,9 @@ def explain(reference: PreparedReference, matches: Matches, status: Causes, ever
     if not every_block:
         untied = np.equal(motions, matches.cells[..., :6]).all(axis=-1)
         wanted = wanted & ~(
-            valid & untied & (matches.cells[..., WORST_MISMATCH] < CLEARED * min(50 / grid.cell_px, 1) ** 2)
+            valid
+            & untied
+            & (matches.cells[..., WORST_MISMATCH] < CLEARED_MISMATCH * min(50 / grid.cell_px, 1) ** 2)
         )
     on_part = np.where(wanted[..., None], motions, np.nan)
     mismatch, checked = reference.residual.mismatch(matches.pair.image, on_part)

@@ -10,18 +10,15 @@ import math
 import cv2
 import numpy as np
 
-from speckleqc.displacement.blocks import Flags, grown
-from speckleqc.displacement.motion import Doubles
+from speckleqc.compute.arrays import Doubles, Flags
+from speckleqc.displacement.blocks import grown
+from speckleqc.displacement.criteria import ECHO_SIGMAS, MAX_STRETCH, MIN_ECHO, ONE_LAYER, STILL_PX
 from speckleqc.displacement.prepare.contrast import Contrast
 from speckleqc.displacement.prepare.reference import PreparedReference
 from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.matches import Matches
 from speckleqc.displacement.search.windows import Rectangle, echoes
 
-STILL_PX = 0.25
-EXPLAINED = 0.97  # a match this good leaves too little of the cell to find a surface in
-MIN_ECHO, MIN_EVIDENCE = 0.2, 2.5  # a correlation, and its standard deviations above chance
-MAX_STRETCH = 0.12  # of the correlation peak, as the mean over 5 x 5 cells
 TRIES = 8  # separate motions at most
 # Cells count in squares of four, as a single row of them may only lie across the edge of a slip.
 _SQUARE = np.ones((2, 2), np.uint8)
@@ -31,7 +28,7 @@ def falsely_still(reference: PreparedReference, image: Contrast, matches: Matche
     """The cells whose match is a fixed pattern. The search starts where still cells match worst."""
     cells, grid = matches.cells, reference.grid
     quality = cells[..., propagation.QUALITY]
-    suspect = (quality > 0) & (quality < EXPLAINED) & (np.hypot(cells[..., 0], cells[..., 1]) < STILL_PX)
+    suspect = (quality > 0) & (quality < ONE_LAYER) & (np.hypot(cells[..., 0], cells[..., 1]) < STILL_PX)
     found = np.zeros(grid.shape, bool)
     for _ in range(TRIES):
         mismatch = _least_of_square(np.where(suspect & ~found, 1 - quality, 0))
@@ -84,7 +81,7 @@ def _echoing(reference: PreparedReference, image: Contrast, shift: Doubles) -> F
     """The cells where the difference is the negative of itself at `shift`, one way or the other."""
     grid, side = reference.grid, reference.grid.cell_px
     here = image.full - reference.contrast.full
-    least = max(MIN_ECHO, MIN_EVIDENCE * math.sqrt(reference.speckle_area) / side)
+    least = max(MIN_ECHO, ECHO_SIGMAS * math.sqrt(reference.speckle_area) / side)
     found = np.zeros(grid.shape, bool)
     for dx, dy in (shift, -shift):
         there = cv2.warpAffine(here, np.array([[1, 0, dx], [0, 1, dy]]), here.shape[::-1])

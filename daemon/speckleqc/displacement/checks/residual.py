@@ -9,17 +9,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Doubles, Flags, Floats
 from speckleqc.compute.jit import inner, kernel, unsigned
 from speckleqc.compute.pool import parallel_map
-from speckleqc.displacement.blocks import BLOCK_PX, Flags, shrunk, whole_blocks
+from speckleqc.displacement.blocks import BLOCK_PX, shrunk, whole_blocks
+from speckleqc.displacement.criteria import MAX_MISMATCH, OWN_ENERGY, SHADING
 from speckleqc.displacement.grid import Grid, cells_of
-from speckleqc.displacement.motion import Doubles, Motion, carried, motion_in
+from speckleqc.displacement.motion import Motion, carried, motion_in
 from speckleqc.displacement.search.windows import Rectangle
-from speckleqc.displacement.subpixel.resample import TAPS, Floats, copy_patch, resampled
-
-MAX_MISMATCH = 2.0  # of one block, so that no single glint makes a spot
-SHADING = 0.05  # of the root of the light: a local change up to this is put down to the lighting
-OWN_ENERGY = 0.4  # the weight of a block's own pattern, against that of the blocks around it
+from speckleqc.displacement.subpixel.resample import TAPS, copy_patch, resampled
 
 # Planes of the sums over each block. A is the reference, and B the image.
 A, B, SQUARES, PRODUCT, CHECKED = range(5)

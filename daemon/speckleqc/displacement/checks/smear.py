@@ -4,13 +4,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Doubles, Flags, Floats
 from speckleqc.compute.jit import kernel
-from speckleqc.displacement.blocks import Flags
+from speckleqc.displacement.criteria import MIN_EVENNESS
 from speckleqc.displacement.grid import Grid
-from speckleqc.displacement.motion import Doubles
-from speckleqc.displacement.subpixel.resample import Floats
-
-MIN_EVENNESS = 0.45  # the slopes' energy that is kept in the worst direction, against the best
 
 
 def smeared(reference: Floats, image: Floats, grid: Grid, motions: Doubles, suspect: Flags) -> Flags:

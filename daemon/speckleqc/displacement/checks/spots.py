@@ -9,18 +9,12 @@ import math
 import cv2
 import numpy as np
 
-from speckleqc.displacement.blocks import BLOCK_PX, Flags
+from speckleqc.compute.arrays import Doubles, Flags, Floats
+from speckleqc.displacement.blocks import BLOCK_PX
+from speckleqc.displacement.criteria import BENT_EVIDENCE, LEAST_USUAL, MOST_USUAL, SPOT_EVIDENCE, SURE_FACTOR
 from speckleqc.displacement.field import Spot
 from speckleqc.displacement.grid import Grid
-from speckleqc.displacement.motion import Doubles
-from speckleqc.displacement.subpixel.resample import Floats
 
-EVIDENCE = 36.0  # the sum of ratios that makes a spot; the worst group of a sound frame has about half
-BENT_EVIDENCE = 12.0  # in a cell whose own fit already shows a bulge
-# The mismatch of sound surface is taken to lie between these. Photographs match far better than the lower
-# one, but their rims and glints do not.
-LEAST_USUAL, MOST_USUAL = 0.1, 0.6
-SURE_FACTOR = 2.2  # a spot is seen reliably when it is expected to give this many times EVIDENCE
 MAX_SPOTS = 100
 
 
@@ -46,7 +40,7 @@ class SpotFinder:
         # A sum of squares follows a gamma distribution, so the ratio is linear in it.
         slope, offset = self._samples / 2 * (1 / usual - 1), self._samples / 2 * np.log(1 / usual)
         weakest = np.quantile((slope - offset)[valid], 0.02)
-        smallest_px = _diameter_px(SURE_FACTOR * EVIDENCE / weakest) + BLOCK_PX
+        smallest_px = _diameter_px(SURE_FACTOR * SPOT_EVIDENCE / weakest) + BLOCK_PX
         if not any_checked:
             return checked, [], smallest_px
         ratios = mismatch * self._by_block(slope) - checked * self._by_block(offset)
@@ -78,7 +72,7 @@ class SpotFinder:
             )
         )
 
-        found = np.flatnonzero(evidence > np.where(in_bent > 0, BENT_EVIDENCE, EVIDENCE))
+        found = np.flatnonzero(evidence > np.where(in_bent > 0, BENT_EVIDENCE, SPOT_EVIDENCE))
         middle = (BLOCK_PX - 1) / 2
         suspect.ravel()[places] = np.isin(groups, found)
         return suspect, [

@@ -11,25 +11,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Doubles, Flags, Floats
 from speckleqc.compute.jit import inner, kernel, unsigned
 from speckleqc.compute.pool import parallel_map
-from speckleqc.displacement.blocks import BLOCK_PX, Flags
+from speckleqc.displacement.blocks import BLOCK_PX
+from speckleqc.displacement.criteria import PASSES, SMOOTH_PASSES, WINDOW_SIGMA
 from speckleqc.displacement.grid import Grid
-from speckleqc.displacement.motion import Doubles, Motion, carried, motion_in
+from speckleqc.displacement.motion import Motion, carried, motion_in
 from speckleqc.displacement.search.propagation import Pair
-from speckleqc.displacement.subpixel.resample import (
-    BEFORE,
-    SLOPE,
-    TAPS,
-    Floats,
-    convolve,
-    copy_patch,
-    resampled,
-)
-
-# A wide window and many passes give a sharp cut-off: full response down to periods of 1.5 cell sides.
-WINDOW_SIGMA = 0.5  # of a cell's side
-PASSES, SMOOTH_PASSES = 24, 2
+from speckleqc.displacement.subpixel.resample import BEFORE, SLOPE, TAPS, convolve, copy_patch, resampled
 
 # Planes of the sums over each block: the normal equations, then the motion that the image was warped by.
 XX, XY, YY, RX, RY, DX, DY = range(7)

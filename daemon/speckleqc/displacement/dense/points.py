@@ -7,24 +7,31 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.compute.jit import kernel
 from speckleqc.compute.pool import parallel_map
-from speckleqc.displacement.blocks import BLOCK_PX, Flags, cell_corners, grown, sums_in_squares
+from speckleqc.displacement.blocks import BLOCK_PX, cell_corners, grown, sums_in_squares
 from speckleqc.displacement.checks.explained import Explained
+from speckleqc.displacement.criteria import (
+    EVIDENCE_BESIDE,
+    MAX_SIGMA_PX,
+    MIN_CALM,
+    MIN_IN_VIEW,
+    MIN_ON_PART,
+    SHARP_NOISE,
+    SHARP_SIGMA_PX,
+    TORN_PX,
+)
 from speckleqc.displacement.dense.flow import block_flow, cell_taps
 from speckleqc.displacement.field import Field, Status
 from speckleqc.displacement.grid import Grid
-from speckleqc.displacement.motion import Doubles, apart_px, carried, motion_in
+from speckleqc.displacement.motion import apart_px, carried, motion_in
 from speckleqc.displacement.prepare.exposure import Causes
-from speckleqc.displacement.prepare.reference import MIN_ON_PART, PreparedReference
+from speckleqc.displacement.prepare.reference import PreparedReference
 from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.propagation import QUALITY, RECORD, SIGMA, Pair
 from speckleqc.displacement.subpixel.subset import Workspace, workspace
 
-TEAR_PX = 2.0  # between two cells' motions where they meet
-MIN_CALM = 0.85  # of a point's weight on the part
-NOISE = 1.65  # a point's sigma over that of a plain cell, as its window is narrower
-SHARP_SIGMA_PX = 0.09  # a point that would be less certain than this gives up detail for less noise
 POINTS_PER_TASK = 256
 
 
@@ -103,14 +110,16 @@ class Points:
         in_view = cv2.blur(
             (seen | ~part).astype(np.float32), (2 * taps.size - 1,) * 2, borderType=cv2.BORDER_CONSTANT
         )
-        sharpness = np.clip(5 * self._at_points(in_view) - 3.75, 0, 1) * (NOISE * sigma <= SHARP_SIGMA_PX)
+        sharpness = np.clip(5 * self._at_points(in_view) - 3.75, 0, 1) * (
+            SHARP_NOISE * sigma <= SHARP_SIGMA_PX
+        )
         for axis, flows in enumerate(zip(*block_flow(pair, grid, explained.motions, used), strict=True)):
             smooth, sharp = map(self._at_points, flows)
             found[..., axis] = smooth + sharpness * (sharp - smooth)
-        found[..., SIGMA] = (1 + sharpness * (NOISE - 1)) * sigma / used_share.clip(1e-3, 1) ** 2
+        found[..., SIGMA] = (1 + sharpness * (SHARP_NOISE - 1)) * sigma / used_share.clip(1e-3, 1) ** 2
         found[..., QUALITY] = quality
-        hidden = seen_share < propagation.MIN_IN_VIEW * part_share
-        fine = (found[..., SIGMA] <= propagation.MAX_SIGMA_PX) & ~self._of_cell(grown(torn, 1))
+        hidden = seen_share < MIN_IN_VIEW * part_share
+        fine = (found[..., SIGMA] <= MAX_SIGMA_PX) & ~self._of_cell(grown(torn, 1))
         return fine & (used_share > MIN_CALM * seen_share) & (used_share > 0.4), hidden
 
     def _fit_alone(self, pair: Pair, cells: Doubles, wanted: Flags, found: Doubles) -> None:
@@ -157,7 +166,7 @@ def _torn(grid: Grid, motions: Doubles) -> Flags:
         turned, centres, marks = (each.swapaxes(0, 1 - term) for each in (motions, centres, torn))
         slope = (turned[1:, :, 2 + term :: 2] + turned[:-1, :, 2 + term :: 2]) / 2
         gap = np.diff(turned[..., :2], axis=0) - slope * np.diff(centres, axis=0)[..., None]
-        apart = np.linalg.norm(gap, axis=-1) > TEAR_PX
+        apart = np.linalg.norm(gap, axis=-1) > TORN_PX
         marks[1:] |= apart
         marks[:-1] |= apart
     return torn
@@ -190,5 +199,5 @@ def _fit_points(
                         top,
                         start,
                         pair.lookalike[row, column],
-                        propagation.EVIDENCE_BESIDE,
+                        EVIDENCE_BESIDE,
                     )

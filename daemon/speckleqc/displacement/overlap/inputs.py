@@ -12,10 +12,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Flags, Floats
 from speckleqc.displacement.overlap.rings import ring_matches
 
-Mask = NDArray[np.bool_]
-Batch = NDArray[np.float32]
 Network = Literal["context", "paper"]
 
 OVERLAPS = np.array([0, 0.5, 2.5, 5.5])
@@ -32,7 +31,7 @@ def overlap_class(dx: NDArray[Any], dy: NDArray[Any], cell_px: int) -> NDArray[n
     return np.asarray(np.searchsorted(SHIFT_LIMITS, larger / cell_px))
 
 
-def cell_pairs(reference: NDArray[Any], image: NDArray[Any], cell_px: int, cells: Mask) -> Batch:
+def cell_pairs(reference: NDArray[Any], image: NDArray[Any], cell_px: int, cells: Flags) -> Floats:
     """The paper's input, (cells, 50, 50, 2): a cell in both frames, in its own standard deviations."""
     pairs = []
     for top, left in np.argwhere(cells) * cell_px:
@@ -43,7 +42,7 @@ def cell_pairs(reference: NDArray[Any], image: NDArray[Any], cell_px: int, cells
     return np.array(pairs, np.float32).clip(-4, 4)
 
 
-def match_profiles(reference: NDArray[Any], image: NDArray[Any], cell_px: int, cells: Mask) -> Batch:
+def match_profiles(reference: NDArray[Any], image: NDArray[Any], cell_px: int, cells: Flags) -> Floats:
     """The input with context, (cells, rings, 1, 5): `ring_matches` of a cell and of its four neighbours.
 
     Two cells that moved over one side apart share no material, so a pair alone cannot tell how far.
@@ -64,7 +63,7 @@ def match_profiles(reference: NDArray[Any], image: NDArray[Any], cell_px: int, c
     return np.ascontiguousarray(profiles[slot[around[..., 0], around[..., 1]]].transpose(0, 2, 1)[:, :, None])
 
 
-INPUTS: dict[Network, Callable[[NDArray[Any], NDArray[Any], int, Mask], Batch]] = {
+INPUTS: dict[Network, Callable[[NDArray[Any], NDArray[Any], int, Flags], Floats]] = {
     "context": match_profiles,
     "paper": cell_pairs,
 }

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Floats
 from speckleqc.compute.jit import kernel, unsigned
 from speckleqc.compute.pool import parallel_map
 from speckleqc.displacement.prepare.speckle_size import Speckle
-from speckleqc.displacement.subpixel.resample import Floats
 
 STRIP_ROWS = 128
 MAX_LIGHTING_PX = 181  # so that a square of 16-bit pixels sums within 31 bits

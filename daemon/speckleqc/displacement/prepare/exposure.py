@@ -6,20 +6,22 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Doubles, Floats
 from speckleqc.compute.jit import kernel, unsigned
 from speckleqc.displacement.blocks import BLOCK_PX, block_shape, majority, sums_in_squares
+from speckleqc.displacement.criteria import (
+    BRIGHT_LEVEL,
+    CLEAR_DETAIL,
+    DARK_LEVEL,
+    FAINT_STEP,
+    FLAT_DETAIL,
+    MIN_CONTRAST,
+    MIN_SPREAD,
+)
 from speckleqc.displacement.field import Status
-from speckleqc.displacement.motion import Doubles
-from speckleqc.displacement.subpixel.resample import Floats
 
 Causes = NDArray[np.uint8]  # each a Status
 
-FLAT = 0.005  # of full scale: detail that is weaker than this is only noise
-CLEAR = 5.0  # detail over pixel noise, as variances
-MIN_CONTRAST = 0.015  # of the level
-FAINT = 0.03  # of full scale: few steps from pixel to pixel are larger in a sensor's own pattern
-DARK, BRIGHT = 0.1, 0.95  # of full scale
-SPREAD = 1.45  # detail over pixel noise, as variances: 1 for noise, and 2 for speckle one pixel wide
 SAMPLE_ROWS = 64
 
 
@@ -58,7 +60,7 @@ def survey(image: NDArray[Any], white: int, speckle_px: float = 0) -> Survey:
     padding = 0, rows * BLOCK_PX - image.shape[0], 0, columns * BLOCK_PX - image.shape[1]
     pixels = cv2.copyMakeBorder(image, *padding, cv2.BORDER_REFLECT_101).astype(np.uint16, copy=False)
     half, sums = np.empty((2 * rows, 2 * columns), np.float32), np.zeros((3, rows, columns), np.float32)
-    _survey_pixels(pixels, FAINT * white, half, sums[0], sums[1])
+    _survey_pixels(pixels, FAINT_STEP * white, half, sums[0], sums[1])
     span = max(5, round(0.7 * speckle_px)) | 1
     around: NDArray[Any] = cv2.blur(half, (span, span))
     _survey_detail(half, around, sums[2])
@@ -67,19 +69,19 @@ def survey(image: NDArray[Any], white: int, speckle_px: float = 0) -> Survey:
     level = around[::2, ::2] / white
     # Weak detail counts where it stands well clear of the noise, as on a part in dim light.
     clear = (
-        (detail > (0.45 * FLAT) ** 2)
-        & (cv2.blur(detail - CLEAR * noise, (3, 3)) > 0)
+        (detail > (0.45 * FLAT_DETAIL) ** 2)
+        & (cv2.blur(detail - CLEAR_DETAIL * noise, (3, 3)) > 0)
         & (detail > (MIN_CONTRAST * level) ** 2)
     )
-    flat = majority((detail < FLAT**2) & ~clear, span)
-    faint = majority((steep_share < 1 / 3) | (level < DARK), 7)
-    bare = faint & majority(cv2.blur(detail - SPREAD * noise, (5, 5)) < 0, 9)
+    flat = majority((detail < FLAT_DETAIL**2) & ~clear, span)
+    faint = majority((steep_share < 1 / 3) | (level < DARK_LEVEL), 7)
+    bare = faint & majority(cv2.blur(detail - MIN_SPREAD * noise, (5, 5)) < 0, 9)
     return Survey(_causes(level) * (flat | bare), level, detail, noise * faint, span, half, white)
 
 
 def _causes(level: Floats) -> Causes:
     causes = np.full(level.shape, Status.NO_TEXTURE, np.uint8)
-    causes[level < DARK], causes[level > BRIGHT] = Status.DARK, Status.SATURATED
+    causes[level < DARK_LEVEL], causes[level > BRIGHT_LEVEL] = Status.DARK, Status.SATURATED
     return causes
 
 

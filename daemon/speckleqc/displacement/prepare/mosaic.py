@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-MIN_SHARE = 0.1  # of the differences between neighbouring pixels, as a variance
+from speckleqc.displacement.criteria import MOSAIC_SHARE
+
 _NULL = np.array([0.25, 0.5, 0.25])  # passes nothing that repeats every two pixels
 
 
@@ -16,7 +17,7 @@ def has_mosaic(image: NDArray[Any]) -> bool:
     squares = image[:height, :width].reshape(height // 2, 2, width // 2, 2)[:: max(height // 64, 1)]
     steps = squares - squares.mean(axis=(1, 3), keepdims=True, dtype=np.float32)
     steps = np.sign(steps) * np.sqrt(np.abs(steps))  # so that edges and stuck pixels weigh little
-    return bool(np.square(steps.mean(axis=(0, 2))).mean() > MIN_SHARE * np.square(steps).mean())
+    return bool(np.square(steps.mean(axis=(0, 2))).mean() > MOSAIC_SHARE * np.square(steps).mean())
 
 
 def without_mosaic(image: NDArray[Any]) -> NDArray[Any]:

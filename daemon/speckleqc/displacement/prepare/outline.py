@@ -6,19 +6,22 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from speckleqc.displacement.blocks import BLOCK_PX, Flags, grown, majority, shrunk
-from speckleqc.displacement.prepare.exposure import CLEAR, FLAT, Survey
-from speckleqc.displacement.subpixel.resample import Floats
-
-MIN_GAP_PX = 20  # a narrower blank is a gap in the pattern, and stays on the part
-GAP_SPECKLES = 4
-MIN_ISLAND_PX = 50  # an island must fill half a square of this side, or half a cell
-RIM_BLOCKS = 2  # the outline of a part, and its blurred wall, look like a pattern from this far
-WEAK = 0.3  # of the usual contrast
-BROAD_PX = 100
-BLACK = 0.05  # of full scale: added to the level, so that noise in black has little contrast
-CAPTION_PX = 48  # from the frame's edge
-MIN_STROKE_PIXELS = 150
+from speckleqc.compute.arrays import Flags, Floats
+from speckleqc.displacement.blocks import BLOCK_PX, grown, majority, shrunk
+from speckleqc.displacement.criteria import (
+    BLACK_LEVEL,
+    BROAD_PX,
+    CAPTION_PX,
+    CLEAR_DETAIL,
+    FLAT_DETAIL,
+    GAP_SPECKLES,
+    MIN_GAP_PX,
+    MIN_ISLAND_PX,
+    MIN_STROKE_PIXELS,
+    RIM_BLOCKS,
+    WEAK_CONTRAST,
+)
+from speckleqc.displacement.prepare.exposure import Survey
 
 
 def find_part(survey: Survey, speckle_px: float, cell_px: int) -> Flags:
@@ -27,15 +30,15 @@ def find_part(survey: Survey, speckle_px: float, cell_px: int) -> Flags:
     patterned, contrast = np.equal(survey.blank, 0), _contrast(survey)
     usual = _usual(contrast[patterned])
     # A weaker pattern is a second texture if it is broad. Otherwise it is blur, an edge or a wall.
-    weak = patterned & majority(survey.detail > (FLAT * survey.span / 5) ** 2, survey.span)
-    strong = _closed(patterned & majority(contrast > WEAK * usual, survey.span), radius)
+    weak = patterned & majority(survey.detail > (FLAT_DETAIL * survey.span / 5) ** 2, survey.span)
+    strong = _closed(patterned & majority(contrast > WEAK_CONTRAST * usual, survey.span), radius)
     reach = BROAD_PX // BLOCK_PX // 2
     middles = shrunk(np.pad(_closed(weak | strong, radius), 1), reach)[1:-1, 1:-1]
     middles &= cv2.blur(strong.astype(np.float32), (2 * reach + 1,) * 2) < 0.25
     part = _closed(strong | grown(middles, reach), radius)
     # So is one that the part encloses.
     count, gaps = cv2.connectedComponents((~part).view(np.uint8))
-    clear = weak & majority(survey.detail > CLEAR * survey.noise, survey.span)
+    clear = weak & majority(survey.detail > CLEAR_DETAIL * survey.noise, survey.span)
     enclosed = np.bincount(gaps[clear], minlength=count) > 0.9 * np.bincount(gaps.ravel())
     part = shrunk(part | np.take(enclosed, gaps.astype(np.intp)), RIM_BLOCKS)
     _, labels, stats, _ = cv2.connectedComponentsWithStats(part.view(np.uint8), connectivity=4)
@@ -60,7 +63,7 @@ def _contrast(survey: Survey) -> Floats:
         (xx - yy) / 2, xy
     )  # Shi and Tomasi's measure of what can be tracked
     signal = weaker / (2 * survey.white**2) - 0.7 * cv2.blur(survey.noise, (3, 3))
-    return np.asarray(np.sqrt(np.maximum(signal, 0)) / (survey.level + BLACK), np.float32)
+    return np.asarray(np.sqrt(np.maximum(signal, 0)) / (survey.level + BLACK_LEVEL), np.float32)
 
 
 def _usual(contrasts: Floats) -> float:

@@ -8,13 +8,24 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Doubles, Flags, Floats
 from speckleqc.compute.pool import parallel_map
-from speckleqc.displacement.blocks import BLOCK_PX, Flags, grown, pixels_of, shrunk
+from speckleqc.displacement.blocks import BLOCK_PX, grown, pixels_of, shrunk
 from speckleqc.displacement.checks.residual import Residual
 from speckleqc.displacement.checks.spots import SpotFinder
+from speckleqc.displacement.criteria import (
+    COARSE_PX,
+    GLARE_PX,
+    MAX_TAIL,
+    MIN_ON_ARM,
+    MIN_ON_PART,
+    MIN_SAMPLES,
+    PATTERN,
+    RIM_CELL_BLOCKS,
+    TWIN,
+)
 from speckleqc.displacement.field import Status
 from speckleqc.displacement.grid import TILE_PX, Grid, one_cell
-from speckleqc.displacement.motion import Doubles
 from speckleqc.displacement.part import PartArea
 from speckleqc.displacement.prepare.contrast import choose_filter, local_contrast
 from speckleqc.displacement.prepare.exposure import Causes, blank_cells, full_scale, survey
@@ -24,18 +35,8 @@ from speckleqc.displacement.prepare.speckle_size import describe_speckle
 from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.matches import Matches
 from speckleqc.displacement.search.windows import PEAKS, Rectangle, propose_close, repeats
-from speckleqc.displacement.subpixel.fit import MAX_TAIL
-from speckleqc.displacement.subpixel.resample import Floats
 
-MIN_ON_PART = 0.5  # of a cell's pixels
-MIN_ON_ARM = 0.15
-RIM_CELL_BLOCKS = 4  # a cell this near the background is at the rim
-MIN_SAMPLES = 30  # independent ones in a cell
-GLARE_PX = 24
-COARSE_PX = 7  # larger speckle looks flat from close by
 NEAR_PX = 24  # the reach of the first search for lookalikes
-TWIN = 0.9  # a cell this like another place cannot be told from it
-PATTERN = 0.5  # where all of a cell's neighbours are this like other places, the pattern repeats
 
 
 def suiting_cell_px(needed_px: Doubles, cell_px: int) -> int | None:

@@ -1,4 +1,4 @@
-"""Phase correlation of two windows, on pyFFTW."""
+"""Phase correlation of two windows (Kuglin and Hines, 1975), on pyFFTW."""
 
 import threading
 from functools import lru_cache
@@ -7,9 +7,9 @@ import numpy as np
 import pyfftw
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Floats
 from speckleqc.compute.jit import kernel
 
-Plane = NDArray[np.float32]
 Spectrum = NDArray[np.complex64]
 
 _local = threading.local()
@@ -19,11 +19,11 @@ class Correlator:
     """Plans and buffers for one window shape. Fill `reference` and `image`, then call `correlate`."""
 
     def __init__(self, shape: tuple[int, int]) -> None:
-        self.reference: Plane = pyfftw.zeros_aligned(shape, np.float32)
-        self.image: Plane = pyfftw.zeros_aligned(shape, np.float32)
+        self.reference: Floats = pyfftw.zeros_aligned(shape, np.float32)
+        self.image: Floats = pyfftw.zeros_aligned(shape, np.float32)
         half = (shape[0], shape[1] // 2 + 1)
         self._spectra = [pyfftw.zeros_aligned(half, np.complex64) for _ in range(2)]
-        self._plane: Plane = pyfftw.zeros_aligned(shape, np.float32)
+        self._plane: Floats = pyfftw.zeros_aligned(shape, np.float32)
         # Measured plans differ from run to run, and their rounding with them.
         how = {"axes": (0, 1), "flags": ("FFTW_ESTIMATE",)}
         self._plans = (
@@ -32,7 +32,7 @@ class Correlator:
             pyfftw.FFTW(self._spectra[0], self._plane, direction="FFTW_BACKWARD", **how),
         )
 
-    def correlate(self, damping: float = 0.0, same_image: bool = False) -> Plane:
+    def correlate(self, damping: float = 0.0, same_image: bool = False) -> Floats:
         """The correlation plane, valid until the next call: a shift (dx, dy) peaks at [dy, dx], wrapped.
 
         Each frequency of the cross-power spectrum is divided by its magnitude plus `damping` times the

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
+from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.compute.pool import parallel_map
-from speckleqc.displacement.blocks import Flags, grown
+from speckleqc.displacement.blocks import grown
 from speckleqc.displacement.grid import Grid, cells_of
-from speckleqc.displacement.motion import Doubles
 from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.windows import PEAKS, Rectangle
 from speckleqc.displacement.subpixel.subset import workspace

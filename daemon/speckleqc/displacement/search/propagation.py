@@ -1,4 +1,7 @@
-"""Testing candidate motions on each cell's own pixels, and passing confirmed ones to its neighbours."""
+"""Seed propagation: each confirmed motion is a candidate that its neighbours test on their own pixels.
+
+It is reliability-guided correlation (Pan, 2009) in sweeps, with any number of seeds.
+"""
 
 import math
 from typing import NamedTuple
@@ -6,24 +9,27 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Doubles, Floats
 from speckleqc.compute.jit import inner, kernel, unsigned
-from speckleqc.displacement.motion import Doubles, Motion, apart_px, carried, motion_in, steepness
+from speckleqc.displacement.criteria import (
+    EVIDENCE_ALONE,
+    EVIDENCE_BESIDE,
+    MAX_SIGMA_PX,
+    MIN_FINE_SHARE,
+    MIN_IN_VIEW,
+    MIN_QUALITY,
+    MIN_ROUNDNESS,
+    MIN_SUPPORT,
+    MIXED_PX,
+    UNLIKE,
+    UNMIXED,
+)
+from speckleqc.displacement.motion import Motion, apart_px, carried, motion_in, steepness
 from speckleqc.displacement.search.windows import Rectangle
 from speckleqc.displacement.subpixel.fit import Match, peak_stretch, refine
-from speckleqc.displacement.subpixel.resample import Floats
-from speckleqc.displacement.subpixel.subset import Workspace, load_template, mark_seen
+from speckleqc.displacement.subpixel.subset import Workspace, load_subset, mark_seen
 
-MIN_IN_VIEW = 0.5
-MIN_QUALITY = 0.3
-MIN_SUPPORT = 0.55
-MIN_FINE_SHARE = 0.3
-MAX_SIGMA_PX = 0.18
-MIN_ROUNDNESS = 0.08
-UNLIKE = 0.65  # a match may differ from the cell by this share of what its lookalike does
-EVIDENCE_ALONE = 7.0  # for the best of a whole search window
-EVIDENCE_BESIDE = 4.5  # for the one motion that a neighbour predicts
 SURE = 1 - MIN_QUALITY  # a match this good leaves too little of the cell for a second one
-UNMIXED, MIXED_PX = 0.9, 3.0  # a better match, or a longer one, is no mix of a still layer and a moving one
 MEMORY = 16  # candidates that a cell remembers having tried
 
 # A cell's record: a Motion, then these. QUALITY is 0 until it has a match.
@@ -161,7 +167,7 @@ def try_motion(
         return False
     if mark_seen(work, pair.mask, left, top, start) < MIN_IN_VIEW:
         return False
-    load_template(work, pair.reference, left, top, pair.shot_share)
+    load_subset(work, pair.reference, left, top, pair.shot_share)
     match = refine(work, pair.image, left, top, start, pair.speckle_area)
     length_px = math.hypot(match.motion.dx, match.motion.dy)
     if length_px < pair.least_shift_px or not _record(cell, match, lookalike, evidence):

@@ -10,12 +10,12 @@ import math
 import cv2
 import numpy as np
 
+from speckleqc.compute.arrays import Floats
+from speckleqc.displacement.criteria import MIN_ANGLE_SIGMAS
 from speckleqc.displacement.search.windows import Rectangle, propose
-from speckleqc.displacement.subpixel.resample import Floats
 
 MAX_SIDE = 1024  # of the half-size image: its middle is enough
 BAND = 0.03, 0.3  # cycles for each pixel of it
-MIN_HEIGHT = 5.0  # standard deviations of the correlation over the angles
 
 
 def find_turn(reference: Floats, image: Floats) -> tuple[complex, complex] | None:
@@ -23,7 +23,7 @@ def find_turn(reference: Floats, image: Floats) -> tuple[complex, complex] | Non
     before, after = _rings(reference), _rings(image)
     by_angle = np.fft.irfft((np.fft.rfft(after) * np.fft.rfft(before).conj()).sum(axis=0))
     peak = int(by_angle.argmax())
-    if not by_angle[peak] > MIN_HEIGHT * by_angle.std():
+    if not by_angle[peak] > MIN_ANGLE_SIGMAS * by_angle.std():
         return None
     left, middle, right = by_angle.take([peak - 1, peak, peak + 1], mode="wrap")
     angle = math.pi * (peak + (right - left) / (2 * (2 * middle - left - right))) / by_angle.size

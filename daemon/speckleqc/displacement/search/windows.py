@@ -9,15 +9,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from speckleqc.compute.arrays import Doubles, Floats
 from speckleqc.compute.jit import inner, kernel
-from speckleqc.displacement.motion import Doubles
+from speckleqc.displacement.criteria import CLOSE_BY_PX, DAMPING, MIN_PEAK_SIGMAS
 from speckleqc.displacement.search.correlation import correlator
-from speckleqc.displacement.subpixel.resample import Floats
 
 PEAKS = 8
-MIN_HEIGHT = 5.0  # standard deviations of the correlation plane
-CLOSE_PX = 16
-DAMPING = 0.5
 UNWHITENED = 1e4  # whitening would hide the repeats of a periodic pattern
 TURNS = np.radians(np.arange(-10, 11, 2.5))
 _FAST_SIDES = sorted(odd << power for odd in (2, 3, 5) for power in range(4, 20))
@@ -36,14 +33,14 @@ def propose(reference: Floats, image: Floats, box: Rectangle, reach_px: float) -
 
 
 def propose_close(reference: Floats, image: Floats, box: Rectangle, dx: int, dy: int) -> Doubles:
-    """As `propose`, within CLOSE_PX of (dx, dy) and at full resolution, which tells close shifts apart."""
-    cell, margin = reference[box.top : box.bottom, box.left : box.right], CLOSE_PX + 1
+    """As `propose`, within CLOSE_BY_PX of (dx, dy) and at full resolution, which tells close shifts apart."""
+    cell, margin = reference[box.top : box.bottom, box.left : box.right], CLOSE_BY_PX + 1
     around = np.empty(np.add(cell.shape, 2 * margin), np.float32)
     _paste(image, margin - box.top - dy, margin - box.left - dx, around)
     matched = cv2.matchTemplate(around, cell, cv2.TM_CCORR_NORMED)
     plane = np.fft.ifftshift(np.asarray(matched, np.float32))
     peaks = np.zeros((PEAKS, 3))
-    found = _find_peaks(plane, CLOSE_PX, 1.0, peaks)
+    found = _find_peaks(plane, CLOSE_BY_PX, 1.0, peaks)
     peaks[:, :2] += dx, dy
     return peaks[:found]
 
@@ -52,7 +49,7 @@ def repeats(reference: Floats, box: Rectangle, reach_px: float) -> Doubles:
     """Rows of (dx, dy, height) at which the box looks like the reference again, among them (0, 0)."""
     peaks = _Window(reference, box, reach_px).peaks(_halved(reference, box), UNWHITENED, lowest=0.5)
     # A pattern's many repeats raise the plane's deviation, so they stand out only beside the highest.
-    return peaks[peaks[:, 2] > min(MIN_HEIGHT + 1, 0.3 * peaks[:, 2].max(initial=0))]
+    return peaks[peaks[:, 2] > min(MIN_PEAK_SIGMAS + 1, 0.3 * peaks[:, 2].max(initial=0))]
 
 
 def echoes(reference: Floats, image: Floats, box: Rectangle, reach_px: float) -> Doubles:
@@ -98,7 +95,7 @@ class _Window:
         _paste(image, self._inset[0] - box.top // 2, self._inset[1] - box.left // 2, self._correlator.image)
         self._transformed = False
 
-    def peaks(self, template: Floats, damping: float, lowest: float = MIN_HEIGHT) -> Doubles:
+    def peaks(self, template: Floats, damping: float, lowest: float = MIN_PEAK_SIGMAS) -> Doubles:
         _paste(np.ascontiguousarray(template), *self._inset, self._correlator.reference)
         plane = self._correlator.correlate(damping, same_image=self._transformed)
         self._transformed = True

@@ -1,11 +1,27 @@
-"""Refining one cell's motion to a fraction of a pixel, and weighing the evidence for it."""
+"""Refining one cell's motion to a fraction of a pixel, and weighing the evidence for it.
+
+A cell is a subset. Its zero-normalised cross-correlation (ZNCC) is raised by inverse compositional
+Gauss-Newton steps, with a shift or a first-order shape function (Baker and Matthews, 2004; Pan, Li and Tong,
+2013). Blocks that show other material are rejected as outliers.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from speckleqc.compute.arrays import Floats
 from speckleqc.compute.jit import inner, unsigned
+from speckleqc.displacement.criteria import (
+    BECOME_AFFINE,
+    CONVERGED_PX,
+    MAX_DISTORTION,
+    MAX_STEPS,
+    MAX_TAIL,
+    OUTLIER_MISMATCH,
+    STAY_AFFINE,
+    SUPPORT_TO_BEND,
+)
 from speckleqc.displacement.motion import (
     Motion,
     apart_px,
@@ -16,20 +32,12 @@ from speckleqc.displacement.motion import (
     steepness,
 )
 from speckleqc.displacement.subpixel import subset as t
-from speckleqc.displacement.subpixel.resample import PHASES, Floats, resampled
+from speckleqc.displacement.subpixel.resample import PHASES, resampled
 from speckleqc.displacement.subpixel.solve import solve_step
 from speckleqc.displacement.subpixel.subset import Workspace, block_sums, used_sum
 
-MAX_STEPS = 16
-CLOSE_PX = 0.015  # a step this small leaves an error far below the noise
-MAX_DISTORTION = 0.3
-BECOME_AFFINE, STAY_AFFINE = 24.0, 10.0  # chi-squared of the gradient's four terms
-SUPPORT_TO_BEND = 0.75  # with less, a new gradient may only be fitting the other material by chance
-MAX_TAIL = 4.0  # the frame's speckle area counts for a cell up to this many times the cell's own
-MISMATCH = 0.25  # 1 - correlation, below which a block always counts as matching
 
-
-class Likeness(NamedTuple):
+class ZnccFit(NamedTuple):
     """The regression of the match on the cell, over the blocks in use."""
 
     pixels: float
@@ -53,7 +61,7 @@ class Match(NamedTuple):
 
 
 @inner
-def _likeness(work: Workspace) -> Likeness:
+def _zncc_fit(work: Workspace) -> ZnccFit:
     n = used_sum(work, t.N)
     cell_mean, match_mean = used_sum(work, t.ST) / n, used_sum(work, t.SJ) / n
     cell_variance = max(used_sum(work, t.STT) / n - cell_mean * cell_mean, 1e-12)
@@ -61,11 +69,11 @@ def _likeness(work: Workspace) -> Likeness:
     covariance = used_sum(work, t.STJ) / n - cell_mean * match_mean
     correlation = min(covariance / math.sqrt(cell_variance * match_variance), 1.0)
     contrast = math.sqrt(match_variance / cell_variance)
-    return Likeness(n, correlation, cell_mean, match_mean, cell_variance, contrast)
+    return ZnccFit(n, correlation, cell_mean, match_mean, cell_variance, contrast)
 
 
 @inner
-def _compare(work: Workspace, image: Floats, left: int, top: int, motion: Motion) -> Likeness:
+def _compare(work: Workspace, image: Floats, left: int, top: int, motion: Motion) -> ZnccFit:
     """Read the image where `motion` takes the cell, and compare all its blocks."""
     match, seen, spare = work.planes[t.J], work.planes[t.SEEN], work.planes[t.SPARE]
     corner = carried(motion, (1 - work.side) / 2, (1 - work.side) / 2)
@@ -78,11 +86,11 @@ def _compare(work: Workspace, image: Floats, left: int, top: int, motion: Motion
     block_sums(work, t.FINE, t.J, t.FINE_J)
     for block in range(work.sums.shape[1]):
         work.sums[t.USED, block] = work.sums[t.N, block] > 0
-    return _likeness(work)
+    return _zncc_fit(work)
 
 
 @inner
-def _drop_strangers(work: Workspace, whole: Likeness) -> tuple[float, float]:
+def _reject_outliers(work: Workspace, whole: ZnccFit) -> tuple[float, float]:
     """Leave out blocks that match far worse than the cell's best: other material, glare, shadow.
 
     Returns the correlation that the best fifth of the blocks reach, and the worst block's mismatch.
@@ -103,13 +111,13 @@ def _drop_strangers(work: Workspace, whole: Likeness) -> tuple[float, float]:
         if as_good >= fifth:
             typical = min(typical, mismatch[block])
     for block in range(sums.shape[1]):
-        if mismatch[block] > max(MISMATCH, min(3.5 * typical, typical + 0.5)):
+        if mismatch[block] > max(OUTLIER_MISMATCH, min(3.5 * typical, typical + 0.5)):
             sums[t.USED, block] = 0
     return 1 - typical, worst
 
 
 @inner
-def _sum_residuals(work: Workspace, like: Likeness, slope_gain: float) -> None:
+def _sum_residuals(work: Workspace, like: ZnccFit, slope_gain: float) -> None:
     cell, match, residual = work.planes[t.T], work.planes[t.J], work.planes[t.SPARE]
     gain = np.float32(like.correlation * like.contrast)
     offset, scale = np.float32(like.match_mean - gain * like.cell_mean), np.float32(1 / slope_gain)
@@ -120,7 +128,7 @@ def _sum_residuals(work: Workspace, like: Likeness, slope_gain: float) -> None:
 
 
 @inner
-def _fine_gain(work: Workspace, like: Likeness) -> float:
+def _fine_gain(work: Workspace, like: ZnccFit) -> float:
     """How much of the cell's fine detail the match repeats. Noise and changed speckle both lower it."""
     fine = used_sum(work, t.SFINE)
     shared = used_sum(work, t.FINE_J) - fine * like.match_mean
@@ -134,7 +142,7 @@ def _roundness(work: Workspace) -> float:
 
 
 @inner
-def _evidence(work: Workspace, whole: Likeness, speckle_area: float) -> float:
+def _evidence(work: Workspace, whole: ZnccFit, speckle_area: float) -> float:
     """Chance correlation falls with the count of independent speckles, which a smooth cell lowers."""
     xx, xy, yy = used_sum(work, t.HXX), used_sum(work, t.HXY), used_sum(work, t.HYY)
     own_area = math.pi * whole.cell_variance * whole.pixels / math.sqrt(max(xx * yy - xy * xy, 1e-12))
@@ -143,7 +151,7 @@ def _evidence(work: Workspace, whole: Likeness, speckle_area: float) -> float:
 
 
 @inner
-def _shared_noise(work: Workspace, like: Likeness, speckle_area: float) -> float:
+def _shared_noise(work: Workspace, like: ZnccFit, speckle_area: float) -> float:
     """A changed speckle that lies across two blocks moves both, so their scatter understates the error."""
     changed = min((1 - like.correlation) / 0.03, 1.0)  # near a correlation of 1 the noise is the sensor's
     return 1 + 0.4 * changed * math.sqrt(speckle_area) / float(work.edges[1])
@@ -177,7 +185,7 @@ def _advance(work: Workspace, motion: Motion, may_bend: bool) -> tuple[Motion, f
 
 @inner
 def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, speckle_area: float) -> Match:
-    """Fit the loaded template to the image, from a start within about a speckle's radius.
+    """Fit the loaded subset to the image, from a start within about a speckle's radius.
 
     If the steps do not converge near the start, the match has no evidence.
     """
@@ -190,8 +198,8 @@ def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, s
         if not whole.correlation > (0.15 if count else 0.05):
             break
         best = max(best, whole.correlation)
-        top_correlation, worst_mismatch = _drop_strangers(work, whole)
-        like = _likeness(work)
+        top_correlation, worst_mismatch = _reject_outliers(work, whole)
+        like = _zncc_fit(work)
         support = min(like.pixels / whole.pixels, 1.1 * whole.correlation / top_correlation)
         fine_gain = _fine_gain(work, like)
         slope_gain = max(fine_gain, 0.3 * like.contrast)  # off the peak the true gain would overshoot
@@ -200,7 +208,7 @@ def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, s
         if not (apart_px(following, start) < leash_px and distortion(following) < MAX_DISTORTION):
             break
         step_px = max(apart_px(following, motion), gradient_gap(following, motion) * work.side / 8)
-        if step_px >= max(CLOSE_PX, sigma):
+        if step_px >= max(CONVERGED_PX, sigma):
             motion = following
         elif support < SUPPORT_TO_BEND and gradient_gap(following, start) * work.side > 0.25:
             motion, may_bend = start, False

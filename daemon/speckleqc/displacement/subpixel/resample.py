@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Floats
 from speckleqc.compute.jit import inner, unsigned
 from speckleqc.displacement.motion import Motion, steepness
-
-Floats = NDArray[np.float32]
 
 TAPS = 8
 BEFORE = 3  # taps to the left of the pixel

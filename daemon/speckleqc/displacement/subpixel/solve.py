@@ -7,8 +7,9 @@ the uncertainty, whether the noise comes from the sensor or from speckle that ha
 import math
 from typing import NamedTuple
 
+from speckleqc.compute.arrays import Doubles
 from speckleqc.compute.jit import inner
-from speckleqc.displacement.motion import Doubles, Motion
+from speckleqc.displacement.motion import Motion
 from speckleqc.displacement.subpixel.subset import BX, BY, HXX, HXY, HYY, USED, Workspace, X, Y, used_sum
 
 

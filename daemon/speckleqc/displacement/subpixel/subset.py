@@ -1,4 +1,4 @@
-"""A reference cell made ready for fitting: its pixels, their weighted slopes, and sums over its blocks."""
+"""A reference subset made ready for fitting: its pixels, their weighted slopes, and sums over its blocks."""
 
 import threading
 from typing import NamedTuple
@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Doubles, Floats
 from speckleqc.compute.jit import inner, kernel, unsigned
-from speckleqc.displacement.motion import Doubles, Motion, motion_in
-from speckleqc.displacement.subpixel.resample import BEFORE, SLOPE, TAPS, Floats, convolve, copy_patch
+from speckleqc.displacement.motion import Motion, motion_in
+from speckleqc.displacement.subpixel.resample import BEFORE, SLOPE, TAPS, convolve, copy_patch
 
 EDGE_PX = 2  # nearer the image's edge than this, a pixel cannot be interpolated
 
@@ -116,7 +117,7 @@ def shares_in_view(
 
 
 @inner
-def load_template(work: Workspace, reference: Floats, left: int, top: int, shot_share: float) -> None:
+def load_subset(work: Workspace, reference: Floats, left: int, top: int, shot_share: float) -> None:
     """Fill the planes and sums that stay the same while the cell is fitted, over the pixels marked seen.
 
     `shot_share` of the noise variance at the mean level is in proportion to brightness; the rest is fixed.

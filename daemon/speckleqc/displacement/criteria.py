@@ -1,0 +1,117 @@
+"""Every threshold of the measurement, with its unit and its reason.
+
+A cell is the subset of digital image correlation, and ZNCC its zero-normalised cross-correlation.
+"""
+
+# Blank places
+FLAT_DETAIL = 0.005  # Of full scale. Weaker detail is noise, unless it is also clear of the sensor's.
+CLEAR_DETAIL = 5.0  # Detail over pixel noise, as variances, at which weak detail counts, as in dim light.
+MIN_CONTRAST = 0.015  # Of the level. Weak detail with less is a smooth shading.
+FAINT_STEP = 0.03  # Of full scale. Few steps from pixel to pixel are larger in a sensor's own pattern.
+MIN_SPREAD = 1.45  # Detail over pixel noise, as variances: 1 for noise, and 2 for speckle one pixel wide.
+DARK_LEVEL = 0.1  # Of full scale. A blank place below this is called dark.
+BRIGHT_LEVEL = 0.95  # Of full scale. A blank place above this is called saturated.
+MOSAIC_SHARE = 0.1  # Of the variance between neighbouring pixels. Speckle alone repeats almost none.
+PARTLY_BLANK = 1 / 3  # Of a lost cell. If so much is blank, that is why it was lost.
+
+# The part
+WEAK_CONTRAST = 0.3  # Of the usual contrast. Blurred fixtures and the walls of holes have less.
+BLACK_LEVEL = 0.05  # Of full scale. It is added to the level, so that noise in black has little contrast.
+BROAD_PX = 100  # A weaker pattern that is this wide is a second texture.
+MIN_GAP_PX = 20  # A narrower blank is a gap in the pattern, and stays on the part.
+GAP_SPECKLES = 4  # The same in speckle diameters, as coarse speckle has wide dark places.
+MIN_ISLAND_PX = 50  # An island that fills under half of such a square is a glint or a mark.
+RIM_BLOCKS = 2  # The outline of a part looks like a pattern from this far.
+CAPTION_PX = 48  # A camera writes its text within this distance of the frame's edge.
+MIN_STROKE_PIXELS = 150  # Speckle has fewer pure black pixels beside pure white ones.
+GLARE_PX = 24  # Glare bends the local mean from this far.
+COARSE_PX = 7  # A speckle diameter. Larger speckle looks flat from close by.
+MIN_ON_PART = 0.5  # Of a cell's pixels, so that its vector speaks for its centre.
+MIN_ON_ARM = 0.15  # Of a cell's pixels. With fewer, the fit has too few blocks.
+RIM_CELL_BLOCKS = 4  # The outline can outweigh the pattern of a cell this near the background.
+RIM_PX = 40  # A rim cell may borrow a motion from this far.
+SEAT_COST = 0.1  # Of the part's side. So many more blocks must fit for each block of shift.
+
+# Proposing a shift
+MIN_PEAK_SIGMAS = 5.0  # Above the correlation plane. Chance seldom gives a higher peak.
+MIN_ANGLE_SIGMAS = 5.0  # Above the correlation over all angles, for the same reason.
+DAMPING = 0.5  # Of the mean magnitude. It keeps frequencies that hold only noise from being raised.
+CLOSE_BY_PX = 16  # The reach of the last search, at full resolution.
+TURNED_SHARE = 0.25  # Of the cells. If so many are lost, the part may have turned.
+OWN_WINDOWS = 0.08  # Of the cells at most, so that a hopeless image still ends soon.
+MIN_OWN_WINDOWS = 48  # So many cells may have one in a small image too.
+SAMPLED_WINDOWS = 12  # So many lost cells are tried first, to see whether the others are worth it.
+FEW_LOST = 0.05  # Of the cells. A verdict may excuse so few, so they get every search.
+
+# The Gauss-Newton fit
+MAX_STEPS = 16  # A true match converges in far fewer.
+CONVERGED_PX = 0.015  # A step this small leaves an error far below the noise.
+MAX_DISTORTION = 0.3  # A strain. A fit that goes beyond it has run away.
+BECOME_AFFINE = 24.0  # Chi-squared of the gradient's four terms. Chance gives it once in 10,000 cells.
+STAY_AFFINE = 10.0  # The same for a cell whose neighbour has a gradient: once in 25.
+SUPPORT_TO_BEND = 0.75  # Of a cell. With less, a new gradient may only be fitting the other material.
+OUTLIER_MISMATCH = 0.25  # One less the ZNCC. A block that matches better is never an outlier.
+MAX_TAIL = 4.0  # The frame's speckle area counts for a cell up to this many times the cell's own.
+
+# Accepting a vector
+MIN_IN_VIEW = 0.5  # Of a cell, so that its vector speaks for most of it.
+OWED_IN_VIEW = 0.6  # Of a cell. A lost one with this much in view is not excused.
+MIN_QUALITY = 0.3  # A ZNCC. Below it, a second layer could match as well.
+MIN_SUPPORT = 0.55  # Of the pixels in view, so that most of the cell moves with its vector.
+MIN_FINE_SHARE = 0.3  # Of the ZNCC. With less in the fine detail, only the lighting matches.
+MAX_SIGMA_PX = 0.18  # An error of half a pixel is then rare.
+MIN_ROUNDNESS = 0.08  # Of the slopes: 0 for stripes, which match anywhere along themselves.
+EVIDENCE_ALONE = 7.0  # Standard deviations above chance, for the best of a whole search window.
+EVIDENCE_BESIDE = 4.5  # The same for the one motion that a neighbour predicts.
+MIN_SAMPLES = 30  # Independent speckles in a cell, to reach that evidence.
+UNLIKE = 0.65  # A match may differ from the cell by this share of what its lookalike does.
+TWIN = 0.9  # A ZNCC. A cell this like another place cannot be told from it.
+PATTERN = 0.5  # A ZNCC. Where all neighbours are this like other places, the pattern repeats.
+UNSMEARED = 0.88  # A ZNCC. A smear that harms the vector leaves less.
+MIN_EVENNESS = 0.45  # The slopes' energy that is kept in the worst direction, over that in the best.
+INTERPOLATION_PX = 0.0002  # An error that is alike in all blocks, so that their scatter does not show it.
+ALIASING_PX = 0.003  # The same for speckle that is all finer than the pixels.
+MAX_BEND = 0.04  # A change of gradient from cell to cell. More is likely a tear.
+
+# Fixed patterns
+STILL_PX = 0.25  # A fixed pattern alone reads less.
+ONE_LAYER = 0.97  # A ZNCC. A match this good leaves too little of the cell to find a surface in.
+MIN_ECHO = 0.2  # A correlation. A surface behind the pattern gives up to 0.5.
+ECHO_SIGMAS = 2.5  # The same in standard deviations above chance, for small cells.
+MAX_STRETCH = 0.12  # Of the correlation peak, as the mean of 5 x 5 cells. One layer gives almost none.
+UNMIXED = 0.9  # A ZNCC. A better match is no mix of a still layer and a moving one.
+MIXED_PX = 3.0  # Nor is a longer vector, as the two peaks are then apart.
+HOT_PIXEL_QUALITY = 0.8  # A ZNCC. Hot pixels alone match a lit reference less well.
+POOR_STILL_QUALITY = 0.83  # A ZNCC. Dirt that makes 60% of the pattern gives about 0.8 with no part at all.
+EXACTLY_STILL_PX = 0.002  # With three sigma of the part's median. A real part moves more than this.
+OTHER_SURFACES = 3  # So many must share a pattern, as any two references may show the same surface.
+DIRTY_SHARE = 0.2  # Of a cell's variance. A still layer that is stronger can give a vector by itself.
+DIRTY_CELLS = 0.02  # Of the part. Fewer dirty cells are within what a verdict may excuse.
+SAME_SURFACE = 0.97  # A pattern that is shared this well is one surface shown again.
+DRAWN_PX = 0.5  # The part behind the dirt draws its reading this far from zero.
+
+# Spots
+CLEARED_MISMATCH = 0.02  # With less in each of the fit's blocks, a cell has no room for a spot.
+SLACK_PX = 0.3  # Across a cell. Its gradient may differ from its neighbours' by this much.
+BENT_PX = 1.2  # Across a cell. A difference this large is a bulge.
+SHADING = 0.05  # Of the root of the light. A local change up to this is put down to the lighting.
+OWN_ENERGY = 0.4  # The weight of a block's own pattern, against that of the blocks around it.
+MAX_MISMATCH = 2.0  # Of one block, so that no single glint makes a spot.
+LEAST_USUAL = 0.1  # A mismatch. Photographs match far better, but their rims and glints do not.
+MOST_USUAL = 0.6  # A mismatch. Surface that matches worse is not taken for sound.
+SPOT_EVIDENCE = 36.0  # A sum of log-likelihood ratios. The worst group of a sound frame has about half.
+BENT_EVIDENCE = 12.0  # The same in a cell whose own fit already shows a bulge.
+SURE_FACTOR = 2.2  # A spot is seen reliably if it is expected to give this many times the evidence.
+MIN_VALID_SHARE = 0.5  # Of the cells. With fewer, a loss says more about the light than about the part.
+
+# Overlapping cells, strain and rigid motion
+WINDOW_SIGMA = 0.5  # Of a cell's side. A wide window and many passes give a sharp cut-off.
+PASSES = 24  # With these, a wave that is 1.6 cell sides long keeps 90% of its height.
+SMOOTH_PASSES = 2  # With these, the noise is about that of a plain cell.
+SHARP_NOISE = 1.65  # A sharp point's sigma over that of a plain cell.
+SHARP_SIGMA_PX = 0.09  # A point that would be less certain gives up detail for less noise.
+MIN_CALM = 0.85  # Of a point's weight. With less away from tears and spots, it is fitted alone.
+TORN_PX = 2.0  # Between two cells' motions where they meet. A bend leaves less.
+TEAR_PX = 0.05  # With six sigma. A smaller step between cells counts as strain.
+SHARED_NOISE = 0.35  # Of a cell's side. At this distance, the correlation of two errors is 1/e.
+RIGID_PX = 0.1  # With three sigma. Cells this close to one motion move as one.
