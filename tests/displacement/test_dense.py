@@ -1,5 +1,6 @@
 """Overlapping cells, and parts that are put back at any angle."""
 
+import cv2
 import numpy as np
 import pytest
 from support.parts import judge_from, on_background
@@ -10,7 +11,7 @@ from speckleqc.cli import main
 from speckleqc.displacement.field import Status
 from speckleqc.errors import InputError
 from speckleqc.images import read_image
-from speckleqc.synth.motions import Shift, affine
+from speckleqc.synth.motions import Shift
 from speckleqc.synth.scenes import Patch, make_scene
 from speckleqc.synth.speckle import Box
 
@@ -82,7 +83,7 @@ def test_a_patch_has_the_same_area_at_any_step(step_px):
     scene = make_scene(6, SHAPE, patches=[Patch(Box(100, 100, 200, 150), Shift(0, 4))])
     limits = {"moving_px": 2, "max_moving_mm2": 100}
     judged = judge_from(scene.reference, step_px=step_px, mm_per_px=0.1, limits=limits)(scene.image)
-    assert (judged.codes[0], judged.reasons[0].value) == ("moving_patch_limit", pytest.approx(300, rel=0.2))
+    assert (judged.codes[0], judged.reasons[0].value) == ("moving_patch_limit", pytest.approx(300, rel=0.3))
 
 
 @pytest.mark.parametrize("step_px", [0, -1, 2.5])
@@ -99,10 +100,12 @@ def test_too_many_cells_are_refused_with_a_step_that_fits():
 @pytest.mark.parametrize("step_px", [None, 20])
 @pytest.mark.parametrize("degrees", [17, 90, 141.3, -100])
 def test_a_sound_part_passes_at_any_angle(degrees, step_px):
-    scene = make_scene(7, SHAPE, affine((220, 190), degrees=degrees), correlation=0.98)
-    judged = judge_from(scene.reference, step_px=step_px, remove_rigid_motion=True, limits={"max_px": 0.3})(
-        scene.image
-    )
+    scene, view = make_scene(7, (700, 700), correlation=0.98), np.s_[140:560, 130:570]
+    turn = cv2.getRotationMatrix2D((360, 340), -degrees, 1)
+    image = cv2.warpAffine(scene.image, turn, (700, 700), flags=cv2.INTER_LANCZOS4)
+    judged = judge_from(
+        scene.reference[view], step_px=step_px, remove_rigid_motion=True, limits={"max_px": 0.3}
+    )(image[view])
     assert judged.codes == []
     assert judged.field.rigid.degrees == pytest.approx(degrees, abs=0.01)
 

@@ -116,11 +116,11 @@ class Points:
         for axis, flows in enumerate(zip(*block_flow(pair, grid, explained.motions, used), strict=True)):
             smooth, sharp = map(self._at_points, flows)
             found[..., axis] = smooth + sharpness * (sharp - smooth)
-        found[..., SIGMA] = (1 + sharpness * (SHARP_NOISE - 1)) * sigma / used_share.clip(1e-3, 1) ** 2
+        found[..., SIGMA] = (1 + sharpness * (SHARP_NOISE - 1)) * sigma / used_share.clip(1e-3, 1)
         found[..., QUALITY] = quality
         hidden = seen_share < MIN_IN_VIEW * part_share
         fine = (found[..., SIGMA] <= MAX_SIGMA_PX) & ~self._of_cell(grown(torn, 1))
-        return fine & (used_share > MIN_CALM * seen_share) & (used_share > 0.4), hidden
+        return fine & (used_share > MIN_CALM * part_share) & (used_share > 0.4), hidden
 
     def _fit_alone(self, pair: Pair, cells: Doubles, wanted: Flags, found: Doubles) -> None:
         corners, side = self._corners[wanted], self._reference.grid.cell_px
