@@ -1,5 +1,6 @@
 """Image files as single-channel arrays."""
 
+import hashlib
 import io
 import re
 import struct
@@ -126,6 +127,10 @@ def image_files(folder: Path) -> list[Path]:
     if not files:
         raise InputError(f"The folder {folder} holds no images. Add files ending in {', '.join(SUFFIXES)}.")
     return sorted(files, key=natural)
+
+
+def image_id(image: Image) -> str:
+    return hashlib.sha256(np.ascontiguousarray(image).data).hexdigest()[:12]
 
 
 def size_text(image: Image) -> str:

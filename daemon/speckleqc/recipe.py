@@ -174,7 +174,7 @@ class DisplacementRecipe(Section):
     cell_px: Annotated[int, Field(ge=MIN_CELL_PX, le=2000)] = CELL_PX
     step_px: Annotated[int, Field(ge=1)] | None = None  # from cell to cell; cell_px if it is not given
     reach_px: Annotated[int, Field(ge=1, le=MAX_REACH_PX)] = REACH_PX
-    reference: Annotated[Literal["standing", "per_part"], AnyCase] = "standing"
+    reference: Annotated[Literal["standing", "per_part", "incremental"], AnyCase] = "standing"
     first_frame_is_reference: bool = False
     reference_expires_hours: Positive | None = None
     mm_per_px: Positive | None = None
@@ -209,6 +209,10 @@ class DisplacementRecipe(Section):
     @property
     def per_part(self) -> bool:
         return self.reference == "per_part"
+
+    @property
+    def incremental(self) -> bool:
+        return self.reference == "incremental"
 
     @property
     def reference_lifetime_s(self) -> float:

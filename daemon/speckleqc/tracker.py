@@ -59,6 +59,10 @@ class Tracker:
         self._points = None if self.step_px == self.cell_px else Points(self._reference, self.step_px)
 
     @property
+    def reference(self) -> Image:
+        return self._reference.pixels.copy()
+
+    @property
     def reference_status(self) -> NDArray[np.uint8]:
         """The Status of each cell by the reference alone: VALID where it can be tracked."""
         if self._points:

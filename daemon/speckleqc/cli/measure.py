@@ -8,12 +8,12 @@ from speckleqc.cli.files import add_file_arguments, judge_files, recipe_with
 from speckleqc.cli.frames import Frames
 from speckleqc.cli.outputs import add_output_arguments, outputs
 from speckleqc.errors import InputError
-from speckleqc.images import Image, size_text
+from speckleqc.images import Image, image_id, size_text
+from speckleqc.inspection.following import Follower
 from speckleqc.inspection.inspector import Findings, Inspector
 from speckleqc.inspection.trust import coarse_text
 from speckleqc.recipe import MIN_CELL_PX
 from speckleqc.records.result import ReferenceName
-from speckleqc.store.references import image_id
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,6 +35,9 @@ def run(arguments: Namespace) -> int:
     if arguments.cell is not None and arguments.cell < MIN_CELL_PX:
         raise InputError(f"The cell size is {arguments.cell}. Give {MIN_CELL_PX} px or more.")
     recipe = recipe_with("displacement", arguments.recipe, cell_px=arguments.cell, step_px=arguments.step)
+    assert recipe.displacement
+    if (incremental := recipe.displacement.incremental) and arguments.method == "paper":
+        raise InputError("The paper's method has no incremental reference. Leave out --method.")
     inspector, frames = Inspector(recipe), Frames(arguments.images)
     series, count = iter(frames), len(frames) - 1
     reference_path, reference = next(series)
@@ -45,6 +48,7 @@ def run(arguments: Namespace) -> int:
     reference_name = ReferenceName(id=image_id(reference), time=None)
     baseline = inspector.baseline(reference)
     paper = inspector.baseline(reference, method="paper").tracker if arguments.method == "paper" else None
+    follower = Follower(inspector, baseline) if incremental else None
     if needed_cell_px := baseline.tracker.needed_cell_px:
         logging.warning(coarse_text(needed_cell_px))
 
@@ -55,7 +59,12 @@ def run(arguments: Namespace) -> int:
                 f"{size_text(reference)}. Use images of one size."
             )
         findings.reference = reference_name
-        inspector.add_displacement(findings, baseline, image, shown=paper.measure(image) if paper else None)
+        if follower:
+            follower.add_displacement(findings, image)
+        else:
+            inspector.add_displacement(
+                findings, baseline, image, shown=paper.measure(image) if paper else None
+            )
 
     passed = True
     with outputs(arguments, frames.files, count, reference, recipe) as write:

@@ -25,5 +25,5 @@ def run(arguments: Namespace) -> int:
             path.write_bytes(cv2.imencode(".png", image)[1].data)
     except OSError as error:
         raise InputError(f"Cannot write in {folder}: {error.strerror}. Name another folder.") from None
-    print(f"Simulated images are in {folder}: target.png, still/, dry/ and wet/.")
+    print(f"Simulated images are in {folder}: target.png, still/, dry/, wet/ and drenched/.")
     return 0

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import cv2
 
-from speckleqc.compute.arrays import Doubles
+from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.displacement.dirt import behind_window
 from speckleqc.displacement.field import Field, refuse_many_points
 from speckleqc.images import Image
@@ -19,7 +19,15 @@ from speckleqc.inspection.sections import displacement_section, roughness_sectio
 from speckleqc.recipe import MAX_PUBLISHED_CELLS, DisplacementRecipe, Recipe, RoughnessRecipe
 from speckleqc.records.figure import Figure
 from speckleqc.records.reasons import Reason, verdict_of
-from speckleqc.records.result import Displacement, RecipeName, ReferenceName, Result, Roughness, Trigger
+from speckleqc.records.result import (
+    CarriedReference,
+    Displacement,
+    RecipeName,
+    ReferenceName,
+    Result,
+    Roughness,
+    Trigger,
+)
 
 if TYPE_CHECKING:
     from speckleqc.displacement.overlap.network import OverlapModel
@@ -36,6 +44,7 @@ class Findings:
     reasons: list[Reason] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
     reference: ReferenceName | None = None
+    carried: CarriedReference | None = None
     models: dict[str, str] = field(default_factory=dict)
     displacement: Displacement | None = None
     roughness: Roughness | None = None
@@ -60,6 +69,10 @@ class Baseline:
     tracker: "Tracker"
     layout: Layout
     shared_pattern: Doubles | None = None  # for each cell, where the station has seen enough other surfaces
+
+    def measure(self, image: Image) -> Field:
+        measured = self.tracker.measure(image)
+        return measured if self.shared_pattern is None else behind_window(measured, self.shared_pattern)
 
 
 class Inspector:
@@ -110,28 +123,34 @@ class Inspector:
     def baseline(
         self, reference: Image, seat_px: tuple[int, int] = (0, 0), method: str = "verified"
     ) -> Baseline:
+        layout = self.layout(reference.shape, seat_px)
+        step_px = self.displacement.step_px if method == "verified" else None
+        return Baseline(self.tracker(reference, layout.measured, step_px, method), layout)
+
+    def tracker(
+        self, reference: Image, mask: Flags | None, step_px: int | None, method: str = "verified"
+    ) -> "Tracker":
         from speckleqc.tracker import Tracker
 
-        recipe, layout = self.displacement, self.layout(reference.shape, seat_px)
-        options: dict[str, Any] = {
-            "mask": layout.measured,
-            "step_px": recipe.step_px if method == "verified" else None,
-            "reach_px": recipe.reach_px,
-            "overlap": self.overlap_model,
-        }
-        return Baseline(Tracker(reference, recipe.cell_px, method, **options), layout)
+        recipe = self.displacement
+        options: dict[str, Any] = {"reach_px": recipe.reach_px, "overlap": self.overlap_model}
+        return Tracker(reference, recipe.cell_px, method, step_px=step_px, mask=mask, **options)
 
-    def assess(self, baseline: Baseline, image: Image) -> Assessment:
-        measured = baseline.tracker.measure(image)
-        if baseline.shared_pattern is not None:
-            measured = behind_window(measured, baseline.shared_pattern)
-        return Assessment(measured, self.displacement, baseline.layout)
+    def assess(self, baseline: Baseline, image: Image, field: Field | None = None) -> Assessment:
+        """`field` is given where it was not measured from `baseline` directly."""
+        return Assessment(field or baseline.measure(image), self.displacement, baseline.layout)
 
     def add_displacement(
-        self, findings: Findings, baseline: Baseline, image: Image, *, shown: Field | None = None
+        self,
+        findings: Findings,
+        baseline: Baseline,
+        image: Image,
+        field: Field | None = None,
+        *,
+        shown: Field | None = None,
     ) -> Assessment:
         """The verdict always rests on `baseline`, even when another method's vectors are `shown`."""
-        assessment = self.assess(baseline, image)
+        assessment = self.assess(baseline, image, field)
         if self.displacement.judge:
             findings.reasons += assessment.reasons()
         findings.figures += assessment.figures(**_light(image))

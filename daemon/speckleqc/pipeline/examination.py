@@ -32,7 +32,7 @@ def _track(job: Job, referencing: Referencing) -> None:
     else:
         job.findings.reference = prepared.reference.name
         job.frames["reference"] = prepared.reference.image
-        job.inspector.add_displacement(job.findings, prepared.baseline, image)
+        prepared.add_displacement(job.findings, image)
 
 
 def _take_reference(job: Job, referencing: Referencing) -> None:

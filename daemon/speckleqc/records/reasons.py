@@ -20,6 +20,7 @@ Doubt = Literal[
     "lost_patch",
     "spot",
     "spots_unseen",
+    "changed_spot",
     "fixed_pattern",
     "uncertain",
     "unmeasured",

@@ -122,6 +122,15 @@ class ReferenceName(Record):
     time: Time | None
 
 
+class CarriedReference(Record):
+    """The later frame to which an incremental reference has been carried."""
+
+    id: str
+    """Made from that frame's pixels."""
+    carries: int
+    """How often the reference has been carried since its zero."""
+
+
 class Trigger(Record):
     """What is known of a result as soon as its trigger is accepted."""
 
@@ -143,6 +152,8 @@ class Result(Trigger):
     reasons: list[Reason]
     figures: list[Figure] = Field(default_factory=list)
     reference: ReferenceName | None = None
+    carried: CarriedReference | None = None
+    """Null while frames are matched with the reference itself. Displacement always counts from that."""
     models: dict[str, str] = Field(default_factory=dict)
     """The name and checksum of each model that took part."""
     displacement: Displacement | None = None

@@ -11,12 +11,11 @@ from tqdm import tqdm
 
 from speckleqc.compute.arrays import Doubles
 from speckleqc.errors import InputError
-from speckleqc.images import Image, image_files, read_image, size_text
+from speckleqc.images import Image, image_files, image_id, read_image, size_text
 from speckleqc.inspection.inspector import Inspector
 from speckleqc.records import Verdict
 from speckleqc.records.reasons import verdict_of
 from speckleqc.review.detection import Sample
-from speckleqc.store.references import image_id
 
 MAX_SAMPLES = 10  # each holds its reference in memory
 

@@ -99,7 +99,10 @@ class Replay:
             findings.reasons.append(Reason(code="reference_expired", message=message))
             return "stored figures"
         try:
-            if (image := measurements.kept_image(images.get("speckle"))) is not None and (
+            if result.carried and self._inspector.displacement.incremental:
+                # The frames between the zero and this one are gone, so what they showed still holds.
+                findings.reasons += [each for each in result.reasons if each.code == "fixed_pattern"]
+            elif (image := measurements.kept_image(images.get("speckle"))) is not None and (
                 baseline := self._baseline(images.get("reference"), self._seat_px(result.displacement))
             ):
                 self._inspector.add_displacement(findings, baseline, image)

@@ -1,7 +1,7 @@
 """When a reference may be taken, and when it may be used."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,15 +10,17 @@ from speckleqc.displacement.field import Status
 from speckleqc.errors import InputError, Refused, SpeckleError
 from speckleqc.health import Health
 from speckleqc.images import Image, size_text
-from speckleqc.inspection.inspector import Baseline, Inspector
+from speckleqc.inspection.inspector import Baseline, Findings, Inspector
 from speckleqc.inspection.trust import causes_text, coarse_text, no_part
 from speckleqc.records.event import STATION, Origin
 from speckleqc.records.reasons import Doubt, Reason
+from speckleqc.rules.carrying import Carrying
 from speckleqc.rules.experience import Experience
 from speckleqc.rules.reference_record import ReferenceRecord
 from speckleqc.store.database import Database
 from speckleqc.store.learned import Learned
 from speckleqc.store.references import DamagedReference, NoRoom, References, StoredReference
+from speckleqc.store.references.chains import Chains
 
 if TYPE_CHECKING:
     from speckleqc.tracker import Tracker
@@ -39,6 +41,13 @@ class Prepared:
     part_id: str | None
     reference: StoredReference
     baseline: Baseline
+    carrying: Carrying | None = None  # for an incremental reference
+
+    def add_displacement(self, findings: Findings, image: Image) -> None:
+        if self.carrying:
+            self.carrying.add_displacement(findings, image)
+        else:
+            self.inspector.add_displacement(findings, self.baseline, image)
 
 
 class Referencing:
@@ -48,6 +57,7 @@ class Referencing:
         self._references = references
         self._record = ReferenceRecord(database, health)
         self._experience = Experience(Learned(database.data_dir), health)
+        self._chains = Chains(database.data_dir)
         self._geometry = geometry
         self._health = health
         self._latest: Prepared | None = None
@@ -97,6 +107,8 @@ class Referencing:
             if not latest or latest.inspector is not inspector or latest.part_id != part_id:
                 latest = self._use(self._prepare(inspector, part_id))
             self._vet(latest, image)
+            if inspector.displacement.incremental and not latest.carrying:
+                latest = self._latest = replace(latest, carrying=self._carrying(latest))
         except Unusable as error:
             if part_id is None and (error.reason.code != "no_reference" or self._ever_taken(inspector)):
                 self._health.alarm("reference", str(error))
@@ -130,6 +142,12 @@ class Referencing:
         except Refused as error:
             raise Unusable("reference_mismatch", str(error)) from error
         except InputError as error:  # the recipe's masks or cells no longer fit it
+            raise Unusable("reference_mismatch", f"{error} Or: {RETAKE}") from error
+
+    def _carrying(self, zero: Prepared) -> Carrying:
+        try:
+            return Carrying(self._chains, self._health, zero.inspector, zero.reference.name, zero.baseline)
+        except Refused as error:
             raise Unusable("reference_mismatch", f"{error} Or: {RETAKE}") from error
 
     def _load(self, inspector: Inspector, part_id: str | None) -> StoredReference:

@@ -1,6 +1,7 @@
 """Sprayed cardboard, filmed every 15 s against one reference."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from speckleqc.synth.speckle import Surface
 
 FINAL_PX = 6.0  # longest vector, once soaked
 FINAL_CORRELATION = 0.6
+DRENCHED_CORRELATION = 0.9  # from one step to the next
 SOAK_STEPS = 26  # time constant: the longest vector crosses 2 px between steps 10 and 11
 
 
@@ -28,9 +30,22 @@ class WetCardboard:
 
     def frame(self, step: int) -> NDArray[np.uint8]:
         """The frame after `step` intervals; step 0 is the reference."""
-        soaked = -math.expm1(-step / SOAK_STEPS)
         # The same draw at every step, so that the pattern changes gradually.
         change = np.random.default_rng([self._seed, 1])
-        surface = self._surface.decorrelated(change, 1 - (1 - FINAL_CORRELATION) * soaked)
-        light = surface.light(scaled(self._form, FINAL_PX * soaked, self._size_px))
+        surface = self._surface.decorrelated(change, 1 - (1 - FINAL_CORRELATION) * _soaked(step))
+        return self._exposed(surface, step)
+
+    def drenched(self, steps: int) -> Iterator[NDArray[np.uint8]]:
+        """The same swelling from step 0, while so much water goes on that the whole pattern is replaced."""
+        surface, change = self._surface, np.random.default_rng([self._seed, 3])
+        for step in range(steps + 1):
+            yield self._exposed(surface, step)
+            surface = surface.decorrelated(change, DRENCHED_CORRELATION)
+
+    def _exposed(self, surface: Surface, step: int) -> NDArray[np.uint8]:
+        light = surface.light(scaled(self._form, FINAL_PX * _soaked(step), self._size_px))
         return Sensor().expose(np.random.default_rng([self._seed, 2, step]), light)
+
+
+def _soaked(step: int) -> float:
+    return -math.expm1(-step / SOAK_STEPS)

@@ -33,3 +33,5 @@ def sample_images() -> Iterator[tuple[str, NDArray[np.uint8]]]:
     cardboard = WetCardboard(0, SIZE_PX)
     for step in range(31):
         yield f"wet/{step:02}", cardboard.frame(step)
+    for step, frame in enumerate(cardboard.drenched(30)):
+        yield f"drenched/{step:02}", frame

@@ -14,7 +14,7 @@ import numpy as np
 
 from speckleqc.clock import Moment, cautious_now_s
 from speckleqc.errors import Refused, SpeckleError, StoreError
-from speckleqc.images import Image
+from speckleqc.images import Image, image_id
 from speckleqc.records import time_text
 from speckleqc.records.result import ReferenceName
 from speckleqc.store.folder import REFERENCES, replacing, set_aside
@@ -42,10 +42,6 @@ class StoredReference:
     def of(cls, image: Image, geometry: str) -> "StoredReference":
         now = Moment.now()
         return cls(ReferenceName(id=image_id(image), time=time_text(now.unix_s)), now, geometry, image)
-
-
-def image_id(image: Image) -> str:
-    return hashlib.sha256(np.ascontiguousarray(image).data).hexdigest()[:12]
 
 
 class References:

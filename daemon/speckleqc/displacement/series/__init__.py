@@ -1,0 +1,1 @@
+"""Following one surface through a series of references, from its original zero."""

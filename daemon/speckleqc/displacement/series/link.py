@@ -1,0 +1,205 @@
+"""One link of a chain of references: a later frame, and where the zero's material lies in it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speckleqc.compute.arrays import Doubles, Flags
+from speckleqc.displacement.blocks import BLOCK_PX, block_shape, grown, pixels_of, shrunk
+from speckleqc.displacement.checks.spots import MAX_SPOTS
+from speckleqc.displacement.field import EdgeCell, Field, Spot, Status
+from speckleqc.displacement.rigid import Points
+from speckleqc.displacement.series.sampling import sample
+from speckleqc.images import Image, image_id
+
+BACK_INSIDE_CELLS = 0.4  # a point so far inside the frame has nearly all of its cell in view
+MIN_MISLEADING_CELLS = 0.35  # a spot of this diameter covers a tenth of a cell
+
+
+@dataclass(frozen=True)
+class Link:
+    """The points are the zero's cells, row by row, and then its edge cells. Places are x + iy."""
+
+    image: Image
+    cell_px: int
+    step_px: int
+    origins: Points  # in the zero
+    places: Points  # in `image`; only a guess for a point that has no vector
+    sigma: Doubles
+    status: NDArray[np.uint8]  # a point that is lost in one link is lost in all later ones
+    background: Flags  # (rows, columns)
+    spots: Sequence[Spot]  # in the zero; those of all links so far
+    smallest_spot_px: float | None  # that would have been seen in every link
+    spots_changed: bool = False  # a spot was found on an earlier one, so their joint size is not known
+
+    @classmethod
+    def first(cls, image: Image, field: Field) -> "Link":
+        """`field` is from the zero to `image`."""
+        origins = np.append(field.x + 1j * field.y, [complex(cell.x, cell.y) for cell in field.edge_cells])
+        found, count = sample(field, origins), field.x.size
+        vectors = np.append(
+            field.dx + 1j * field.dy, [complex(cell.dx, cell.dy) for cell in field.edge_cells]
+        )
+        return cls(
+            image,
+            field.cell_px,
+            field.step_px,
+            origins,
+            origins + np.where(np.isfinite(vectors), vectors, found.vectors),
+            np.append(field.sigma, [cell.sigma for cell in field.edge_cells]),
+            np.append(field.status, np.zeros(origins.size - count, np.uint8)),
+            np.broadcast_to(field.background, field.x.shape).copy(),
+            list(field.spots),
+            field.smallest_spot_px,
+        )
+
+    def then(self, image: Image, step: Field, hidden: Flags | None) -> tuple["Link", Doubles]:
+        """The link that `image` would make, and the quality of each point's match.
+
+        `step` is from this link's image to `image`. `hidden` are the pixels under the recipe's masks.
+        """
+        found = sample(step, self.places)
+        places = self.places + found.vectors
+        status = np.where(self.status == Status.VALID, found.status, self.status)
+        in_view = self._in_view(places, hidden)
+        # Material that left the view cannot be found again, so it is no longer excused when it is back.
+        back = (self.status == Status.OUT_OF_VIEW) & self._in_view(places, hidden, BACK_INSIDE_CELLS)
+        status[back] = Status.DECORRELATED
+        status[~in_view & (status == Status.VALID)] = Status.OUT_OF_VIEW
+        sigma = np.where(status == Status.VALID, np.hypot(self.sigma * found.stretch, found.sigma), np.nan)
+        seen_px = step.smallest_spot_px and max(step.smallest_spot_px, self.smallest_spot_px or 0)
+        link = replace(self, image=image, places=places, sigma=sigma, status=status, smallest_spot_px=seen_px)
+        return link._with_spots(self._in_the_zero(step.spots)), found.quality
+
+    def masked(self, cells: Flags, hidden: Flags | None) -> "Link":
+        """Under the recipe's present masks. A cell that was masked until now has no history, and is lost."""
+        status = np.where(self.status == Status.MASKED, np.uint8(Status.DECORRELATED), self.status)
+        self.cells(status)[cells] = Status.MASKED
+        spots = [spot for spot in self.spots if hidden is None or not hidden[int(spot.y), int(spot.x)]]
+        changed, background = self.spots_changed and bool(spots), self.background & ~cells
+        return replace(self, status=status, background=background, spots=spots, spots_changed=changed)
+
+    def with_known(self, spots: Sequence[Spot]) -> "Link":
+        """With spots whose whole size is known, which therefore replace smaller ones in their place."""
+        return replace(self._with_spots(spots), spots_changed=self.spots_changed)
+
+    def without_spotted(self) -> "Link":
+        """Once a spot is in the reference, the cells on it would follow the spot and not the material."""
+        status = self.status.copy()
+        for x, y, size_px in self.spots:
+            if size_px > MIN_MISLEADING_CELLS * self.cell_px:
+                near = np.abs(self.origins - complex(x, y)) < size_px / 2 + 0.4 * self.cell_px
+                status[near & (status == Status.VALID)] = Status.DECORRELATED
+        return replace(self, status=status, sigma=np.where(status == Status.VALID, self.sigma, np.nan))
+
+    @cached_property
+    def id(self) -> str:
+        return image_id(self.image)
+
+    @property
+    def followed(self) -> int:
+        """How many cells have a vector."""
+        return int(np.count_nonzero(self.cells(self.status) == Status.VALID))
+
+    @property
+    def typical_sigma(self) -> float:
+        known = self.sigma[np.isfinite(self.sigma)]
+        return float(np.median(known)) if known.size else math.inf
+
+    @property
+    def failed(self) -> int:
+        """How many cells of the part have no vector, and no excuse."""
+        excused = np.isin(self.cells(self.status), (Status.VALID, Status.MASKED, Status.OUT_OF_VIEW))
+        return int(np.count_nonzero(~excused & ~self.background))
+
+    def _with_spots(self, new: Sequence[Spot]) -> "Link":
+        spots, changed = list(self.spots), self.spots_changed
+        for spot in new:
+            touched = [old for old in self.spots if old in spots and touch(spot, old)]
+            changed |= bool(touched)
+            spots = [old for old in spots if old not in touched] + [max([spot, *touched], key=_size_px)]
+        return replace(
+            self, spots=sorted(spots, key=_size_px, reverse=True)[:MAX_SPOTS], spots_changed=changed
+        )
+
+    def field(self, quality: Doubles | None = None) -> Field:
+        """From the zero to this link's image."""
+        valid, count = self.status == Status.VALID, self.background.size
+        vectors = np.where(valid, self.places - self.origins, complex(np.nan, np.nan))
+        points = np.stack([self.origins.real, self.origins.imag, vectors.real, vectors.imag, self.sigma])
+        x, y, dx, dy, sigma = points[:, :count].reshape(-1, *self.background.shape)
+        return Field(
+            cell_px=self.cell_px,
+            step_px=self.step_px,
+            x=x,
+            y=y,
+            dx=dx,
+            dy=dy,
+            sigma=sigma,
+            quality=self.cells(np.where(valid, 1.0 if quality is None else quality, np.nan)),
+            status=self.cells(self.status),
+            overlap=np.full(x.shape, np.nan),
+            background=self.background,
+            edge_cells=[EdgeCell(*cell) for cell in points[:, count:][:, valid[count:]].T.tolist()],
+            spots=self.spots,
+            smallest_spot_px=self.smallest_spot_px,
+        )
+
+    def moved(self, pixels: Flags) -> Flags:
+        """Where these pixels of the zero lie in this link's image."""
+        blocks = np.zeros(block_shape(pixels.shape), bool)
+        rows, columns, inside = self.block_places
+        chosen = inside & pixels[::BLOCK_PX, ::BLOCK_PX]
+        blocks[rows[chosen], columns[chosen]] = True
+        return pixels_of(shrunk(grown(blocks, 2), 2), pixels.shape)  # stretching leaves gaps between them
+
+    @cached_property
+    def _blocks(self) -> tuple[Points, Points]:
+        """The middle of each block of the zero, and where it lies in this link's image."""
+        y, x = np.indices(block_shape(self.image.shape)) * BLOCK_PX + (BLOCK_PX - 1) / 2
+        origins, field = x + 1j * y, replace(self.field(), edge_cells=())
+        return origins, origins + sample(field, origins).vectors
+
+    @cached_property
+    def block_places(self) -> tuple[NDArray[np.intp], NDArray[np.intp], Flags]:
+        """For each block of the zero, its row and column in this link's image, and whether it is in view."""
+        places = self._blocks[1]
+        rows, columns = ((each + 0.5) // BLOCK_PX for each in (places.imag, places.real))
+        kept = rows.clip(0, places.shape[0] - 1), columns.clip(0, places.shape[1] - 1)
+        return kept[0].astype(np.intp), kept[1].astype(np.intp), (kept[0] == rows) & (kept[1] == columns)
+
+    def _in_the_zero(self, spots: Sequence[Spot]) -> list[Spot]:
+        """Without those on material that came into view later."""
+        found = []
+        for spot in spots:
+            origins, places = self._blocks
+            apart_px = np.abs(places - complex(spot.x, spot.y))
+            if apart_px.min() < spot.size_px / 2 + 2 * BLOCK_PX:
+                origin = origins.flat[apart_px.argmin()]
+                found.append(Spot(float(origin.real), float(origin.imag), spot.size_px))
+        return found
+
+    def _in_view(self, places: Points, hidden: Flags | None, cells: float = 0) -> Flags:
+        margin_px, (height, width) = cells * self.cell_px - 0.5, self.image.shape
+        x, y = (
+            places.real.clip(margin_px, width - 1 - margin_px),
+            places.imag.clip(margin_px, height - 1 - margin_px),
+        )
+        inside = x + 1j * y == places
+        return np.asarray(inside if hidden is None else inside & ~hidden[y.astype(int), x.astype(int)])
+
+    def cells(self, points: NDArray[Any]) -> NDArray[Any]:
+        return points[: self.background.size].reshape(self.background.shape)
+
+
+def touch(first: Spot, second: Spot) -> bool:
+    return math.dist(first[:2], second[:2]) < (first.size_px + second.size_px) / 2 + 2 * BLOCK_PX
+
+
+def _size_px(spot: Spot) -> float:
+    return spot.size_px
