@@ -14,6 +14,7 @@ from speckleqc.displacement.criteria import (
     EXACTLY_STILL_PX,
     MIN_VALID_SHARE,
     POOR_STILL_QUALITY,
+    STILL_SIGMAS,
 )
 from speckleqc.displacement.field import Field, Status
 from speckleqc.inspection.areas import largest_patch, largest_patch_cells
@@ -133,16 +134,25 @@ def fixed_pattern_doubts(field: Field) -> Iterator[Reason]:
     ):
         message = f"Up to {share:.0%} of the pattern lies in front of the part. Clean the window."
         yield Reason(code="fixed_pattern", value=round(share, 2), message=message)
-    elif valid.any() and (quality := float(np.median(field.quality[valid]))) < POOR_STILL_QUALITY:
-        moved_px = math.hypot(np.median(field.dx[valid]), np.median(field.dy[valid]))
-        if moved_px < EXACTLY_STILL_PX + 3 * np.median(field.sigma[valid]) / math.sqrt(valid.sum()):
-            message = (
-                f"The part reads exactly still, but matches its reference by only {quality:.2f}. A dirty "
-                "window in front of a wrong or missing part reads the same. Check the window and the part."
-            )
-            yield Reason(
-                code="fixed_pattern", value=round(quality, 2), limit=POOR_STILL_QUALITY, message=message
-            )
+    elif (
+        valid.any()
+        and (quality := float(np.median(field.quality[valid]))) < POOR_STILL_QUALITY
+        and _exactly_still(field)
+    ):
+        message = (
+            f"The part reads exactly still, but matches its reference by only {quality:.2f}. A dirty "
+            "window in front of a wrong or missing part reads the same. Check the window and the part."
+        )
+        yield Reason(code="fixed_pattern", value=round(quality, 2), limit=POOR_STILL_QUALITY, message=message)
+
+
+def _exactly_still(field: Field) -> bool:
+    """Whether the mean motion of the cells that agree with most others is within its own noise of zero."""
+    vectors, sigma = (field.dx + 1j * field.dy)[field.valid], field.sigma[field.valid]
+    apart_px = np.abs(vectors - complex(np.median(vectors.real), np.median(vectors.imag)))
+    agreeing = apart_px <= np.maximum(4 * sigma, np.median(apart_px))
+    noise_px = np.sqrt(np.square(sigma[agreeing]).mean() / (agreeing.sum() * field.cell_share))
+    return bool(abs(vectors[agreeing].mean()) < math.hypot(EXACTLY_STILL_PX, STILL_SIGMAS * noise_px))
 
 
 def place_text(zone: str | None) -> str:
