@@ -15,3 +15,4 @@ cameras:  # delete one that is not fitted, with its section of the recipe
 
 trigger: {type: mqtt}  # or {type: interval, seconds: 15}, {type: hardware}, {type: modbus}
 mqtt: {host: 127.0.0.1, port: 1883}
+web: {port: 8080}  # for this PC alone; for a tablet, add host: 0.0.0.0 and https_port: 8443

@@ -13,6 +13,7 @@ SECTIONS = (
     "detection",
     "history",
     "page",
+    "live_view",
     "mqtt",
     "interfaces",
 )

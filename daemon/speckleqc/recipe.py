@@ -21,7 +21,7 @@ from speckleqc.settings.section import (
 )
 from speckleqc.settings.yaml_file import Keys, YamlFile
 
-CELL_PX, MIN_CELL_PX = 50, 16
+CELL_PX, MIN_CELL_PX, MAX_CELL_PX = 50, 16, 2000
 REACH_PX, MAX_REACH_PX = 160, 1000
 MAX_PUBLISHED_CELLS = 50_000  # of a recipe with a step: about 4 MB of JSON
 PER_PART_REFERENCE_HOURS = 168
@@ -171,7 +171,7 @@ class Zone(Area):
 
 
 class DisplacementRecipe(Section):
-    cell_px: Annotated[int, Field(ge=MIN_CELL_PX, le=2000)] = CELL_PX
+    cell_px: Annotated[int, Field(ge=MIN_CELL_PX, le=MAX_CELL_PX)] = CELL_PX
     step_px: Annotated[int, Field(ge=1)] | None = None  # from cell to cell; cell_px if it is not given
     reach_px: Annotated[int, Field(ge=1, le=MAX_REACH_PX)] = REACH_PX
     reference: Annotated[Literal["standing", "per_part", "incremental"], AnyCase] = "standing"

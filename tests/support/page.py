@@ -48,7 +48,7 @@ class ServedLine:
 
 
 @contextmanager
-def served_line(folder, environment=None, web=None, **station):
+def served_line(folder, environment=None, web=None, *, ready=True, **station):
     """By default a simulated line with a reference for each part, under a limit of 0.1 mm (2 px)."""
     port = free_port()
     station = {
@@ -60,5 +60,5 @@ def served_line(folder, environment=None, web=None, **station):
         config = write_station(folder, broker.port, web={"port": port, **(web or {})}, **station)
         with Daemon(config, environment) as daemon:
             scada = broker.listen()
-            scada.status(lambda status: status["ready"])
+            scada.status(lambda status: status["ready"] == ready)
             yield ServedLine(daemon, broker, scada, port)

@@ -23,9 +23,10 @@ def browser():
 
 
 @pytest.fixture
-def tab(browser):
+def tab(browser, request):
     """Fails the test on a script error, a dialog, a breach of the security policy or an outside request."""
-    tab, faults = browser.new_page(viewport={"width": 1440, "height": 900}), []
+    device = {"viewport": {"width": 1440, "height": 900}} | getattr(request, "param", {})
+    tab, faults = browser.new_page(**device), []
     tab.set_default_timeout(120_000)
     tab.on("pageerror", faults.append)
     tab.on("dialog", faults.append)

@@ -8,9 +8,11 @@ import pytest
 from support.station import write_station
 
 from speckleqc.errors import Refused
+from speckleqc.health import Health
 from speckleqc.records.result import Result
-from speckleqc.settings.station import load_station
+from speckleqc.settings.station import WebSettings, load_station
 from speckleqc.web import studio
+from speckleqc.web.access.gate import Gate
 from speckleqc.web.app import make_app
 from speckleqc.web.parts import ShownPart
 from speckleqc.web.views import Views
@@ -36,7 +38,8 @@ def test_the_verdict_is_shown_without_a_history(tmp_path):
         lambda: SimpleNamespace(ready=True, alarms=[], backlog={}, tags={}, recipe=RESULT.recipe),
     )
     watch.on_result(RESULT)
-    client = make_app(station, Views(watch, None, None), None).test_client()
+    gate = Gate(station.model_copy(update={"web": WebSettings()}), Health())
+    client = make_app(station, [Views(watch, None, None), gate], None).test_client()
     live = client.get("/").text
     assert "banner PASS" in live
     assert "There is no history" in live

@@ -7,6 +7,7 @@ from speckleqc.images import Image
 
 IDLE_CHECK_S = 1  # how often an idle camera is asked whether it is still there
 BAD_FRAMES_BEFORE_ALARM = 3  # in a row
+GOOD_PART = "good"  # a simulated part whose id ends so has no defect
 
 
 def camera_alarm(role: str) -> str:
@@ -38,6 +39,13 @@ class Camera(Protocol):
 
     def grab(self) -> Image:
         """Return a frame taken after this call, the caller's to keep, or raise CameraError. Never hangs."""
+
+    def preview(self, *, chessboard: bool) -> Image:
+        """A frame for the live view. It uses up no replayed or simulated part.
+
+        Only a simulated camera needs to be told that a chessboard lies before it.
+        """
+        return self.grab()
 
     def close(self) -> None:
         """Release the device. Safe to call twice."""

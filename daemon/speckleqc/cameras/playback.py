@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from speckleqc.cameras.base import BAD_FRAMES_BEFORE_ALARM, IDLE_CHECK_S, Camera, camera_alarm
@@ -32,9 +33,15 @@ class ReplayCamera(Camera):
         self._watcher.start()
 
     def grab(self) -> Image:
+        return self._frame(self._read_next)
+
+    def preview(self, *, chessboard: bool) -> Image:
+        return self._frame(self._peek)
+
+    def _frame(self, read: Callable[[], Image]) -> Image:
         try:
             self._ahead = self._ahead or image_files(self._folder)[::-1]
-            image = self._read_next()
+            image = read()
         except InputError as error:
             self._check()
             raise CameraError(str(error)) from None
@@ -67,6 +74,13 @@ class ReplayCamera(Camera):
             else:
                 self._health.clear(self._alarm)
                 self.ready = True
+
+    def _peek(self) -> Image:
+        try:
+            return self._read(self._ahead[-1])
+        except InputError:
+            self._ahead.pop()  # or one bad file would end the live view
+            raise
 
     def _read_next(self) -> Image:
         path = self._ahead.pop()

@@ -17,6 +17,7 @@ COMMANDS = {
     "check": "validate a station, its recipes and models; opens no device",
     "doctor": "check the SDK, cameras, broker, disk and clock",
     "capture": "save a camera's frames, also while the station runs",
+    "user": "add, remove and list the users who may log in to the page",
     "measure": "measure and judge displacement in image files",
     "roughness": "grade the roughness of image files",
     "samples": "write simulated images to follow the tutorial with",

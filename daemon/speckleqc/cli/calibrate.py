@@ -12,7 +12,6 @@ from speckleqc.errors import InputError
 from speckleqc.settings.section import Positive
 
 MIN_DISTANCE_PX = 20  # a pixel's slip in picking a point is then 5%
-UNEVEN, TOO_UNEVEN = 0.02, 0.05
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -60,6 +59,7 @@ def _from_points(points: list[tuple[float, float]], distance_mm: float) -> float
 
 def _from_image(path: Path, square_mm: float) -> float:
     from speckleqc.calibration.chessboard import find_board
+    from speckleqc.calibration.scale import unevenness_warning
     from speckleqc.images import read_image
 
     image = read_image(path)
@@ -69,14 +69,8 @@ def _from_image(path: Path, square_mm: float) -> float:
             f"No chessboard was found in {path}. Lay it flat, in focus, with 7 to 30 squares across "
             "the view. For a target of dots or lines, or a ruler, use --points."
         )
-    if board.unevenness > UNEVEN:
-        problem = (
-            f"The scale in {path} varies by {board.unevenness:.1%} with place or direction. "
-            "Set the target and the camera square to each other."
-        )
-        if board.unevenness > TOO_UNEVEN:
-            raise InputError(problem)
-        logging.warning(problem)
+    if warning := unevenness_warning(board, str(path)):
+        logging.warning(warning)
     mm_per_px = square_mm / board.square_px
     print(f"# {board.corners} corners. A square is {board.square_px:.2f} ± {board.uncertainty_px:.2f} px.")
     print(f"# The view is {image.shape[1] * mm_per_px:.1f} x {image.shape[0] * mm_per_px:.1f} mm.")

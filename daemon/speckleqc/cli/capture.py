@@ -13,6 +13,7 @@ from speckleqc.images import Image, size_text, write_image
 from speckleqc.service.doctor.examine import opened_camera
 from speckleqc.service.frame_socket import station_frames
 from speckleqc.settings.station import Station, load_station
+from speckleqc.store.edits.camera_changes import with_camera_changes
 from speckleqc.store.folder import in_use, owning
 
 
@@ -32,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     if arguments.count < 1:
         raise InputError(f"--count is {arguments.count}. Give 1 or more.")
-    station = load_station(arguments.config)
+    station = with_camera_changes(load_station(arguments.config))
     role = arguments.camera or ("speckle" if station.cameras.speckle else "microscope")
     if not getattr(station.cameras, role):
         raise InputError(f"{arguments.config} has no {role} camera. Leave out --camera.")

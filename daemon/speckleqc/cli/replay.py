@@ -16,6 +16,7 @@ from speckleqc.inference.bundle import read_bundle, read_fields
 from speckleqc.recipe import Recipe
 from speckleqc.settings.station import Station, load_station
 from speckleqc.settings.yaml_file import YamlFile
+from speckleqc.store.edits.recipe_versions import RecipeVersions
 from speckleqc.store.history import Entry, History
 
 if TYPE_CHECKING:
@@ -66,7 +67,8 @@ def _recipe(station: Station, arguments: Namespace) -> Recipe:
 
     paths = [arguments.recipe] if arguments.recipe else [station.recipe, *station.other_recipes.values()]
     for path in paths:
-        recipe = load_station_recipe(path, station)
+        saved = RecipeVersions(station.data_dir, arguments.config, path)
+        recipe = load_station_recipe(path, station, None if arguments.recipe else saved.content())
         if arguments.recipe or arguments.recipe_name in (None, recipe.name):
             return _with_model(recipe, path, arguments.model) if arguments.model else recipe
     raise InputError(f"The station has no recipe named {arguments.recipe_name!r} now. Add --recipe FILE.")

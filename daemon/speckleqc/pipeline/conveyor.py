@@ -96,6 +96,11 @@ class Conveyor:
             if order:
                 order.answer(STOPPING)
             return False
+        if held := self.intake.hold():  # the cameras belong to the set-up page
+            job.doubt = held
+            if order:
+                order.answer(held.message)
+            return job.trigger is not None
         if order and not order.command.replace and self._station.source != "live":
             self._examining.jobs.join()  # a refused command must not use up a replayed frame
             try:
@@ -118,6 +123,8 @@ class Conveyor:
     def _record(self, job: Job) -> bool:
         if not job.trigger or not (trigger := job.trigger.result()):
             return False
+        if (held := self.intake.hold()) and not job.findings.reasons:  # set-up began during this part
+            job.findings.reasons.append(held)
         result = job.findings.result(trigger, job.inspector.blank_figures)
         first, self.latest = self.latest is None, Inspected(result, job.frames)
         self._ledger.commit(result)

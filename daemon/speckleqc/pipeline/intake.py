@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from queue import Queue
 
@@ -57,6 +57,7 @@ class Intake:
         self._orders: dict[str, Future[Reply]] = {}  # reference commands under way, by request key
         self._armed: Job | None = None  # a reference that the next hardware pulse takes
         self.open = True
+        self.hold: Callable[[], Reason | None] = lambda: None  # why no part may be judged, as in set-up
         self.last_trigger_s = -math.inf  # on the monotonic clock
 
     def submit(
@@ -138,7 +139,8 @@ class Intake:
 
     def _job(self, part_id: str | None, triggered_s: float) -> Job:
         self.last_trigger_s = triggered_s
-        doubt = self._book.doubt  # first, as a reload clears it only after it has set the recipe
+        # First, as a reload clears a doubt only after it has set the recipe.
+        doubt = self.hold() or self._book.doubt
         return Job(self._book.current, part_id, triggered_s, doubt=doubt, tags=self.tags.current)
 
     def _accept(self, job: Job, key: str | None) -> tuple[Trigger, bool]:

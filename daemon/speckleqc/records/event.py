@@ -19,6 +19,13 @@ EventKind = Literal[
     "reference",
     "tags",
     "baseline",
+    "trigger",
+    "decision",
+    "setup",
+    "camera",
+    "login",
+    "login_refused",
+    "user",
     "resend",
     "restore",
     "alarm",
@@ -26,7 +33,7 @@ EventKind = Literal[
     "gap",
 ]
 # A fault raises these from any thread, and may raise them again and again.
-FAULT_KINDS: tuple[EventKind, ...] = ("alarm", "alarm_cleared", "gap")
+FAULT_KINDS: tuple[EventKind, ...] = ("alarm", "alarm_cleared", "gap", "login_refused")
 
 
 class Origin(Record):

@@ -34,6 +34,7 @@ Doubt = Literal[
     "roughness_saturated",
     "roughness_blurred",
     "roughness_unfamiliar",
+    "setup",
     "no_recipe",
     "no_reference",
     "reference_taken",

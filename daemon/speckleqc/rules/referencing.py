@@ -62,6 +62,9 @@ class Referencing:
         self._health = health
         self._latest: Prepared | None = None
 
+    def change_geometry(self, geometry: str) -> None:
+        self._geometry = geometry
+
     def refuse_if_taken(self, inspector: Inspector, part_id: str | None) -> None:
         """A part id is free again once its reference has expired; a standing reference never is."""
         with suppress(Unusable):

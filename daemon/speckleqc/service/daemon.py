@@ -84,7 +84,8 @@ class Daemon:
     def _reload(self) -> None:
         self._supervisor.reloading()
         try:
-            self._apply(load_setup(self._running.setup.path))
+            with self._running.changing:
+                self._apply(load_setup(self._running.setup.path))
         except (SpeckleError, OSError) as error:  # if the old parts cannot restart, `run` finds them dead
             message = f"The new settings were refused, so the old ones stay. {error}"
             self._health.record("reload_refused", message, SIGNAL)
@@ -99,6 +100,8 @@ class Daemon:
         old = self._running
         if setup.station.data_dir != old.setup.station.data_dir:
             raise InputError("data_dir cannot change in a reload. Restart the station instead.")
+        if lost_limits := setup.unfinished.keys() - old.setup.unfinished.keys():
+            raise InputError(setup.unfinished[min(lost_limits)])
         inspectors = warmed_up(setup)
         old.vet_recipes(setup, inspectors)
         if setup.station == old.setup.station:

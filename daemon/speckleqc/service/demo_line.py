@@ -3,6 +3,8 @@
 import asyncio
 import json
 import logging
+import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -18,18 +20,25 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from speckleqc import defaults
-from speckleqc.errors import InputError, SpeckleError
+from speckleqc.errors import InputError, Refused, SpeckleError
 from speckleqc.images import Image
 from speckleqc.records.commands import Reply
+from speckleqc.records.event import STATION
 from speckleqc.records.result import Result
+from speckleqc.store.edits.users import Users
 from speckleqc.store.references import References
 
 HOST = "127.0.0.1"
 TOPIC = "speckleqc/demo"
+RECIPE = "simulated-parts.yaml"
+USER = "demo"
 
 
 class DemoLine:
-    def __init__(self, client: Client, daemon: subprocess.Popen[bytes], folder: Path, web_port: int) -> None:
+    def __init__(
+        self, client: Client, daemon: subprocess.Popen[bytes], folder: Path, web_port: int, password: str
+    ) -> None:
+        self.password = password
         self._data_dir = folder / "data"
         self.page_url = f"http://{HOST}:{web_port}/"
         self._client = client
@@ -44,14 +53,15 @@ class DemoLine:
             pass
 
     def inspect(self, part_id: str) -> Result:
-        """Take the part's reference, let the line work on it, and inspect it."""
-        for command in ("reference", "inspect"):
-            self._client.publish(
-                f"{TOPIC}/command", json.dumps({"command": command, "part_id": part_id}), qos=1
-            )
-            if error := Reply.model_validate_json(self._next("reply")).error:
-                raise SpeckleError(error)
-        return Result.model_validate_json(self._next("result"))
+        """Take the part's reference, let the line work on it, and inspect it. Raises Refused."""
+        for command in ({"command": "reference", "replace": True}, {"command": "inspect"}):
+            self._client.publish(f"{TOPIC}/command", json.dumps({"part_id": part_id, **command}), qos=1)
+            reply = Reply.model_validate_json(self._next("reply"))
+            if reply.error:
+                raise Refused(reply.error)
+        while (result := Result.model_validate_json(self._next("result"))).id != reply.id:
+            pass  # somebody triggered that one on the page
+        return result
 
     def reference_of(self, result: Result) -> Image | None:
         reference = References(self._data_dir, max_bytes=0).load(result.recipe.name, result.part_id)
@@ -72,12 +82,15 @@ def demo_line(folder: Path) -> Iterator[DemoLine]:
         web_port = free_port()
         station = {
             "station": "demo",
-            "recipe": str(Path(defaults.__file__).with_name("simulated-parts.yaml")),
+            "recipe": RECIPE,
             "cameras": {"speckle": {"type": "simulated"}, "microscope": {"type": "simulated"}},
             "mqtt": {"port": broker_port, "protocol": "3.1.1"},
             "storage": {"max_results_mb": 50, "max_images_mb": 200, "max_references_mb": 50},
             "web": {"port": web_port},
         }
+        shutil.copyfile(Path(defaults.__file__).with_name(RECIPE), folder / RECIPE)  # the page may change it
+        password = f"try-{secrets.token_hex(5)}"
+        Users(folder / "data").add(USER, "engineer", password, STATION)
         (folder / "station.yaml").write_text(yaml.safe_dump(station))
         client = Client(CallbackAPIVersion.VERSION2)
         client.connect(HOST, broker_port)
@@ -85,7 +98,7 @@ def demo_line(folder: Path) -> Iterator[DemoLine]:
         command = [sys.executable, "-m", "speckleqc", "run", str(folder / "station.yaml")]
         with subprocess.Popen(command, stdout=log, stderr=log) as daemon:
             try:
-                yield DemoLine(client, daemon, folder, web_port)
+                yield DemoLine(client, daemon, folder, web_port, password)
             finally:
                 daemon.terminate()
                 client.disconnect()

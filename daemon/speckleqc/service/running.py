@@ -1,14 +1,14 @@
 """The parts of one station, wired together, started in order and stopped in reverse."""
 
 import hashlib
+import threading
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 from typing import Protocol
 
 from speckleqc import __version__
-from speckleqc.cameras.base import Camera, WiredCamera
-from speckleqc.cameras.factory import open_camera
+from speckleqc.cameras.adjustable import AdjustableCamera
 from speckleqc.health import Health
 from speckleqc.inspection.inspector import Inspector
 from speckleqc.pipeline.conveyor import Conveyor
@@ -21,6 +21,7 @@ from speckleqc.rules.referencing import Referencing, Unusable
 from speckleqc.service.frame_socket import FrameServer
 from speckleqc.service.housekeeping import Housekeeping
 from speckleqc.service.setup import Setup
+from speckleqc.settings.station import WebSettings
 from speckleqc.store.database import Database
 from speckleqc.store.ids import IdFile
 from speckleqc.store.ledger import Ledger
@@ -53,6 +54,7 @@ def warmed_up(setup: Setup) -> dict[int, Inspector]:
 class Running:
     def __init__(self, setup: Setup, inspectors: Mapping[int, Inspector], health: Health) -> None:
         self.setup = setup
+        self.changing = threading.Lock()  # of the settings, by a reload or on the page
         self._health = health
         self._parts: list[Service] = []
         self._handshake: Handshake | None = None
@@ -82,8 +84,14 @@ class Running:
 
     def change_recipes(self, setup: Setup, inspectors: Mapping[int, Inspector]) -> None:
         """Parts already triggered keep the recipe that they had."""
-        self.setup = setup
         self._book.load(inspectors, setup.recipe_files)
+        self.setup = setup  # last, so that a recipe counts as finished only once it has its limits
+
+    def change_cameras(self, setup: Setup) -> None:
+        """For settings that the cameras already have."""
+        self.setup = setup
+        if speckle := setup.station.cameras.speckle:
+            self._referencing.change_geometry(speckle.geometry)
 
     def put_on_record(self, kind: EventKind, message: str, origin: Origin) -> None:
         """Record a start or a reload that succeeded, with the rules that now hold, and make them final."""
@@ -126,7 +134,8 @@ class Running:
         )
 
     def _ready(self) -> bool:
-        return self._line.intake.open and all(camera.ready for camera in self._cameras.values())
+        intake = self._line.intake
+        return intake.open and not intake.hold() and all(camera.ready for camera in self._cameras.values())
 
     def _assemble(self, inspectors: Mapping[int, Inspector]) -> None:
         station, health = self.setup.station, self._health
@@ -137,6 +146,7 @@ class Running:
         references = References(station.data_dir, station.storage.max_references_mb * 1e6)
         speckle = station.cameras.speckle
         referencing = Referencing(references, database, speckle.geometry if speckle else "", health)
+        self._referencing = referencing
         if speckle and not self._book.doubt and not self._book.current.displacement.per_part:
             with suppress(Unusable):  # it has raised its alarm
                 referencing.prepared(self._book.current, None)
@@ -147,11 +157,7 @@ class Running:
         self._start(Housekeeping(station, self._ledger, references, self._book))
         self._start(FrameServer(station, self._cameras, self._line))
         if station.web:
-            from speckleqc.web.server import Page
-
-            page = Page(station, self._line, self.status)
-            self._ledger.on_result.append(page.on_result)
-            self._start(page)
+            self._start_page(station.web)
         # The links start after the line, yet stop after it too, so that they carry its last results.
         link_exits = self._exits.enter_context(ExitStack())
         self._start(self._line)
@@ -160,13 +166,37 @@ class Running:
         for link in links:
             self._start(link, link_exits)
 
-    def _open_cameras(self) -> dict[str, Camera]:
+    def _start_page(self, web: WebSettings) -> None:
+        from speckleqc.service.user_record import UserRecord
+        from speckleqc.service.workbench.bench import Workbench
+        from speckleqc.store.history import History
+        from speckleqc.web.access.actions import Actions
+        from speckleqc.web.access.gate import Gate
+        from speckleqc.web.server import THREADS, Page
+
+        station, health, submit = self.setup.station, self._health, self._line.intake.submit
+        actions = Actions(
+            submit, self.status, lambda: self._book.names.values(), History(station.data_dir), health
+        )
+        bench = Workbench(self, self._cameras, self._book, health)
+        self._line.intake.hold = bench.hold
+        self._start(bench)
+        page = Page(station, self._line, self.status, [Gate(station, health), actions, bench])
+        self._ledger.on_result.append(page.on_result)
+        self._start(page)
+        self._start(UserRecord(self._ledger.database, health))
+        if web.https_port:
+            from speckleqc.web.access.https import Https
+
+            self._start(Https(page.app, web, station.data_dir, THREADS))
+
+    def _open_cameras(self) -> dict[str, AdjustableCamera]:
         station, cameras = self.setup.station, {}
         for role, settings in station.cameras:
             if settings:
                 wired = role == "speckle" and station.trigger.type == "hardware"
                 cameras[role] = self._exits.enter_context(
-                    closing(open_camera(role, settings, self._health, wired=wired))
+                    closing(AdjustableCamera(role, settings, self._health, wired=wired))
                 )
         return cameras
 
@@ -175,7 +205,7 @@ class Running:
         trigger, intake, speckle = self.setup.station.trigger, self._line.intake, self._cameras.get("speckle")
         if trigger.type == "interval":
             return Interval(trigger.seconds, intake.submit)
-        if trigger.type == "hardware" and isinstance(speckle, WiredCamera):
+        if trigger.type == "hardware" and speckle:
             return TriggerLine(speckle, intake.pulses)
         if trigger.type == "modbus":
             from speckleqc.triggers.modbus import ModbusServer

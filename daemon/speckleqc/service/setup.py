@@ -1,7 +1,6 @@
 """A station with its recipes, checked against each other and against the models. Opens no device."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +17,9 @@ from speckleqc.roughness.grade import SIMULATED_BUNDLE, read_roughness_bundle
 from speckleqc.settings.cameras import CameraSettings, ReplaySettings
 from speckleqc.settings.station import Station, load_station
 from speckleqc.settings.yaml_file import YamlFile
+from speckleqc.store.edits.camera_changes import with_camera_changes
+from speckleqc.store.edits.recipe_versions import RecipeVersions
+from speckleqc.store.edits.users import Users
 
 SECTIONS = {"speckle": "displacement", "microscope": "roughness"}
 EXAMPLE_LIMITS = {"displacement": "max_px: 2.0", "roughness": "max_ra_um: 6.3"}
@@ -39,13 +41,17 @@ class Setup:
         """By number. They are relative to the station file, so that the whole folder can move."""
         return {number: os.path.relpath(path, self.path.parent) for number, path in self.recipe_paths.items()}
 
+    def versions(self, number: int) -> RecipeVersions:
+        return RecipeVersions(self.station.data_dir, self.path, self.recipe_paths[number])
+
 
 class Unfinished(InputError):
     """A recipe that lacks a limit."""
 
 
 def load_setup(path: Path, *, allow_unfinished: bool = False) -> Setup:
-    station = load_station(path)
+    """A recipe with no limit is refused, unless an engineer can log in to the page and finish it there."""
+    station = with_camera_changes(load_station(path))
     _check_folders(station, path)
     check_link(station)
     setup = Setup(path, station, {})
@@ -53,22 +59,23 @@ def load_setup(path: Path, *, allow_unfinished: bool = False) -> Setup:
         if not recipe_path.is_file():
             keys = ("recipe",) if number == 1 else ("other_recipes", str(number))
             raise YamlFile(path).error(keys, f"names {recipe_path}, which is not a file. Check the path")
+        content = setup.versions(number).content()
         try:
-            recipe = load_station_recipe(recipe_path, station)
+            recipe = load_station_recipe(recipe_path, station, content)
         except Unfinished as error:
-            if not allow_unfinished:
+            if not allow_unfinished and not _has_engineer(station):
                 raise
             setup.unfinished[number] = str(error)
-            recipe = load_draft(recipe_path, station)
+            recipe = load_draft(recipe_path, station, content)
         if any(recipe.name == other.name for other in setup.recipes.values()):
             raise YamlFile(recipe_path).error(("name",), "is also the name of another recipe. Rename one")
         setup.recipes[number] = recipe
-    if station.trigger.type == "modbus":
-        _check_plc_figures(station.trigger.figures, setup)
+    check_plc_figures(setup)
     return setup
 
 
-def _check_plc_figures(names: Sequence[str], setup: Setup) -> None:
+def check_plc_figures(setup: Setup) -> None:
+    names = setup.station.trigger.figures if setup.station.trigger.type == "modbus" else ()
     known = dict.fromkeys(
         figure.name for recipe in setup.recipes.values() for figure in blank_figures(recipe)
     )
@@ -76,6 +83,12 @@ def _check_plc_figures(names: Sequence[str], setup: Setup) -> None:
         if name not in known:
             problem = f"is {name!r}, but no recipe has that figure. Use one of {', '.join(list(known)[:40])}"
             raise YamlFile(setup.path).error(("trigger", "figures", place), problem)
+
+
+def _has_engineer(station: Station) -> bool:
+    return bool(station.web) and any(
+        user.role == "engineer" for user in Users(station.data_dir).read().users.values()
+    )
 
 
 def load_station_recipe(path: Path, station: Station, content: bytes | None = None) -> Recipe:

@@ -7,6 +7,7 @@ from pydantic import Field, StringConstraints, model_validator
 from speckleqc.settings.section import AnyCase, FilePath, NonNegative, Number, Positive, Section, Text
 
 MAX_WIRED_DELAY_S = 0.0655  # a Blackfly S times the delay after a pulse in 16 bits of microseconds
+SIMULATED_EXPOSURE_US = 5000  # suits the simulated light
 
 Side = Annotated[int, Field(ge=16, le=16384)]
 Timeout = Annotated[Positive, Field(le=10)]
@@ -34,17 +35,6 @@ class ReplaySettings(CameraSettings):
     path: FilePath
 
 
-class SimulatedSettings(CameraSettings):
-    source = "simulated"
-    type: Literal["simulated"]
-    seed: Annotated[int, Field(ge=0)] = 0
-    size_px: Annotated[int, Field(ge=100, le=4000)] = 1000  # the speckle frame's side
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.size_px, self.size_px
-
-
 class SensorRegion(Section):
     """The part of the sensor that is read."""
 
@@ -52,6 +42,27 @@ class SensorRegion(Section):
     y_px: Annotated[int, Field(ge=0)] = 0
     width_px: Side
     height_px: Side
+
+    def __str__(self) -> str:
+        return f"{self.width_px}x{self.height_px}+{self.x_px}+{self.y_px}"
+
+
+class SimulatedSettings(CameraSettings):
+    source = "simulated"
+    type: Literal["simulated"]
+    seed: Annotated[int, Field(ge=0)] = 0
+    size_px: Annotated[int, Field(ge=100, le=4000)] = 1000  # the speckle frame's side
+    exposure_us: Annotated[Positive, Field(le=5e6)] = SIMULATED_EXPOSURE_US
+    gain_db: Annotated[NonNegative, Field(le=48)] = 0
+    region: SensorRegion | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return (self.region.height_px, self.region.width_px) if self.region else (self.size_px, self.size_px)
+
+    @property
+    def geometry(self) -> str:
+        return f"{self.type} {self.region}" if self.region else self.type
 
 
 class SpinnakerSettings(CameraSettings):
@@ -81,9 +92,7 @@ class SpinnakerSettings(CameraSettings):
 
     @property
     def geometry(self) -> str:
-        region = self.region
-        area = f"{region.width_px}x{region.height_px}+{region.x_px}+{region.y_px}" if region else None
-        return " ".join(filter(None, (self.type, self.serial, area)))
+        return " ".join(str(each) for each in (self.type, self.serial, self.region) if each)
 
 
 class UvcSettings(CameraSettings):

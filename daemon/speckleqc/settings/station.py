@@ -28,6 +28,8 @@ class AlarmSettings(Section):
 class WebSettings(Section):
     host: Text = LOOPBACK
     port: Port = 8080
+    https_port: Port | None = None  # for logins from other machines
+    https_certificate: FilePath | None = None  # with its key; by default the station makes its own
     stale_after_s: Positive | None = None  # a verdict's age; by default 60, or 2.5 trigger intervals
 
 

@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 from speckleqc.errors import InputError
 
-REFERENCES, IMAGES, LEARNED = "references", "images", "learned"
-FOLDERS = (REFERENCES, IMAGES, LEARNED)  # with the database, these make a backup
+REFERENCES, IMAGES, LEARNED, SETTINGS = "references", "images", "learned", "settings"
+FOLDERS = (REFERENCES, IMAGES, LEARNED, SETTINGS)  # with the database, these make a backup
 
 
 @contextmanager
@@ -65,6 +65,14 @@ def sync(path: Path) -> None:
     """Put a file, or a folder's list of names, safely on the disk."""
     with _opened(path) as handle:
         os.fsync(handle)
+
+
+def give_to_owner(data_dir: Path, folder: Path) -> None:
+    """The service must be able to use what root wrote in this folder."""
+    owner = data_dir.stat()
+    if os.geteuid() == 0 and owner.st_uid != 0:
+        for path in (folder, *folder.rglob("*")):
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
 
 def set_aside(data_dir: Path, *paths: Path, under: str = "damaged") -> Path:

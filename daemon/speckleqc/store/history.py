@@ -202,6 +202,12 @@ class History:
                 )
         return events
 
+    def decisions(self, result_id: int) -> list[Event]:
+        """What people decided about a reject, oldest first."""
+        sql = """SELECT CAST(json AS BLOB) FROM events WHERE kind = 'decision' AND json_valid(json)
+                 AND json_extract(json, '$.details.result_id') = :id ORDER BY id"""
+        return [Event.model_validate_json(text) for (text,) in self._read(sql, {"id": result_id})]
+
     def images(self, result: Result) -> dict[str, Path]:
         """The kept files, by role: speckle, microscope, reference. Retention may take one at any moment."""
         paths = {

@@ -1,5 +1,7 @@
 """The Flask application, and what guards it."""
 
+from collections.abc import Sequence
+from typing import Protocol
 from urllib.parse import urlsplit
 
 from flask import Flask, Response, abort, render_template, request
@@ -10,14 +12,15 @@ from speckleqc.errors import SpeckleError
 from speckleqc.records import unix_s
 from speckleqc.settings.station import Station
 from speckleqc.web import captions
-from speckleqc.web.views import Views
+
+MAX_BODY_BYTES = 500_000  # a recipe of the largest size, as text and as settings
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
+    "Referrer-Policy": "same-origin",  # with no-referrer, our own forms would not name their origin
     "Cache-Control": "no-store",  # Back must not bring up an old verdict
 }
 _POLICY = HEADERS["Content-Security-Policy"]
@@ -31,12 +34,16 @@ OTHER_HEADERS = {  # by endpoint. Plotly and the report carry styles of their ow
 }
 
 
-def make_app(station: Station, views: Views, only_names: set[str] | None) -> Flask:
+class Feature(Protocol):
+    def add_to(self, app: Flask) -> None: ...
+
+
+def make_app(station: Station, features: Sequence[Feature], only_names: set[str] | None) -> Flask:
     """With `only_names`, a request that calls the page by any other name is refused."""
     app = Flask(__name__)
     app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
     app.jinja_env.globals.update(station=station, wording=captions, unix_s=unix_s)
-    views.add_to(app)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
 
     @app.before_request
     def refuse_other_names() -> None:
@@ -58,4 +65,6 @@ def make_app(station: Station, views: Views, only_names: set[str] | None) -> Fla
     def explain_ours(error: SpeckleError) -> tuple[str, int, list[tuple[str, str]]]:
         return explain(ServiceUnavailable(str(error)))
 
+    for feature in features:
+        feature.add_to(app)
     return app

@@ -2,7 +2,7 @@
 
 import ipaddress
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from waitress import wasyncore
@@ -13,7 +13,7 @@ from speckleqc.records.result import Result
 from speckleqc.records.status import StationStatus
 from speckleqc.settings.section import LOOPBACK_NAMES
 from speckleqc.settings.station import Station
-from speckleqc.web.app import make_app
+from speckleqc.web.app import MAX_BODY_BYTES, Feature, make_app
 from speckleqc.web.metrics import Metrics
 from speckleqc.web.studio import MAX_WAITING, Studio
 from speckleqc.web.views import Views
@@ -24,7 +24,13 @@ THREADS = MAX_WAITING + 8  # so that the verdict never waits behind pictures
 
 
 class Page(Worker):
-    def __init__(self, station: Station, line: WatchedLine, status: Callable[[], StationStatus]) -> None:
+    def __init__(
+        self,
+        station: Station,
+        line: WatchedLine,
+        status: Callable[[], StationStatus],
+        features: Sequence[Feature],
+    ) -> None:
         """Raises InputError if it cannot listen."""
         super().__init__("page")
         assert station.web
@@ -35,15 +41,16 @@ class Page(Worker):
         self._studio = Studio()
         self._sockets: dict[int, Any] = {}
         names = LOOPBACK_NAMES | {station.web.host.lower()} if on_loopback else None
+        self.app = make_app(station, [Views(self._watch, self._metrics, self._studio), *features], names)
         self._server: Any = create_server(
-            make_app(station, Views(self._watch, self._metrics, self._studio), names),
+            self.app,
             self._sockets,
             sockets=[listener],
             threads=THREADS,
             connection_limit=200,
             channel_timeout=30,
             max_request_header_size=32_000,
-            max_request_body_size=1000,
+            max_request_body_size=MAX_BODY_BYTES,
             ident="speckleqc",
         )
 

@@ -11,7 +11,6 @@ from speckleqc.cameras.live import OPEN_S, LiveCamera
 from speckleqc.errors import CameraError, InputError
 from speckleqc.health import Health
 from speckleqc.images import Image, read_image, size_text, write_image
-from speckleqc.recipe import DisplacementRecipe, RoughnessRecipe
 from speckleqc.service.doctor import devices, host, picture
 from speckleqc.service.doctor.broker import check_broker
 from speckleqc.service.doctor.finding import Finding
@@ -49,7 +48,7 @@ def examine(setup: Setup, out: Path) -> Iterator[Finding]:
             yield finding
             if image is not None:
                 yield _save(role, image, out / f"{role}.png")
-                yield from _judge(role, image, setup)
+                yield from picture.judge_frame(role, image, setup.recipes[1])
 
 
 def _kept_frame(role: str, data_dir: Path) -> tuple[Image | None, Finding]:
@@ -118,14 +117,3 @@ def _save(role: str, image: Image, path: Path) -> Finding:
     except OSError as error:
         return Finding("WARN", f"{role} frame", f"Cannot save {path}: {error.strerror}. Give another --out.")
     return Finding("ok", f"{role} frame", f"Saved as {path}.")
-
-
-def _judge(role: str, image: Image, setup: Setup) -> Iterator[Finding]:
-    exposure, recipe = picture.judge_exposure(role, image), setup.recipes[1]
-    yield exposure
-    if exposure.level == "FAIL":
-        return
-    if role == "speckle":
-        yield from picture.judge_speckle(image, (recipe.displacement or DisplacementRecipe()).cell_px)
-    else:
-        yield from picture.judge_surface(image, (recipe.roughness or RoughnessRecipe()).model)

@@ -1,13 +1,16 @@
 """Whether a frame is fit to be measured."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from speckleqc.displacement.prepare.exposure import full_scale
 from speckleqc.displacement.prepare.speckle_size import speckle_px
 from speckleqc.images import Image
+from speckleqc.recipe import DisplacementRecipe, Recipe, RoughnessRecipe
 from speckleqc.roughness.model import RoughnessModel
 from speckleqc.service.doctor.finding import Finding
 
@@ -19,9 +22,23 @@ MIN_SPECKLES_IN_CELL = 3
 MIN_CONTRAST = 0.1  # deviation over mean; fully developed speckle has 1
 
 
+def judge_frame(role: str, image: Image, recipe: Recipe) -> Iterator[Finding]:
+    yield (exposure := judge_exposure(role, image))
+    if exposure.level == "FAIL":
+        return
+    if role == "speckle":
+        yield from judge_speckle(image, (recipe.displacement or DisplacementRecipe()).cell_px)
+    else:
+        yield from judge_surface(image, (recipe.roughness or RoughnessRecipe()).model)
+
+
+def clipped_share(image: Image, white: int) -> float:
+    return np.count_nonzero(image >= math.ceil(CLIPPED_LEVEL * white)) / image.size
+
+
 def judge_exposure(role: str, image: Image) -> Finding:
     white = full_scale(image)
-    level, clipped = float(image.mean()) / white, float(np.mean(image >= CLIPPED_LEVEL * white))
+    level, clipped = cv2.mean(image)[0] / white, clipped_share(image, white)
     subject, seen = f"{role} exposure", f"The mean level is {level:.0%} of white, with {clipped:.1%} clipped"
     light = "laser" if role == "speckle" else "lamp"
     if level < DIM:
@@ -35,7 +52,8 @@ def judge_exposure(role: str, image: Image) -> Finding:
 
 def judge_speckle(image: Image, cell_px: int) -> Iterator[Finding]:
     """Speckle is sharp at any focus; what blurs it is motion, or light that is not the laser's."""
-    contrast = float(image.std(dtype=np.float32) / image.mean())
+    mean, deviation = cv2.meanStdDev(image)
+    contrast = deviation.item() / mean.item()
     if contrast < MIN_CONTRAST:
         cure = "Check that the laser is on, shut out room light, and shorten exposure_us if the part shakes."
         yield Finding("FAIL", "speckle contrast", f"It is {contrast:.2f}, under {MIN_CONTRAST}. {cure}")

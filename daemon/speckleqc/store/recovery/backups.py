@@ -13,7 +13,17 @@ from speckleqc.errors import InputError
 from speckleqc.records.event import Origin
 from speckleqc.store import schema
 from speckleqc.store.database import DAMAGED, NEW, RESTORED, is_lock, locked
-from speckleqc.store.folder import FOLDERS, IMAGES, LEARNED, REFERENCES, owning, set_aside, sync
+from speckleqc.store.folder import (
+    FOLDERS,
+    IMAGES,
+    LEARNED,
+    REFERENCES,
+    SETTINGS,
+    give_to_owner,
+    owning,
+    set_aside,
+    sync,
+)
 from speckleqc.store.ids import IdFile, beyond_any_count
 from speckleqc.store.recovery.later_files import drop_replaced_zeros, keep_later_files
 from speckleqc.store.recovery.salvage import carry_over
@@ -71,7 +81,7 @@ def restore(source: Path, data_dir: Path, origin: Origin) -> Restored:
         names = (old, *schema.sidecars(old), *(data_dir / name for name in FOLDERS))
         replaced = set_aside(data_dir, *names, under="replaced")
         _move_in(copy, data_dir)
-        _give_to_owner(data_dir)
+        give_to_owner(data_dir, data_dir)
     return Restored(count, replaced, without_zero)
 
 
@@ -91,7 +101,7 @@ def _copy_of(source: Path, parent: Path) -> Iterator[tuple[Path, sqlite3.Connect
                     raise sqlite3.DatabaseError("its pages do not fit together")
                 for folder in FOLDERS:
                     (copy / folder).mkdir()
-                _copy_files(source, copy, _files(source, REFERENCES, LEARNED))
+                _copy_files(source, copy, _files(source, REFERENCES, LEARNED, SETTINGS))
                 _copy_files(source, copy, _images(database))
                 yield copy, database
         except sqlite3.Error as error:
@@ -136,14 +146,6 @@ def _move_in(copy: Path, target: Path) -> None:
     for name in (*FOLDERS, schema.FILE_NAME):
         (copy / name).rename(target / name)
     sync(target)
-
-
-def _give_to_owner(data_dir: Path) -> None:
-    """The service must be able to write what root restored."""
-    owner = data_dir.stat()
-    if os.geteuid() == 0 and owner.st_uid != 0:
-        for path in data_dir.rglob("*"):
-            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
 
 def _count(database: sqlite3.Connection) -> int:

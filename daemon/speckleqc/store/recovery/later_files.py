@@ -8,7 +8,7 @@ from pathlib import Path
 
 from speckleqc.errors import Refused
 from speckleqc.store import schema
-from speckleqc.store.folder import LEARNED, REFERENCES
+from speckleqc.store.folder import LEARNED, REFERENCES, SETTINGS
 from speckleqc.store.references import (
     DamagedReference,
     References,
@@ -23,6 +23,9 @@ def keep_later_files(data_dir: Path, backup: Path, *, continued: bool) -> None:
 
     `continued` means that the station's database is known to be a later state of the backup's.
     """
+    if any((data_dir / SETTINGS).glob("*")):  # the rules, like the station file, stay as they are
+        shutil.rmtree(backup / SETTINGS)
+        shutil.copytree(data_dir / SETTINGS, backup / SETTINGS)
     for folder in (REFERENCES, LEARNED):
         for path in sorted((data_dir / folder).rglob("*.*")):
             if not _is_sound(path):

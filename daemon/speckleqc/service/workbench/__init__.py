@@ -1,0 +1,1 @@
+"""The set-up page: live cameras, a draft recipe, trials of it, and saving."""

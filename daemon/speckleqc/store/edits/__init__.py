@@ -1,0 +1,1 @@
+"""What people change at a running station: its users, recipes and camera settings."""

@@ -1,0 +1,1 @@
+"""Logins, HTTPS, and what a logged-in operator can do."""
