@@ -131,7 +131,9 @@ def warm_up() -> None:
     reference = np.random.default_rng(0).integers(0, 256, (200, 200), np.uint8)
     image = reference.copy()
     image[:100] = reference[100:, ::-1]  # lost cells take the search through all its stages
-    Tracker(reference).measure(image)
+    for dtype in (np.uint8, np.uint16):
+        Tracker(reference.astype(dtype)).measure(image.astype(dtype))
+    Tracker(reference, step_px=25).measure(image)
 
 
 def _checked_image(image: Any, name: str) -> Image:

@@ -1,6 +1,7 @@
 """Public images: DIC Challenge samples (Society for Experimental Mechanics) and SpecTrack's laser speckle."""
 
 import csv
+import runpy
 
 import numpy as np
 import pytest
@@ -69,3 +70,10 @@ def test_laser_speckle_closes_over_three_frames(series):
     assert np.isfinite(gaps).mean() > 0.7
     assert np.nanmax(gaps) < 1
     assert np.nanmin(steps.imag) > 5
+
+
+def test_detail_against_noise_on_a_star_pattern(shared):
+    star = runpy.run_path(shared / "yardstick/star.py")
+    efficiency = star["efficiency"](*star["star_5"]())
+    print(f"star: metrological efficiency indicator {efficiency:.3f}")
+    assert efficiency < 0.3

@@ -24,6 +24,7 @@ from speckleqc.synth.scenes import Scene, make_scene
 
 BASELINE_SECONDS = 2.5
 BATCH_IMAGES = 41
+DENSE_CELL_PX, DENSE_STEP_PX = 33, 10
 
 
 def report(seed: int) -> Iterator[str]:
@@ -47,6 +48,13 @@ def report(seed: int) -> Iterator[str]:
     sizes = [(500, 500), SHAPE, (3000, 4000)]
     heading = ["Frame", "Right / owed", "ms a frame", "µs a cell", "New `Tracker`, ms", "Peak memory, MB"]
     yield table(heading, [_sized(make_scene(seed, shape, SMALL_SHIFT, grain_px=4)) for shape in sizes])
+    yield "### Overlapping cells"
+    scenes = [make_scene(seed, shape, SMALL_SHIFT, grain_px=4) for shape in sizes[1:]]
+    opencv_ms = timed(partial(opencv_field, scenes[0].reference, scenes[0].image), BASELINE_SECONDS)[1]
+    heading = ["Frame", "Points", "rms px", "ms a frame", "µs a point", "Times faster", "Peak memory, MB"]
+    yield table(
+        heading, [_dense(scene, opencv_ms * scene.image.size / scenes[0].image.size) for scene in scenes]
+    )
 
 
 def _interfaces(scene: Scene) -> str:
@@ -79,15 +87,34 @@ def _command_ms(scene: Scene, reference: Path, images: list[Path]) -> float:
 def _sized(scene: Scene) -> list[str]:
     tracker, new_ms = timed(partial(Tracker, scene.reference))
     field, ms = timed(partial(tracker.measure, scene.image))
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:
-        peak_mb = fresh_process.submit(_peak_mb, scene.reference, scene.image).result()
     height, width = scene.reference.shape
     right = score(scene, field.dx, field.dy).right_of_owed()
     per_cell = f"{1000 * ms / field.dx.size:.1f}"
-    return [f"{width} x {height}", right, f"{ms:.1f}", per_cell, f"{new_ms:.0f}", f"{peak_mb:.0f}"]
+    return [f"{width} x {height}", right, f"{ms:.1f}", per_cell, f"{new_ms:.0f}", f"{_peak_mb(scene):.0f}"]
 
 
-def _peak_mb(reference: Image, image: Image) -> float:
-    Tracker(reference).measure(image)
+def _dense(scene: Scene, opencv_ms: float) -> list[str]:
+    field, ms = timed(
+        partial(Tracker(scene.reference, DENSE_CELL_PX, step_px=DENSE_STEP_PX).measure, scene.image)
+    )
+    rms_px = np.sqrt(np.nanmean((field.dx - SMALL_SHIFT.dx) ** 2 + (field.dy - SMALL_SHIFT.dy) ** 2))
+    (height, width), points = scene.image.shape, int(field.valid.sum())
+    times = f"{ms:.0f}", f"{1000 * ms / points:.1f}", f"{opencv_ms / ms:.0f}"
+    return [
+        f"{width} x {height}",
+        f"{points:,}",
+        f"{rms_px:.4f}",
+        *times,
+        f"{_peak_mb(scene, DENSE_CELL_PX, DENSE_STEP_PX):.0f}",
+    ]
+
+
+def _peak_mb(scene: Scene, cell_px: int = 50, step_px: int | None = None) -> float:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:
+        return fresh_process.submit(_own_peak_mb, scene.reference, scene.image, cell_px, step_px).result()
+
+
+def _own_peak_mb(reference: Image, image: Image, cell_px: int, step_px: int | None) -> float:
+    Tracker(reference, cell_px, step_px=step_px).measure(image)
     # Not getrusage, whose peak a new process inherits from its parent.
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6

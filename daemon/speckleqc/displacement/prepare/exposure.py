@@ -58,7 +58,7 @@ def survey(image: NDArray[Any], white: int, speckle_px: float = 0) -> Survey:
     """Light spreads over neighbouring pixels. Noise, hot pixels and uneven black levels do not."""
     rows, columns = block_shape(image.shape)
     padding = 0, rows * BLOCK_PX - image.shape[0], 0, columns * BLOCK_PX - image.shape[1]
-    pixels = cv2.copyMakeBorder(image, *padding, cv2.BORDER_REFLECT_101).astype(np.uint16, copy=False)
+    pixels = cv2.copyMakeBorder(image, *padding, cv2.BORDER_REFLECT_101)
     half, sums = np.empty((2 * rows, 2 * columns), np.float32), np.zeros((3, rows, columns), np.float32)
     _survey_pixels(pixels, FAINT_STEP * white, half, sums[0], sums[1])
     span = max(5, round(0.7 * speckle_px)) | 1
@@ -94,9 +94,7 @@ def blank_cells(blank: Causes, corners: NDArray[np.int64], side: int) -> tuple[D
 
 
 @kernel
-def _survey_pixels(
-    pixels: NDArray[np.uint16], faint: float, half: Floats, noise: Floats, steep: Floats
-) -> None:
+def _survey_pixels(pixels: NDArray[Any], faint: float, half: Floats, noise: Floats, steep: Floats) -> None:
     """The mean of each square of four pixels; for each block, its noise and its share of steep steps."""
     quarter = np.float32(0.25)
     for row in range(half.shape[0]):
