@@ -39,7 +39,7 @@ class Folders(NamedTuple):
     good_surfaces: Path | None
 
 
-def report(recipe: Recipe, folders: Folders) -> tuple[list[str], str]:
+def report(recipe: Recipe, folders: Folders, *, plant_defects: bool = True) -> tuple[list[str], str]:
     """The report's lines, and the recipe with the proposed limits as YAML, if there are any."""
     gives_ra = bool(recipe.roughness and read_roughness_bundle(recipe.roughness.model).manifest.ra_range_um)
     inspector = Inspector(repeatability.with_some_limit(recipe, model_gives_ra=gives_ra))
@@ -55,7 +55,10 @@ def report(recipe: Recipe, folders: Folders) -> tuple[list[str], str]:
         add(still, folder, read_displacement(inspector, folder, None, still=True))
     if folder := folders.good:
         add(good, folder, readings := read_displacement(inspector, folder, folders.before, still=False))
-        lines += _detection_lines(inspector, readings)
+        passed, count = readings.verdicts["PASS"], readings.verdicts.total()
+        lines.append(f"{passed} of {count} good parts pass ({passed / count:.1%}).")
+        if plant_defects and readings.samples:
+            lines += _detection_lines(inspector, readings)
     if folder := folders.still_surface:
         add(still, folder, read_roughness(inspector, folder, still=True))
     if folder := folders.good_surfaces:
@@ -86,10 +89,6 @@ def _set_lines(readings: Readings, folder: Path, mm_per_px: float | None) -> Ite
 
 
 def _detection_lines(inspector: Inspector, good: Readings) -> Iterator[str]:
-    passed, count = good.verdicts["PASS"], good.verdicts.total()
-    yield f"{passed} of {count} good parts pass ({passed / count:.1%})."
-    if not good.samples:
-        return
     yield "Simulated defects in their images: the diameter that is caught 90% of the time (a90/95)"
     mm_per_px = inspector.displacement.mm_per_px
     for kind, size_px, _, tried_px in detections(inspector, good.samples):

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from speckleqc.errors import Refused, StoreError
+from speckleqc.errors import InputError, Refused, StoreError
 from speckleqc.images import Image, write_image
 from speckleqc.recipe import Recipe
 from speckleqc.review.gauge_report import Folders, report
@@ -62,8 +62,9 @@ class GoodParts:
             raise Refused(f"Capture at least {MIN_PARTS} good parts first.")
         with tempfile.TemporaryDirectory() as name:
             try:
-                lines, proposed = report(recipe, self._laid_out(Path(name)))
-            except ValueError as error:
+                # Planting defects takes many minutes in large frames, and the line stands still meanwhile.
+                lines, proposed = report(recipe, self._laid_out(Path(name)), plant_defects=False)
+            except InputError as error:
                 raise Refused(str(error).replace(f"{name}/", "")) from None
         return [line.replace(f"{name}/", "") for line in lines], yaml.safe_load(proposed) or {}
 

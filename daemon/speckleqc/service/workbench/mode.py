@@ -59,10 +59,12 @@ class SetupMode:
             self._end("Set-up ended", origin)
 
     def end_if_idle(self) -> None:
-        if not self._lock.locked():  # or somebody is at work
-            with self._lock:
+        if self._lock.acquire(blocking=False):  # or somebody is at work
+            try:
                 if not self.left_s:
                     self._end(f"Set-up ended, as nobody used it for {IDLE_S // 60} minutes", STATION)
+            finally:
+                self._lock.release()
 
     def touch(self) -> None:
         self._used_s = time.monotonic()

@@ -19,11 +19,15 @@ from speckleqc.settings.station import load_station
 from speckleqc.store.edits.camera_changes import save_camera_changes, with_camera_changes
 
 RELOAD_WAIT_S = 1
+RELOADING = "The station is reloading, so nothing was saved. Try again in a moment."
 
 
 class RunningStation(Protocol):
     setup: Setup
     changing: threading.Lock  # held during a reload
+
+    @property
+    def alive(self) -> bool: ...
 
     @property
     def inspectors(self) -> Mapping[int, Inspector]: ...
@@ -105,8 +109,10 @@ def save_camera(
 def _changing(running: RunningStation) -> Iterator[None]:
     """A reload may stop the page, so a request must not wait for one to end."""
     if not running.changing.acquire(timeout=RELOAD_WAIT_S):
-        raise Refused("The station is reloading, so nothing was saved. Try again in a moment.")
+        raise Refused(RELOADING)
     try:
+        if not running.alive:  # a reload has replaced it since this request came
+            raise Refused(RELOADING)
         yield
     finally:
         running.changing.release()

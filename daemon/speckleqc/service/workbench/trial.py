@@ -17,6 +17,7 @@ LONGEST_S = 20
 def recent_parts(history: History, name: str, draft: Recipe) -> dict[str, Any]:
     """Judge the newest parts of the recipe called `name` again. Gives a tally, and those that change."""
     replay, tally, parts = Replay(history, draft), Counter[str](), []
+    unjudged = Counter[str]()  # by cause
     entries = history.find(Query(recipe=name), SEARCHED_PARTS)
     deadline_s = time.monotonic() + LONGEST_S
     for entry in [each for each in entries if "setup" not in each.reason_codes.split()][:RECENT_PARTS]:
@@ -29,8 +30,9 @@ def recent_parts(history: History, name: str, draft: Recipe) -> dict[str, Any]:
             change = "unchanged" if judged.verdict == entry.verdict else f"{entry.verdict} → {judged.verdict}"
             why = " ".join(reason.message for reason in judged.reasons[:2])
         except (CannotJudge, StoreError) as error:
-            change, why = "not judged again", str(error)
+            unjudged[str(error)] += 1
+            continue
         tally[change] += 1
         if change != "unchanged":
             parts.append({"id": entry.id, "part_id": entry.part_id, "change": change, "why": why})
-    return {"tally": dict(tally), "parts": parts}
+    return {"tally": dict(tally), "parts": parts, "unjudged": dict(unjudged)}

@@ -5,6 +5,7 @@ import { drawRegion, setFrameSize } from "./drawing.js";
 import { act, ask, element, find, on, page, request, say, sleep } from "./page.js";
 
 const QUALITY_EVERY_MS = 1000;
+const MICROSCOPE_PAUSE_MS = 40; // leaves a slow tablet's time to the speckle picture
 const RETRY_MS = 400;
 const FROZEN_MS = 3000;
 const REGION_KEYS = ["x_px", "y_px", "width_px", "height_px"];
@@ -22,7 +23,8 @@ export class Camera {
     this.active = false;
     this.bestFocus = 0;
     if (this.form) this.listen();
-    this.repeat(() => this.nextFrame(), 0, (text) => (find(".covered", this.stage).textContent = text));
+    new IntersectionObserver((entries) => (this.inView = entries.at(-1).isIntersecting)).observe(this.stage);
+    this.repeat(() => (this.inView || !this.size ? this.nextFrame() : sleep(RETRY_MS)), this.role === "speckle" ? 0 : MICROSCOPE_PAUSE_MS, (text) => (find(".covered", this.stage).textContent = text));
     this.repeat(() => this.nextQuality(), QUALITY_EVERY_MS, (text) => text && this.clearQuality());
   }
 

@@ -90,7 +90,7 @@ function showCaptured({ references, good_parts: parts }) {
 
 for (const step of ["reference", "good", "discard"]) on(`#${step}`, "click", async () => showCaptured(await withDraft(step)));
 on("#propose", "click", async () => {
-  say("Measuring the good parts. With large frames this takes some minutes.", "WAITING");
+  say("Measuring the good parts.", "WAITING");
   const { limits, report, text } = await withDraft("propose");
   const rows = limits.map(({ place, key, now, proposed }) => [place, key, now ?? "none", proposed]);
   fillTable(find("#proposal table"), ["Where", "Limit", "Now", "Proposed"], rows);
@@ -106,8 +106,9 @@ on("#accept", "click", () => setText(proposedText));
 async function open(afresh) {
   const saved = await load(afresh);
   showCaptured(saved);
+  const inUse = saved.versions.find(({ text }) => text === saved.text)?.number;
   find("#versions ul").replaceChildren(...saved.versions.map(({ number, heading, text }) => {
-    if (text === saved.text) return element("li", {}, heading, element("b", {}, "In use"));
+    if (number === inUse) return element("li", {}, heading, element("b", {}, "In use"));
     const button = element("button", { ariaLabel: `Go back to version ${number}` }, "Go back");
     on(button, "click", () => setText(text).then(review));
     return element("li", {}, heading, button);
@@ -119,9 +120,11 @@ async function review() {
   if (find("#yaml textarea").value !== draft.text) await setText(find("#yaml textarea").value);
   if (draft.text === draft.savedText) return say("Nothing is changed, so there is nothing to save.");
   say("Judging recent parts by the draft.", "WAITING");
-  const { changes: lines, tally, parts } = await withDraft("review");
+  const { changes: lines, tally, parts, unjudged } = await withDraft("review");
   const counts = Object.entries(tally).map(([words, count]) => `${count} ${words}`);
-  find("#tally").textContent = counts.length ? `Recent parts: ${counts.join(", ")}.` : "This recipe has no recent parts to try it on.";
+  const judged = counts.length ? `Recent parts: ${counts.join(", ")}.` : "No recent part of this recipe could be judged again.";
+  const others = Object.entries(unjudged).map(([why, count]) => `${count} not judged again: ${why}`);
+  find("#tally").replaceChildren(...[judged, ...others].map((text) => element("p", {}, text)));
   fillTable(find("#confirm table"), ["Result", "Part", "Verdict", "Why"], parts.map((part) => [part.id, part.part_id, part.change, part.why]));
   find("#confirm pre").textContent = lines.join("\n");
   say("");
