@@ -63,6 +63,7 @@ def test_no_part_passes_in_setup(line, eve):
         ("max_px: 2", "max_px: two", "Line 3: displacement.limits.max_px is 'two'"),
         ("max_px: 2", "max_mm: 2", "no scale"),
         ("max_px: 2", "", "limits is missing"),
+        ("  reference:", f"  ignore: [{{image: {'x' * 300}}}]\n  reference:", "Check"),
         ("name: carton", "name: [", "not valid YAML"),
         ("  reference:", "  ignore: [{box_px: [0, 0, 300, 300]}]\n  reference:", "masks cover the whole"),
         ("  reference:", "  cell_px: 500\n  reference:", "too small for one cell"),

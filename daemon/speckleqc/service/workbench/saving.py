@@ -55,6 +55,10 @@ def parsed(setup: Setup, number: int, text: str, *, finished: bool) -> Recipe:
         raise InputError(
             str(error).replace(f"{path}, line", "Line").replace(str(path), "The recipe")
         ) from None
+    except OSError as error:
+        raise InputError(
+            f"A file that the recipe names cannot be read: {error.strerror}. Check it."
+        ) from None
     if any(recipe.name == other.name for each, other in setup.recipes.items() if each != number):
         raise InputError(f"Another recipe is named '{recipe.name}'. Give this one another name.")
     return recipe
