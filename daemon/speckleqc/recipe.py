@@ -33,7 +33,7 @@ def _existing(path: Path) -> Path:
     return path
 
 
-MaskFile = Annotated[FilePath, AfterValidator(_existing)]
+ExistingFile = Annotated[FilePath, AfterValidator(_existing)]
 Count = Annotated[int, Field(ge=0)]
 Place = tuple[NonNegative, NonNegative]  # x, y
 Box = tuple[NonNegative, NonNegative, Positive, Positive]  # left, top, width, height
@@ -108,7 +108,7 @@ class Area(Section):
     circle_mm: Circle | None = None
     polygon_px: Polygon | None = None
     polygon_mm: Polygon | None = None
-    image: MaskFile | None = None
+    image: ExistingFile | None = None
 
     @model_validator(mode="after")
     def _one_shape(self) -> "Area":
@@ -178,7 +178,9 @@ class DisplacementRecipe(Section):
     first_frame_is_reference: bool = False
     reference_expires_hours: Positive | None = None
     mm_per_px: Positive | None = None
+    lens: ExistingFile | None = None
     remove_rigid_motion: bool = False
+    remove_scale_change: bool = False  # with the rigid motion; it would hide uniform swelling
     follow_part: bool = False  # masks and zones move with a part that is seated aside
     ignore: Annotated[tuple[Area, ...], Field(max_length=200)] = ()  # masks: areas that are not measured
     zones: Annotated[tuple[Zone, ...], Field(max_length=200)] = ()
@@ -278,6 +280,10 @@ def load_recipe(path: Path, content: bytes | None = None) -> Recipe:
 
 
 def _check_displacement(section: DisplacementRecipe, file: YamlFile) -> None:
+    if section.remove_scale_change and not section.remove_rigid_motion:
+        raise file.error(
+            ("displacement", "remove_scale_change"), "needs 'remove_rigid_motion: true'. Add that"
+        )
     if section.per_part and section.first_frame_is_reference:
         raise file.error(
             ("displacement", "first_frame_is_reference"), "needs a standing reference. Delete it"

@@ -84,7 +84,7 @@ def test_each_kind_of_picture_gets_a_file(tmp_path, cli):
     cli("measure", "series/8.png", "series/9.png", "--plot", "a.svg", "--kind", "all")
     assert {path.name for path in tmp_path.glob("a*")} == {f"a-{kind}.svg" for kind in ALL_KINDS}
     assert "From -0.6" in (tmp_path / "a-dx.svg").read_text()
-    assert "From 0.4" in (tmp_path / "a-strain-xx.svg").read_text()
+    assert "From 0.004" in (tmp_path / "a-strain-xx.svg").read_text()
     cli("measure", "series", "--plot", "b.png", "--kind", "Strain_XY", status=1)
     assert {path.name for path in tmp_path.glob("b*")} == {"b-1.png", "b.png"}
 

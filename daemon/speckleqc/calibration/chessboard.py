@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.displacement.lens import Lens
 from speckleqc.displacement.rigid import Points
 
 WORKING_PX = 600  # larger images are shrunk to this
@@ -18,6 +19,8 @@ MIN_SQUARE_PX = 8  # after shrinking
 MIN_CORNERS = 16
 MIN_ON_GRID_SHARE = 0.8  # of the corners found
 MAX_SCATTER = 0.1  # of a square, about a flat board
+FINE_SQUARE_PX = 64  # corners are refined in an image whose squares are no larger
+EDGE_SQUARES = 0.03  # the half width of the edges that are fitted
 SAMPLES_PER_SIDE = 24
 HARMONICS = {  # the range of each, as a share of the first
     (3, 1): (0.1, 0.6),  # 1/3 on a sharp board; with more blur, dots and squares look alike
@@ -42,8 +45,26 @@ class BoardView:
     places: Points  # of the corners on the board: whole numbers
     corners: Points  # in the image
 
+    @classmethod
+    def of(cls, places: Points, corners: Points) -> "BoardView":
+        return cls(cv2.findHomography(_pairs(places), _pairs(corners))[0], places, corners)
+
+    def through(self, lens: Lens) -> "BoardView":
+        """Without the lens's distortion."""
+        return self.of(self.places, lens.undistorted(self.corners))
+
+    @property
+    def misses(self) -> Points:
+        """From where a flat board would have its corners to where they are."""
+        return self.corners - _seen(self.view, self.places)
+
 
 def find_board(image: NDArray[Any]) -> Board | None:
+    grid = find_corners(image)
+    return measure_board(grid) if grid else None
+
+
+def find_corners(image: NDArray[Any]) -> BoardView | None:
     """None unless the (height, width) image shows a flat chessboard with MIN_CORNERS inner corners."""
     shrink = min(WORKING_PX / max(image.shape), 1)
     if min(image.shape) * shrink < 5 * MIN_SQUARE_PX:
@@ -52,7 +73,38 @@ def find_board(image: NDArray[Any]) -> Board | None:
     side = _rough_side(small)
     corners = _corners(small, abs(side))
     grid = _fit_grid(corners, side) if len(corners) >= MIN_CORNERS else None
-    return _measure(grid, shrink) if grid and _is_chequered(small, grid) else None
+    if not grid or not _is_chequered(small, grid):
+        return None
+    fine = min(FINE_SQUARE_PX / abs(side) * shrink, 1)
+    larger = cv2.resize(image.astype(np.float32), None, fx=fine, fy=fine, interpolation=cv2.INTER_AREA)
+    return _resized(_refined(larger, _resized(grid, fine / shrink)), 1 / fine)
+
+
+def _resized(grid: BoardView, factor: float) -> BoardView:
+    return BoardView.of(grid.places, (grid.corners + (0.5 + 0.5j)) * factor - (0.5 + 0.5j))
+
+
+def _refined(image: NDArray[Any], grid: BoardView) -> BoardView:
+    """Fit each corner's four edges. Speckle moves a saddle point several times as far as it moves these."""
+    levels = np.log(image + 0.05 * image.mean())  # speckle is then as strong on black as on white
+    across, down = (
+        (_seen(grid.view, grid.places + step) - _seen(grid.view, grid.places - step))[:, None]
+        for step in (0.5, 0.5j)
+    )
+    u, v = (each.ravel() for each in np.meshgrid(*[np.linspace(-0.42, 0.42, FINE_SQUARE_PX)] * 2))
+    width = max(EDGE_SQUARES, 1.2 / float(np.abs(across).mean()))
+    edge_u, edge_v = np.tanh(u / width), np.tanh(v / width)
+    pattern = edge_u * edge_v
+    slopes = np.array([(1 - edge_u**2) * edge_v, (1 - edge_v**2) * edge_u]).T / width
+    corners = grid.corners[:, None]
+    for _ in range(8):
+        x, y = np.moveaxis(_pairs(corners + u * across + v * down).astype(np.float32), -1, 0).copy()
+        patches = cv2.remap(levels, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        contrast = (patches @ pattern / (pattern @ pattern))[:, None]
+        moves = -(patches @ slopes) / (slopes**2).sum(axis=0) / np.where(contrast, contrast, np.inf)
+        moves = moves.clip(-width, width)
+        corners = corners + moves[:, :1] * across + moves[:, 1:] * down
+    return BoardView.of(grid.places, corners[:, 0])
 
 
 def _rough_side(image: NDArray[Any]) -> complex:
@@ -116,17 +168,18 @@ def _is_chequered(image: NDArray[Any], grid: BoardView) -> bool:
     return all(low < harmonic(*order) / harmonic(1, 1) < high for order, (low, high) in HARMONICS.items())
 
 
-def _measure(grid: BoardView, shrink: float) -> Board | None:
+def measure_board(grid: BoardView) -> Board | None:
+    """None if the corners do not lie as those of a flat board do."""
     view, places, count = grid.view, grid.places, len(grid.places)
     sides = [_pairs(_seen(view, places + step) - _seen(view, places - step)) for step in (0.5, 0.5j)]
     stretch = np.linalg.svd(np.stack(sides, axis=-1), compute_uv=False)
     square_px = float(stretch.mean())
-    scatter_px = np.linalg.norm(grid.corners - _seen(view, places)) / np.sqrt(2 * count - 8)
+    scatter_px = np.linalg.norm(grid.misses) / np.sqrt(2 * count - 8)
     if not scatter_px < MAX_SCATTER * square_px:
         return None
     uncertainty_px = float(scatter_px / np.linalg.norm(places - places.mean()))
     unevenness = float(np.abs(stretch / square_px - 1).max())
-    return Board(count, square_px / shrink, uncertainty_px / shrink, unevenness)
+    return Board(count, square_px, uncertainty_px, unevenness)
 
 
 def _seen(view: NDArray[Any], points: Points) -> Points:

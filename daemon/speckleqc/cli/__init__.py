@@ -21,7 +21,7 @@ COMMANDS = {
     "measure": "measure and judge displacement in image files",
     "roughness": "grade the roughness of image files",
     "samples": "write simulated images to follow the tutorial with",
-    "calibrate": "find the scale in mm per pixel, or print a target for it",
+    "calibrate": "find the scale and the lens's distortion, or print a target for them",
     "gauge": "study noise, repeatability and capability, and propose limits",
     "history": "find stored results and events, and draw results",
     "export": "write stored results as CSV, and their fields as .npz",

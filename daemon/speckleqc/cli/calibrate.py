@@ -1,6 +1,5 @@
 """`speckleqc calibrate`."""
 
-import logging
 import math
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -17,7 +16,12 @@ MIN_DISTANCE_PX = 20  # a pixel's slip in picking a point is then 5%
 def add_arguments(parser: ArgumentParser) -> None:
     way = parser.add_mutually_exclusive_group(required=True)
     way.add_argument(
-        "image", nargs="?", type=Path, metavar="IMAGE", help="the speckle camera's image of a chessboard"
+        "images",
+        nargs="*",
+        default=[],
+        type=Path,
+        metavar="IMAGE",
+        help="the speckle camera's images of a chessboard",
     )
     way.add_argument(
         "--points", nargs=2, type=_point, metavar="X,Y", help="two points of an image, in pixels"
@@ -29,17 +33,27 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--square-mm", type=_length, metavar="MM", help="the side of the chessboard's squares"
     )
+    parser.add_argument(
+        "--lens", type=Path, metavar="FILE", help="also measure the lens's distortion, into this"
+    )
 
 
 def run(arguments: Namespace) -> int:
+    if arguments.lens and not arguments.images:
+        raise InputError(
+            "--lens needs images of a chessboard. Give several, with the board moved between them."
+        )
     if arguments.points:
         if not arguments.distance_mm:
             raise InputError("--points needs --distance-mm, the true distance between them.")
         mm_per_px = _from_points(arguments.points, arguments.distance_mm)
     elif not arguments.square_mm:
         raise InputError("Add --square-mm, the side of a square. About a tenth of the camera's view suits.")
-    elif arguments.image:
-        mm_per_px = _from_image(arguments.image, arguments.square_mm)
+    elif arguments.images:
+        from speckleqc.cli.boards import calibrate
+
+        calibrate(arguments.images, arguments.square_mm, arguments.lens)
+        return 0
     else:
         _print_target(arguments.print, arguments.square_mm)
         return 0
@@ -55,26 +69,6 @@ def _from_points(points: list[tuple[float, float]], distance_mm: float) -> float
         )
     print(f"# {distance_mm:g} mm span {distance_px:.1f} px. A slip of one pixel is {1 / distance_px:.2%}.")
     return distance_mm / distance_px
-
-
-def _from_image(path: Path, square_mm: float) -> float:
-    from speckleqc.calibration.chessboard import find_board
-    from speckleqc.calibration.scale import unevenness_warning
-    from speckleqc.images import read_image
-
-    image = read_image(path)
-    board = find_board(image)
-    if not board:
-        raise InputError(
-            f"No chessboard was found in {path}. Lay it flat, in focus, with 7 to 30 squares across "
-            "the view. For a target of dots or lines, or a ruler, use --points."
-        )
-    if warning := unevenness_warning(board, str(path)):
-        logging.warning(warning)
-    mm_per_px = square_mm / board.square_px
-    print(f"# {board.corners} corners. A square is {board.square_px:.2f} ± {board.uncertainty_px:.2f} px.")
-    print(f"# The view is {image.shape[1] * mm_per_px:.1f} x {image.shape[0] * mm_per_px:.1f} mm.")
-    return mm_per_px
 
 
 def _print_target(path: Path, square_mm: float) -> None:

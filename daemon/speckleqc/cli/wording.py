@@ -15,6 +15,8 @@ def describe(result: Result, *, limited: bool = True) -> str:
     if field and field.smallest_spot_px and not field.spots:
         smallest = f"{field.smallest_spot_px * scale:.2g} mm" if scale else f"{field.smallest_spot_px:.0f} px"
         figures.append(f"no spot of {smallest} or more")
+    if field and field.rigid and field.rigid.scale_change is not None:
+        figures.append(f"scale changed by {field.rigid.scale_change:+.3%}")
     if result.carried:
         figures.append(f"reference carry {result.carried.carries}")
     if grade and grade.roughness_class:

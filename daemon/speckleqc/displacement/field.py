@@ -1,7 +1,7 @@
 """A displacement field: what the tracker says about every cell."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles
+from speckleqc.displacement.lens import Lens
 from speckleqc.displacement.part import PartArea
 from speckleqc.displacement.rigid import Points, Rigid, fit_rigid
 from speckleqc.displacement.strain import StrainField, strain_of, strain_sigma_of, strain_stride
@@ -73,6 +74,8 @@ class Field:
     edge_cells: Sequence[EdgeCell] = ()
     spots: Sequence[Spot] = ()  # largest first
     smallest_spot_px: float | None = None  # that would have been seen; None if no pixel could be checked
+    lens: Lens | None = None  # whose distortion is gone from dx and dy; x and y stay places in the image
+    scaling: bool = False  # whether a change of scale counts as rigid motion, and not as strain
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "step_px", self.step_px or self.cell_px)
@@ -102,35 +105,52 @@ class Field:
 
     @cached_property
     def strain(self) -> StrainField:
-        return strain_of(self._vectors, self.sigma, self.cell_px, self.step_px)
+        # Behind a lens the grid is uneven, so differences of a large turn would read as strain.
+        field = self.without_rigid() if self.lens or self.scaling else self
+        axes = self.lens.steps(self._places) if self.lens else None
+        return strain_of(field._vectors, self.sigma, self.cell_px, self.step_px, axes)
 
     @cached_property
     def rigid(self) -> Rigid | None:
         """The motion of the largest set of cells that move as one; None with under three valid cells."""
         valid = self.valid
-        return fit_rigid(self._from_centre(self.x, self.y)[valid], self._vectors[valid], self.sigma[valid])
+        return fit_rigid(
+            self._from_centre(self._places)[valid],
+            self._vectors[valid],
+            self.sigma[valid],
+            scaling=self.scaling,
+        )
 
     def without_rigid(self) -> "Field":
         """What is left of each vector after the rigid motion; the field itself if that is unknown."""
-        if self.rigid is None:
+        if (rigid := self.rigid) is None:
             return self
-        left = self._less(self.rigid, self.x, self.y, self._vectors)
-        edge_cells = []
-        for cell in self.edge_cells:
-            rest = complex(self._less(self.rigid, cell.x, cell.y, complex(cell.dx, cell.dy)))
-            edge_cells.append(cell._replace(dx=rest.real, dy=rest.imag))
-        return replace(self, dx=left.real, dy=left.imag, edge_cells=edge_cells)
-
-    def _less(
-        self, rigid: Rigid, x: Doubles | float, y: Doubles | float, vectors: Points | complex
-    ) -> Points:
         # Turned back as well, so that the rest lies along the part's own axes and its strain is unchanged.
-        return np.asarray(
-            (vectors - rigid.vectors(self._from_centre(x, y))) * np.exp(-1j * np.radians(rigid.degrees))
-        )
+        return self._with(lambda at, vectors: (vectors - rigid.vectors(self._from_centre(at))) / rigid.turn)
 
-    def _from_centre(self, x: Doubles | float, y: Doubles | float) -> Points:
-        return np.asarray(x - self.x.mean() + 1j * (y - self.y.mean()), np.complex128)
+    def through(self, lens: Lens) -> "Field":
+        """Without the lens's distortion."""
+        true = lens.undistorted
+        return replace(self._with(lambda at, vectors: true(at + vectors) - true(at)), lens=lens)
+
+    def true_places(self, at: Points | complex) -> Points:
+        """Places of the reference, in the coordinates that the vectors have."""
+        return self.lens.undistorted(at) if self.lens else np.asarray(at)
+
+    def _with(self, new_vectors: Callable[[Points, Points], Points]) -> "Field":
+        """`new_vectors` is given places and their vectors."""
+        vectors = new_vectors(self._places, self._vectors)
+        x, y, dx, dy, _ = np.reshape(self.edge_cells, (-1, 5)).T
+        at_edges = zip(self.edge_cells, new_vectors(x + 1j * y, dx + 1j * dy).tolist(), strict=True)
+        edge_cells = [cell._replace(dx=vector.real, dy=vector.imag) for cell, vector in at_edges]
+        return replace(self, dx=vectors.real, dy=vectors.imag, edge_cells=edge_cells)
+
+    def _from_centre(self, at: Points) -> Points:
+        return self.true_places(at) - self.true_places(complex(self.x.mean(), self.y.mean()))
+
+    @property
+    def _places(self) -> Points:
+        return np.asarray(self.x + 1j * self.y, np.complex128)
 
     @property
     def _vectors(self) -> Points:

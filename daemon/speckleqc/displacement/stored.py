@@ -4,6 +4,7 @@ import numpy as np
 
 from speckleqc.compute.arrays import Doubles
 from speckleqc.displacement.field import EdgeCell, Field, Spot
+from speckleqc.displacement.lens import Lens
 from speckleqc.displacement.part import PartArea
 from speckleqc.displacement.rigid import Rigid
 from speckleqc.displacement.strain import StrainField
@@ -33,6 +34,8 @@ def stored_field(section: Displacement) -> Field:
         edge_cells=[EdgeCell(**dict(cell)) for cell in section.edge_cells],
         spots=[Spot(**dict(spot)) for spot in section.spots or ()],
         smallest_spot_px=section.smallest_spot_px,
+        lens=Lens(**dict(section.lens)) if section.lens else None,
+        scaling=bool(section.rigid and section.rigid.scale_change is not None),
     )
     # Fill the cached properties: from rounded vectors, a tear or the fit could come out otherwise.
     vars(field).update(

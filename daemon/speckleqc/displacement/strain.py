@@ -33,11 +33,19 @@ def strain_stride(cell_px: int, step_px: int) -> int:
     return max(round(cell_px / 4 / step_px), 1)
 
 
-def strain_of(vectors: Points, sigma: Doubles, cell_px: int, step_px: int) -> StrainField:
-    """NaN in a cell with no untorn neighbour along x, or none along y."""
+def strain_of(
+    vectors: Points, sigma: Doubles, cell_px: int, step_px: int, axes: tuple[Points, Points] | None = None
+) -> StrainField:
+    """NaN in a cell with no untorn neighbour along x, or none along y.
+
+    Behind a lens, `axes` are the steps in the grid that make one true pixel along x, and one along y.
+    """
     stride = strain_stride(cell_px, step_px)
-    along_x = 1 + _strided(_slope, vectors.T, sigma.T, stride).T / (stride * step_px)
-    along_y = 1j + _strided(_slope, vectors, sigma, stride) / (stride * step_px)
+    by_x = _strided(_slope, vectors.T, sigma.T, stride).T / (stride * step_px)
+    by_y = _strided(_slope, vectors, sigma, stride) / (stride * step_px)
+    if axes:
+        by_x, by_y = (by_x * axis.real + by_y * axis.imag for axis in axes)
+    along_x, along_y = 1 + by_x, 1j + by_y
     unknown = np.where(np.isnan(along_x + along_y), np.nan, 0)
     xx, yy = ((np.abs(along) ** 2 - 1) / 2 + unknown for along in (along_x, along_y))
     return StrainField(xx, yy, (along_x * along_y.conj()).real / 2)

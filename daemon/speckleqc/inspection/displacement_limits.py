@@ -97,6 +97,8 @@ class Assessment:
             found[None]["valid_share"] = Reading.exact(self.valid_share)
         if (valid := self.field.valid).any():
             found[None]["correlation"] = Reading.exact(float(self.field.quality[valid].mean()))
+        if (rigid := self.field.rigid) and rigid.scale_change is not None:
+            found[None]["scale_change"] = Reading.exact(rigid.scale_change)
         interpolator, places = Interpolator(self._judged), self.layout.places
         for point in self._recipe.points:
             found[point.name] = {} if self._unfitted else {**interpolator.point(*places[point.name])}

@@ -49,6 +49,7 @@ ROUGHNESS_WORDS = {
     "microscope_brightness": "Microscope brightness",
     "microscope_contrast": "Microscope contrast",
 }
+OF_SCALING = {"scale_change": Quantity("The change of scale", "")}
 _SCALED_UNITS = {"px": "mm", "cells": "mm²"}
 
 
@@ -139,6 +140,8 @@ def displacement_plans(recipe: DisplacementRecipe) -> list[Plan]:
     ):
         for owner in owners:
             found += plans(owner.name, f"{words} '{owner.name}'", table, owner.limits)
+    if recipe.remove_scale_change:
+        found += plans(None, "in the part", OF_SCALING, recipe.limits)
     return [*found, *plans(None, "in the part", OF_FRAME, recipe.limits)]
 
 

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import cv2
 
+from speckleqc.calibration.lens_file import read_lens
 from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.displacement.dirt import behind_window
 from speckleqc.displacement.field import Field, refuse_many_points
-from speckleqc.images import Image
+from speckleqc.errors import InputError
+from speckleqc.images import Image, size_text
 from speckleqc.inspection.areas import Layout, read_masks
 from speckleqc.inspection.displacement_limits import Assessment
 from speckleqc.inspection.figures import blank_figures, roughness_figures
@@ -86,6 +88,7 @@ class Inspector:
         self.model_names: dict[str, str] = {}  # of those that were warmed up
         # Read now, with the digest, so that a later edit of a file cannot change the rules unseen.
         self._masks = read_masks(self.displacement)
+        self._lens = read_lens(self.displacement.lens) if self.displacement.lens else None
         self._layouts: dict[tuple[int, ...], Layout] = {}
 
     @cached_property
@@ -123,6 +126,11 @@ class Inspector:
     def baseline(
         self, reference: Image, seat_px: tuple[int, int] = (0, 0), method: str = "verified"
     ) -> Baseline:
+        if self._lens and self._lens.frame_px != reference.shape[::-1]:
+            raise InputError(
+                f"The lens file {self.displacement.lens} is for frames of {self._lens.frame_px[0]} x "
+                f"{self._lens.frame_px[1]} px, but the reference is {size_text(reference)}. Calibrate again."
+            )
         layout = self.layout(reference.shape, seat_px)
         step_px = self.displacement.step_px if method == "verified" else None
         return Baseline(self.tracker(reference, layout.measured, step_px, method), layout)
@@ -138,7 +146,10 @@ class Inspector:
 
     def assess(self, baseline: Baseline, image: Image, field: Field | None = None) -> Assessment:
         """`field` is given where it was not measured from `baseline` directly."""
-        return Assessment(field or baseline.measure(image), self.displacement, baseline.layout)
+        field = replace(field or baseline.measure(image), scaling=self.displacement.remove_scale_change)
+        return Assessment(
+            field.through(self._lens) if self._lens else field, self.displacement, baseline.layout
+        )
 
     def add_displacement(
         self,

@@ -36,8 +36,9 @@ class Interpolator:
         first, second = self._vector(start), self._vector(end)
         if not first or not second:
             return {}
-        length_px, middle = abs(end - start), (start + end) / 2
-        change_px = abs(end + second.moved - start - first.moved) - length_px
+        span = complex(self._field.true_places(end) - self._field.true_places(start))
+        length_px, middle = abs(span), (start + end) / 2
+        change_px = abs(span + second.moved - first.moved) - length_px
         sigma = math.hypot(first.sigma, second.sigma)
         return {
             "change": _reading(change_px, sigma, middle),

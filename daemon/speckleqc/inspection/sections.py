@@ -11,6 +11,7 @@ from speckleqc.recipe import DisplacementRecipe
 from speckleqc.records.result import (
     Displacement,
     EdgeCellRecord,
+    LensRecord,
     PartRecord,
     PerCell,
     RigidMotion,
@@ -48,7 +49,10 @@ def displacement_section(
             gauge_px=field.gauge_px,
         ),
         rigid=RigidMotion(
-            dx_px=round(rigid.dx_px, 4), dy_px=round(rigid.dy_px, 4), degrees=round(rigid.degrees, 5)
+            dx_px=round(rigid.dx_px, 4),
+            dy_px=round(rigid.dy_px, 4),
+            degrees=round(rigid.degrees, 5),
+            scale_change=_rounded(rigid.scale_change, 7),
         )
         if rigid
         else None,
@@ -69,6 +73,7 @@ def displacement_section(
         if checked
         else None,
         smallest_spot_px=_rounded(field.smallest_spot_px, 1),
+        lens=LensRecord(**vars(field.lens)) if field.lens else None,
         window_share=_rounded(field.window_share, 3),
     )
 

@@ -13,6 +13,17 @@ class RigidMotion(Record):
     dx_px: float
     dy_px: float
     degrees: float
+    scale_change: float | None = None
+    """0.01 if the part looks 1% larger. Null unless the recipe removes a change of scale."""
+
+
+class LensRecord(Record):
+    """The radial distortion that was removed from the vectors."""
+
+    frame_px: tuple[int, int]
+    centre_px: tuple[float, float]
+    k1: float
+    k2: float
 
 
 class Strain(Record):
@@ -96,6 +107,7 @@ class Displacement(Record):
     """The largest first, 100 at most. Null if no pixel could be checked."""
     smallest_spot_px: float | None = None
     """The diameter of the smallest spot that would have been seen."""
+    lens: LensRecord | None = None
     window_share: float | None = None
     """How much of the pattern is the same on other parts, in the dirtiest place. Null until that is known."""
 

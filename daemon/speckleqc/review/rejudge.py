@@ -193,6 +193,7 @@ def _measuring(content: Mapping[str, Any]) -> dict[str, object]:
     section = content.get("displacement", {})
     ignored = section.get("ignore", [])
     scale = section.get("mm_per_px") if any(key.endswith("_mm") for area in ignored for key in area) else None
-    return {name: section.get(name) for name in ("cell_px", "step_px", "reach_px", "follow_part")} | {
-        "ignore": (ignored, scale)
-    }
+    return {
+        name: section.get(name)
+        for name in ("cell_px", "step_px", "reach_px", "follow_part", "lens", "remove_scale_change")
+    } | {"ignore": (ignored, scale)}

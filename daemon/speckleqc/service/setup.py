@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from speckleqc.calibration.lens_file import read_lens
 from speckleqc.displacement.overlap.network import OverlapManifest
 from speckleqc.errors import InputError
 from speckleqc.images import image_files, read_image
@@ -112,6 +113,8 @@ def load_draft(path: Path, station: Station, content: bytes | None = None) -> Re
         for area in (*recipe.displacement.ignore, *recipe.displacement.zones):
             if area.image:
                 read_mask(area.image)
+        if recipe.displacement.lens:
+            read_lens(recipe.displacement.lens)
         try:
             read_bundle(recipe.displacement.model, OverlapManifest)
         except InputError as error:

@@ -26,6 +26,8 @@ def find_turn(reference: Floats, image: Floats) -> tuple[complex, complex] | Non
     if not by_angle[peak] > MIN_ANGLE_SIGMAS * by_angle.std():
         return None
     left, middle, right = by_angle.take([peak - 1, peak, peak + 1], mode="wrap")
+    if middle <= (left + right) / 2:  # a blank image
+        return None
     angle = math.pi * (peak + (right - left) / (2 * (2 * middle - left - right))) / by_angle.size
     height, width = reference.shape
     centre, found = complex(width - 0.5, height - 0.5), []  # at full size
