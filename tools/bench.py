@@ -11,6 +11,7 @@ SECTIONS = (
     "roughness",
     "verdicts",
     "detection",
+    "figures",
     "history",
     "page",
     "live_view",

@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
 from support.fields import field_of
+from support.figures import result_of
+from support.parts import inspector
 
 from speckleqc.errors import InputError
 from speckleqc.inspection.areas import Layout
 from speckleqc.inspection.displacement_limits import Assessment
+from speckleqc.inspection.inspector import Findings
 from speckleqc.recipe import DisplacementRecipe, load_recipe
+from speckleqc.synth.line import Defect, make_part
 
 TIP = {"name": "tip", "at_px": [210, 190]}
 SPAN = {"name": "span", "from_px": [100, 200], "to_px": [700, 200]}
@@ -95,3 +99,15 @@ def test_a_place_that_cannot_be_used_is_refused(tmp_path, keys, error):
     (path := tmp_path / "recipe.yaml").write_text(f"name: r\ndisplacement: {{{keys}}}")
     with pytest.raises(InputError, match=error):
         Layout(load_recipe(path).displacement, (1000, 1000))
+
+
+def test_a_reject_for_a_spot_leads_with_it_and_names_its_place():
+    part = make_part(1, 400, Defect.WET_SPOT)
+    rules, findings = inspector(mm_per_px=0.05, limits={"max_px": 2, "max_spot_mm": 1}), Findings()
+    rules.add_displacement(findings, rules.baseline(part.before), part.after)
+    result = result_of(reasons=findings.reasons).model_copy(update={"figures": findings.figures})
+    (spot,), box = result.faulty_figures, part.box
+    assert (spot.name, spot.limit, spot.value) == ("spot", 1, pytest.approx(0.05 * box.width, rel=0.15))
+    middle = box.left + box.width / 2, box.top + box.height / 2
+    assert result.ranked_reasons[0].at_px == pytest.approx(middle, abs=10)
+    assert {each.name: each.value for each in result.figures}["spots"] == 1

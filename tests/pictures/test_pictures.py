@@ -155,7 +155,7 @@ def test_a_reject_is_drawn_with_the_figure_and_the_cells_that_broke_a_limit(tmp_
     reject, figure = result(displacement_section(field, judged, recipe)).model_copy(update=found), Figure()
     draw_map(figure, "displacement", reject, None, None)
     axes, bar = figure.axes
-    assert axes.get_title() == "seam.max 0.0765 mm\nmax 0.06 mm"
+    assert axes.get_title() == "seam.max 0.0765 mm\nlimit 0.06 mm"
     assert bar.lines[0].get_ydata()[0] == pytest.approx(0.06)
     corners = np.vstack(axes.collections[-1].get_segments())
     assert [*corners.min(axis=0), *corners.max(axis=0)] == pytest.approx([15, 0, 20, 5], abs=0.1)

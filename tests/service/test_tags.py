@@ -1,8 +1,11 @@
 import csv
 
 import pytest
+from support.broker import wait_until
 from support.station import part, write_station
 from support.threaded import Threaded
+
+from speckleqc.trends.control_chart import Baseline
 
 ODD = {"로트": "=1+2", '<b>"it\'s"</b>': "<script>x</script>"}
 
@@ -41,6 +44,15 @@ def test_a_lot_is_found_and_exported_as_text(line, scada, capsys):
     assert (row["max (px)"], row["max limit (px)"]) == ("", "2.0")
     assert line.run("history", "--tag", "lot=L0") == 0 and "lot=L0" in capsys.readouterr().out
     assert line.run("history", "--tag", "L0") == 2 and "lot=L1" in capsys.readouterr().err
+
+
+def test_a_renamed_recipe_keeps_its_baseline(line, scada):
+    scada.command("reference")
+    assert [scada.inspect()["verdict"] for _ in range(30)] == ["PASS"] * 30
+    wait_until(lambda: line.events("baseline"))
+    line.edit("carton.yaml", name="crate")
+    assert line.reload()
+    assert Baseline.model_validate_json(line.history.state("baseline crate")).charts["max"].parts == 30
 
 
 def test_a_run_of_rejects_raises_an_alarm_and_a_baseline_is_reset_on_record(line, scada):

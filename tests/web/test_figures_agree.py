@@ -94,7 +94,8 @@ def test_a_trend_zooms_and_leads_to_a_reject_that_leads_with_the_same_figure(lin
 
     expect(tab).to_have_url(f"{line.url}/results/{REJECT}")
     lead = tab.locator(".readings div").first
-    expect(lead).to_contain_text(f"seam.max · Displacement {value_text(seam['value'], 'mm')} max 0.06 mm")
+    expect(lead).to_contain_text(f"seam.max · Displacement {value_text(seam['value'], 'mm')}")
+    expect(lead).to_contain_text("max 0.06 mm")
     assert " px" not in tab.locator("main").inner_text()
     tab.get_by_role("link", name="Next").click()
     expect(tab.locator("h2 .name")).to_have_text(long_id(REJECT + 1))

@@ -2,7 +2,9 @@
 
 import io
 import json
+import shutil
 import socket
+from pathlib import Path
 
 import PIL.Image
 import psutil
@@ -176,3 +178,14 @@ def test_a_port_in_use_is_named_with_its_cure(tmp_path):
         run = speckleqc("run", write_station(tmp_path, frames=[part().before], web={"port": port}))
     assert run.returncode == 2
     assert f"127.0.0.1:{port}: Address already in use. Set web.port" in run.stderr
+
+
+def test_results_of_the_first_release_are_shown_and_exported(tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "formats/version-1/data", tmp_path / "data")
+    with served_line(tmp_path, storage={"max_age_days": 1e6}) as line:
+        assert "max 2 px" in line.get("/results/2").text and "limit 2 px" in line.get("/rejects").text
+        assert line.get("/results/2/arrows.jpg").status == 200
+        chart = json.loads(line.get("/trends.json").text)[0]
+        assert (chart["title"], chart["limits"], chart["beyond"]) == ("max (px)", "max 2 px", 1)
+    rows = speckleqc("export", line.daemon.config, "--csv", "-").stdout.splitlines()
+    assert rows[0].endswith("reference_id,source") and ",FAIL,displacement_limit" in rows[2]

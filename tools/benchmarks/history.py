@@ -25,6 +25,8 @@ from speckleqc.synth.line import make_part
 RESULTS = 1_000_000
 WITH_FIELDS = 5000  # the newest; searches and the CSV never read a field, so the rest go without
 PERIOD_S = 15
+LOT_PARTS = 1000
+LAST_LOT = RESULTS // LOT_PARTS - 1
 RECIPE = "name: carton\ndisplacement: {{mm_per_px: 0.0367, limits: {{max_px: {}}}}}\n"
 STATION = "station: line-1\nrecipe: carton.yaml\ncameras: {speckle: {type: simulated}}\n"
 
@@ -34,6 +36,8 @@ def report(seed: int) -> Iterator[str]:
         folder = Path(name)
         fill(folder, seed)
         yield table(["Query", "Newest 50 (ms)", "Yield (ms)"], _queries(History(folder / "data")))
+        lot = partial(History(folder / "data").find_measured, Query(tags={"lot": "L500"}), LOT_PARTS)
+        yield f"All {LOT_PARTS:,} parts of a lot, with their figures: {timed(lot)[1]:.0f} ms"
         yield table(["Command", "Seconds", "Peak memory (MB)"], _commands(folder))
 
 
@@ -63,6 +67,18 @@ def fill(folder: Path, seed: int) -> None:
         connection.executemany(f"INSERT INTO results VALUES ({', '.join('?' * len(Entry._fields))})", rows)
         payloads = [(RESULTS - back, stored.zlib_json) for back in range(WITH_FIELDS)]
         connection.executemany("INSERT INTO payloads VALUES (?, ?)", payloads)
+        stored.insert(connection)
+        numbers = range(1, RESULTS + 1)
+        connection.executemany(
+            "INSERT INTO figures SELECT ?, list, numbers FROM figures WHERE id = 0", zip(numbers)
+        )
+        connection.executemany(
+            "INSERT INTO tags VALUES (?, 'lot', ?)", ((n, f"L{n // LOT_PARTS}") for n in numbers)
+        )
+        connection.executemany(
+            "INSERT INTO tags VALUES (?, 'shift', ?)", ((n, "ABC"[n // 1920 % 3]) for n in numbers)
+        )
+        connection.execute("DELETE FROM results WHERE id = 0")
 
 
 def _queries(history: History) -> Iterator[list[str]]:
@@ -70,6 +86,8 @@ def _queries(history: History) -> Iterator[list[str]]:
     queries = {
         "Everything": Query(),
         "One part id": Query(part_id="LOT-1234"),
+        "A lot": Query(tags={"lot": "L500"}),
+        "A lot within a shift": Query(tags={"shift": "C", "lot": "L500"}),
         "A rare verdict": Query(verdicts=["INVALID"]),
         "Rejects of a day five months ago": Query(
             verdicts=["FAIL", "INVALID"], since_s=day_s, until_s=day_s + 86400
@@ -86,6 +104,8 @@ def _commands(folder: Path) -> Iterator[list[str]]:
         "history station.yaml",
         f"history station.yaml --part LOT-{RESULTS - 1}",
         "history station.yaml --verdict FAIL --since 150d --until 149d",
+        "history station.yaml --tag lot=L500",
+        f"report station.yaml --tag lot=L{LAST_LOT}",
         "export station.yaml --id ..10000 --csv few.csv",
         "export station.yaml --csv all.csv",
         f"replay station.yaml --recipe tighter.yaml --id {RESULTS - WITH_FIELDS + 1}..",

@@ -28,7 +28,7 @@ from speckleqc.service.demo_line import free_port
 from speckleqc.synth.line import make_part
 
 PATHS = ["/", "/rejects", "/rejects?verdict=INVALID", "/rejects?last_id=500", "/search?part_id=LOT-500"]
-PATHS += [f"/results/{RESULTS}", "/trends", "/healthz", "/metrics"]
+PATHS += [f"/results/{RESULTS}", "/trends", "/search?tag=lot=L500", "/healthz", "/metrics"]
 BROWSERS = 5
 ROUNDS, ROUND_S = 4, 8
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

@@ -45,7 +45,7 @@ class Marks:
         for figure in self.faults:
             if kind in _kinds(figure.name):
                 name = figure.name if len(figure.name) <= 24 else f"{figure.name[:11]}…{figure.name[-12:]}"
-                return f"{name} {figure.text}\n{figure.limits_text}".strip()
+                return f"{name} {figure.text}\n{figure.nearer_limit_text}".strip()
         return None
 
     def reasons_in(self, kind: str) -> list[Reason]:

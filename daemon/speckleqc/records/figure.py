@@ -35,6 +35,13 @@ class Figure(Record):
         return "not measured" if self.value is None else value_text(self.value, self.unit)
 
     @property
+    def nearer_limit_text(self) -> str:
+        """For a headline, in which the word max could be taken for the figure of that name."""
+        limits = [limit for limit in (self.limit, self.min_limit) if limit is not None]
+        nearer = min(limits, key=lambda limit: abs(limit - (self.value or 0)), default=None)
+        return "" if nearer is None else f"limit {limit_text(nearer, self.unit)}"
+
+    @property
     def limits_text(self) -> str:
         bounds = ("min", self.min_limit), ("max", self.limit)
         return ", ".join(

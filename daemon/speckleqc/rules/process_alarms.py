@@ -128,3 +128,12 @@ class Drift:
         more = f", and {len(drifts) - MAX_NAMED} more figures drift" if len(drifts) > MAX_NAMED else ""
         cure = "Find the cause. If the change is intended, reset the baseline."
         self._health.alarm("drift", f"Drift: {'; '.join(drifts[:MAX_NAMED])}{more}. {cure}")
+
+
+def copy_baseline(database: Database, old_recipe: str, new_recipe: str) -> None:
+    """A new name must not make a drifted process the baseline."""
+    with suppress(StoreError):
+        if (text := database.state(baseline_key(old_recipe))) and not database.state(
+            baseline_key(new_recipe)
+        ):
+            database.set_state(baseline_key(new_recipe), text)

@@ -10,6 +10,7 @@ from speckleqc.health import Health
 from speckleqc.inspection.inspector import Inspector
 from speckleqc.records.event import Origin
 from speckleqc.records.reasons import Reason
+from speckleqc.rules.process_alarms import copy_baseline
 from speckleqc.rules.recipe_choice import Choice, Listed
 from speckleqc.rules.reference_record import ReferenceRecord
 from speckleqc.store.database import DAMAGED, Database
@@ -55,6 +56,7 @@ class RecipeBook:
             self._recipes = _listed(inspectors, files)
             for old, new in self._on_record.renamed(self._recipes) if self._on_record else ():
                 ReferenceRecord(self._database, self._health).renamed(old, new)
+                copy_baseline(self._database, old, new)
             with suppress(StoreError):  # `keep_saved` tries again
                 self._save_contents()
             if name := self._follow(self._recipes):

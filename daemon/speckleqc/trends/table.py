@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from speckleqc.store.history import History, Measured
 from speckleqc.trends.control_chart import HEALTH_SHARES, Baseline, baseline_key, is_watched
 from speckleqc.trends.trend import Trend, Values
 
+WARM_UP_PARTS = 20
 MAX_NUMBERS = 25_000_000  # 200 MB
 
 
@@ -92,7 +93,9 @@ class Table:
                 min_limit[places], limit[places] = _limits(figure)
                 if chart and (control := chart.limits(figure)):
                     control_low[places], control_high[places] = np.array(control[1:], float)
-                    known, level = places[np.isfinite(values[places])], control.centre
+                    known = places[np.isfinite(values[places])]
+                    # The earlier parts are not at hand, so the first few stand in for them.
+                    level = reduce(control.step, values[known[:WARM_UP_PARTS]].tolist(), control.centre)
                     average[known] = [level := control.step(level, each) for each in values[known].tolist()]
         parts = (np.array(each)[listed] for each in (self._ids, self._times_s, self._verdicts))
         return Trend(name, unit, *parts, *columns[:, listed])

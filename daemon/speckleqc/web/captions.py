@@ -55,8 +55,8 @@ def readings(part: ShownPart) -> list[Reading]:
     found = []
     for figure in (*faulty, *others) if field or result.roughness else ():
         section = "roughness" if figure.name in ROUGHNESS_WORDS else "displacement"
-        notes = [figure.limits_text or ("Not judged" if section in unjudged else "")]
-        notes.append(f"±{figure.sigma:.2g}\xa0{figure.unit}".strip() if figure.sigma else "")
+        notes = [f"±{figure.sigma:.2g}\xa0{figure.unit}".strip() if figure.sigma else ""]
+        notes.append(figure.limits_text or ("Not judged" if section in unjudged else ""))
         if figure.name == "spot" and field and field.smallest_spot_px:
             notes.append(f"seen from {field.smallest_spot_px * (field.mm_per_px or 1):.2g} {figure.unit}")
         state = "FAIL" if figure.name in broken else "INVALID" if figure in faulty else ""
@@ -133,7 +133,7 @@ def reason_words(codes: str) -> str:
 
 
 def _against_limits(figure: Figure) -> str:
-    return f"{figure.name} {figure.text}, {figure.limits_text}"
+    return f"{figure.name} {figure.text}, {figure.nearer_limit_text}"
 
 
 def _unjudged(recipe: Settings) -> list[str]:

@@ -43,9 +43,13 @@ def trends(
             "words": figure_words(trend.name),
             "limits": limits[trend.name, trend.unit],
         }
-        times = trend.local_times
-        charts.append(about | _chart(trend.only((times >= zoom[0]) & (times <= zoom[1])) if zoom else trend))
+        charts.append(about | _chart(_within(trend, *zoom) if zoom else trend))
     return json.dumps(charts).encode()
+
+
+def _within(trend: Trend, first: np.datetime64, last: np.datetime64) -> Trend:
+    times = trend.local_times
+    return trend.only((times >= first) & (times <= last))
 
 
 def _chart(whole: Trend) -> dict[str, Any]:
