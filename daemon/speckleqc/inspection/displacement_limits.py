@@ -17,7 +17,7 @@ from speckleqc.inspection.guard import Band
 from speckleqc.inspection.points import Interpolator
 from speckleqc.inspection.trust import doubts, fixed_pattern_doubts, no_part, spot_doubts
 from speckleqc.recipe import DisplacementLimits, DisplacementRecipe
-from speckleqc.records.figure import Figure, limit_text, rounded, value_text
+from speckleqc.records.figure import Figure, rounded, value_text
 from speckleqc.records.reasons import Reason
 
 STRAIN_WAYS = 8  # the principal strain is the largest of the strains in about so many directions
@@ -159,7 +159,7 @@ class Assessment:
         """A breach if the reading is surely over the limit, and a doubt if it only may be."""
         (value, low, high), unit = reading.band.times(plan.factor), plan.unit
         broken = reading.band.low * bound.factor > bound.limit
-        limit = limit_text(rounded(bound.limit / bound.factor * plan.factor), unit)
+        limit = value_text(rounded(bound.limit / bound.factor * plan.factor), unit)
         limit += " each way" if plan.quantity.signed else ""
         found = f"{plan.quantity.words} of {value_text(rounded(value), unit)} {plan.place}"
         message = f"{found} is over the limit of {limit}."

@@ -21,7 +21,7 @@ from speckleqc.pictures.cells import ShownField
 from speckleqc.pictures.marks import Marks
 from speckleqc.pictures.outlines import mark_part, mark_reasons, mark_zones
 from speckleqc.pictures.photo import shrunk_to_bytes
-from speckleqc.records.figure import limit_text, value_text
+from speckleqc.records.figure import value_text
 from speckleqc.records.result import Result
 
 MAX_ARROWS = 32  # along a side
@@ -211,7 +211,7 @@ def _fit(axes: Axes, shown: ShownField) -> None:
 
 
 def _colour_bar(axes: Axes, colours: ScalarMappable, label: str, limits: list[float]) -> None:
-    label += f", limit {limit_text(limits[0])}" if limits else ""
+    label += f", limit {value_text(limits[0])}" if limits else ""
     bar = axes.figure.colorbar(colours, ax=axes, label=label, aspect=24, pad=0.03).ax
     for limit in limits:
         bar.axhline(limit, color="white", linewidth=2)

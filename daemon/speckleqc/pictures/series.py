@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from speckleqc.pictures import canvas
-from speckleqc.records.figure import limit_text
+from speckleqc.records.figure import value_text
 from speckleqc.trends.trend import Trend
 
 VERDICTS: dict[str, dict[str, Any]] = {
@@ -50,7 +50,7 @@ def _draw_panel(axes: Axes, trend: Trend) -> None:
                 shape = style if len(times) > 1 else "_"
                 axes.plot(times, line, shape, drawstyle="steps-post", color=colour, lw=1.2, label=label)
     newest = (("min", trend.min_limit[-1]), ("max", trend.limit[-1]))
-    limits = [f"{word} {limit_text(limit, trend.unit)}" for word, limit in newest if np.isfinite(limit)]
+    limits = [f"{word} {value_text(limit, trend.unit)}" for word, limit in newest if np.isfinite(limit)]
     axes.set_title(", ".join([canvas.one_line(trend.title, 60), *limits]), pad=4)
     axes.set_ylim(trend.scale)
     axes.yaxis.set_major_locator(MaxNLocator(4))

@@ -39,13 +39,13 @@ class Figure(Record):
         """For a headline, in which the word max could be taken for the figure of that name."""
         limits = [limit for limit in (self.limit, self.min_limit) if limit is not None]
         nearer = min(limits, key=lambda limit: abs(limit - (self.value or 0)), default=None)
-        return "" if nearer is None else f"limit {limit_text(nearer, self.unit)}"
+        return "" if nearer is None else f"limit {value_text(nearer, self.unit)}"
 
     @property
     def limits_text(self) -> str:
         bounds = ("min", self.min_limit), ("max", self.limit)
         return ", ".join(
-            f"{word} {limit_text(limit, self.unit)}" for word, limit in bounds if limit is not None
+            f"{word} {value_text(limit, self.unit)}" for word, limit in bounds if limit is not None
         )
 
 
@@ -56,7 +56,3 @@ def rounded(value: float) -> float:
 
 def value_text(value: float, unit: str = "") -> str:
     return f"{float(f'{value:.4g}'):g} {unit}".rstrip()
-
-
-def limit_text(limit: float, unit: str = "") -> str:
-    return f"{limit:g} {unit}".rstrip()

@@ -4,7 +4,7 @@ from html import escape
 
 import numpy as np
 
-from speckleqc.records.figure import limit_text, value_text
+from speckleqc.records.figure import value_text
 from speckleqc.trends.trend import Trend, Values
 
 MAX_POINTS = 900
@@ -54,15 +54,16 @@ def sketch(trend: Trend) -> str:
 
 
 def _labels(trend: Trend) -> str:
-    """The newest limits, and the extremes of the scale where no limit is near."""
+    """The newest limits, and the extreme values where no limit is near."""
     (bottom, top), labels = trend.scale, {}
     for word, limits in (("max", trend.limit), ("min", trend.min_limit)):
         for limit in limits[np.isfinite(limits)][-1:]:
-            labels[limit] = f"{word} {limit_text(limit, trend.unit)}"
-    shown = trend.values[(trend.values >= bottom) & (trend.values <= top)]
-    for value in (shown.max(), shown.min()) if shown.size else ():
-        if all(abs(value - other) > (top - bottom) / 3 for other in labels):
-            labels[value] = value_text(value)
+            labels[limit] = f"{word} {value_text(limit, trend.unit)}"
+    known = trend.values[np.isfinite(trend.values)]
+    for value in (known.max(), known.min()) if known.size else ():
+        place, arrow = min(max(value, bottom), top), "↑ " if value > top else "↓ " if value < bottom else ""
+        if all(abs(place - other) > (top - bottom) / 3 for other in labels):
+            labels[place] = arrow + value_text(value)
     return "".join(
         f'<text x="100%" dx="8" y="{(top - value) / (top - bottom):.1%}" dy=".35em">{escape(text)}</text>'
         for value, text in labels.items()
