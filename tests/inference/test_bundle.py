@@ -1,13 +1,17 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 from support.roughness import copy_bundle
 
 from speckleqc.errors import InputError
-from speckleqc.inference.bundle import MANIFEST_FILE, MODEL_FILE, SHIPPED
-from speckleqc.roughness.grade import read_roughness_bundle
+from speckleqc.inference.bundle import FORMAT, MANIFEST_FILE, MODEL_FILE, SHIPPED
+from speckleqc.recipe import load_recipe
+from speckleqc.roughness.grade import SupportedLimits, read_roughness_bundle
+from speckleqc.service.setup import check_roughness
+from speckleqc.settings.yaml_file import YamlFile
 
 
 @pytest.fixture
@@ -42,7 +46,11 @@ def test_damaged_file_is_named(bundle, name, damage):
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"error_scale": 0.001}, "edited"), ({"format": 2}, "Upgrade speckleqc"), ({"format": "1"}, "damaged")],
+    [
+        ({"error_scale": 0.001}, "edited"),
+        ({"format": FORMAT + 1}, "Upgrade speckleqc"),
+        ({"format": "1"}, "damaged"),
+    ],
 )
 def test_edited_or_newer_manifest_is_refused(bundle, changes, message):
     edit_manifest(bundle, **changes)
@@ -65,6 +73,32 @@ def test_limit_must_be_one_the_output_can_represent(bundle, tmp_path):
             manifest.check_limit("max_ra_um", limit)
     with pytest.raises(InputError, match="classes alone"):
         manifest.model_copy(update={"ra_range_um": None}).check_limit("max_ra_um", 6.3)
+
+
+@pytest.mark.parametrize(
+    ("limit", "supported"),
+    [
+        *[(each, True) for each in ("max_ra_um: 1.6", "max_ra_um: 6.3", "min_ra_um: 3", "max_class: 1")],
+        *[(each, False) for each in ("max_ra_um: 12.5", "min_ra_um: 0.4")],
+    ],
+)
+def test_the_shipped_model_takes_only_limits_that_enough_papers_lie_beyond(tmp_path, limit, supported):
+    path = tmp_path / "recipe.yaml"
+    path.write_text(f"name: r\nroughness: {{limits: {{{limit}}}}}")
+    with (
+        nullcontext() if supported else pytest.raises(InputError, match=r"fewer than 10 spec.*Supported: \d")
+    ):
+        check_roughness(load_recipe(path).roughness, YamlFile(path))
+
+
+def test_a_class_limit_needs_the_support_of_its_edge(bundle):
+    supported = SupportedLimits(specimens_beyond=10, max_ra_um=[(0.5, 3)], min_ra_um=[(3, 9)])
+    manifest = read_roughness_bundle(bundle).manifest.model_copy(update={"supported_limits": supported})
+    for key, sound, unsupported in (("max_class", (1, 3), 2), ("min_class", (1, 3), 2)):
+        for number in sound:
+            manifest.check_class_limit(key, number)
+        with pytest.raises(InputError, match="does not support"):
+            manifest.check_class_limit(key, unsupported)
 
 
 def test_reading_a_bundle_imports_nothing_heavy():

@@ -138,3 +138,63 @@ def test_rough_paper_out_of_focus_is_refused_not_read_as_smooth(paper_model, rou
     assert share_refused(paper_model, rough_papers) <= 0.1
     grades = [paper_model.grade(cv2.filter2D(image, -1, disc / disc.sum())) for image in rough_papers]
     assert all(grade.refusal or grade.interval_um[1] > 6.3 for grade in grades)
+
+
+def in_haze(image, share, level=None):
+    return as_uint8(image + share * ((level or image.mean()) - image.astype(float)))
+
+
+def with_rows(image, first, values):
+    return np.vstack([image[:first], np.broadcast_to(as_uint8(values), image[first:].shape)])
+
+
+SPOILS = {
+    "haze": lambda image: in_haze(image, 0.15),
+    "thick haze": lambda image: in_haze(image, 0.5),
+    "bright haze": lambda image: in_haze(image, 0.25, 255),
+    "dim lamp": lambda image: as_uint8(0.65 * image),
+    "cut short": lambda image: with_rows(image, 150, 128),
+    "last row smeared": lambda image: with_rows(image, 380, image[379]),
+    "black corner": lambda image: cv2.circle(image.copy(), (0, 0), 280, 20, -1),
+    "half out of focus": lambda image: with_rows(image, 240, cv2.blur(image, (7, 7))[240:]),
+}
+
+
+@pytest.mark.parametrize("spoil", SPOILS)
+def test_no_spoiled_rough_paper_passes(paper_model, rough_papers, spoil):
+    grades = [paper_model.grade(SPOILS[spoil](image)) for image in rough_papers]
+    assert all(grade.refusal or grade.interval_um[1] > 6.3 for grade in grades)
+
+
+@pytest.mark.parametrize("name", ["paper-cut-short.jpg", "paper-in-haze.png"])
+def test_real_faults_are_refused(paper_model, shared, name):
+    image = np.asarray(cv2.imread(str(shared / "data/faults" / name), cv2.IMREAD_GRAYSCALE))
+    assert paper_model.grade(image).refusal
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda image: with_rows(image, 384, image.mean()),
+        lambda image: with_rows(image, 384, image[283:379]),
+        lambda image: with_rows(image, 240, rough_surface(2, 3)[240:]),
+    ],
+    ids=["blank", "repeated", "smoother"],
+)
+def test_a_region_that_is_not_the_surface_is_refused_and_not_averaged_in(model, spoil):
+    assert model.grade(spoil(rough_surface(2, 8))).refusal.code in ("patchy", "unfamiliar")
+
+
+def test_a_dimmer_lamp_leaves_ra_alone(model):
+    image = rough_surface(2, 8)
+    assert model.grade(as_uint8(0.7 * image)).ra_um == pytest.approx(model.grade(image).ra_um, rel=0.04)
+
+
+def test_thin_haze_widens_the_interval_and_thick_haze_is_refused(paper_model, rough_papers):
+    def widths(share):
+        grades = [paper_model.grade(in_haze(image, share)) for image in rough_papers]
+        return [grade.interval_um[1] / grade.ra_um for grade in grades if not grade.refusal]
+
+    assert np.median(widths(0.08)) > 1.05 * np.median(widths(0))
+    assert widths(0.4) == []
+    assert "hazy" in {paper_model.grade(in_haze(image, 0.4)).refusal.code for image in rough_papers}

@@ -26,7 +26,7 @@ def site(tmp_path):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_shifted_regions_hold_the_material_that_their_labels_say(seed):
-    from training.overlap_data import shifted_regions
+    from speckleqc.training.overlap.data import shifted_regions
 
     scene = shifted_regions(np.random.default_rng(seed), make_scene(seed, (700, 500)).reference)
     truth = scene.truth()
@@ -39,7 +39,7 @@ def test_shifted_regions_hold_the_material_that_their_labels_say(seed):
 
 @pytest.mark.parametrize(("shape", "cause"), [((399, 900), "at least 400 px"), ((500, 500), "blank")])
 def test_a_useless_site_image_is_named_before_training(site, shape, cause):
-    from training.overlap_data import make_cells
+    from speckleqc.training.overlap.data import make_cells
 
     cv2.imwrite(str(site / "bad.png"), np.zeros(shape, np.uint8))
     with pytest.raises(InputError, match=rf"bad\.png.*{cause}"):
@@ -49,7 +49,7 @@ def test_a_useless_site_image_is_named_before_training(site, shape, cause):
 def test_a_trial_scores_the_same_whatever_ran_before_it():
     from optuna.trial import FixedTrial
 
-    from training import overlap
+    from speckleqc.training.overlap import task as overlap
 
     task = overlap.task(Namespace(seed=0, scenes=20, images=None, network="context"))
     params = task.suggest(FixedTrial(task.defaults)) | {"epochs": 2}
@@ -58,7 +58,7 @@ def test_a_trial_scores_the_same_whatever_ran_before_it():
 
 def test_a_small_run_on_site_images_gives_a_bundle_that_the_product_runs(site, tmp_path, monkeypatch):
     import train
-    from training import overlap
+    from speckleqc.training.overlap import task as overlap
 
     monkeypatch.setitem(overlap.PAPER_BEST, "epochs", 1)  # this network is only a row of the card
     monkeypatch.setitem(overlap.DEFAULTS["context"], "epochs", 15)

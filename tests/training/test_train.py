@@ -19,8 +19,9 @@ import train
 from speckleqc.inference.runner import Runner
 from speckleqc.roughness.model import RoughnessModel
 from speckleqc.roughness.texture import describe, working_image
-from training.search import open_storage, search
-from training.splits import grouped_folds
+from speckleqc.training.roughness.support import supported_limits
+from speckleqc.training.search import open_storage, search
+from speckleqc.training.splits import grouped_folds
 
 
 class Parabola:
@@ -52,7 +53,7 @@ def run_search(task, database, seconds=60):
 @pytest.fixture
 def quick(monkeypatch):
     pytest.importorskip("tensorflow", reason="needs the train extra: pip install '.[train]'")
-    monkeypatch.setattr("training.roughness_network.STEPS", 40)
+    monkeypatch.setattr("speckleqc.training.roughness.network.STEPS", 40)
 
 
 def arguments(labels, out, *more):
@@ -96,7 +97,7 @@ def test_search_without_time_gives_the_defaults(tmp_path):
 
 
 def test_ra_model_survives_an_interruption_and_runs_in_the_daemons_loader(tmp_path, quick, monkeypatch):
-    from training import run
+    from speckleqc.training import run
 
     out = copy_bundle(tmp_path / "bundle")
     labels = write_csv(tmp_path / "labels.csv", labelled_images(tmp_path, 24))
@@ -127,6 +128,18 @@ def test_ra_model_survives_an_interruption_and_runs_in_the_daemons_loader(tmp_pa
     assert str(tmp_path) not in card + (out / "manifest.json").read_text()
 
 
+def test_a_limit_is_supported_only_with_enough_specimens_beyond_it_that_do_not_pass():
+    ra_um = np.arange(1.0, 61)
+    intervals_um = ra_um[:, None] * [0.9, 1.1]
+    intervals_um[(ra_um > 20) & (ra_um < 28), 1] = 19.5  # these read too smooth
+
+    def upper_limits(graded):
+        return supported_limits(ra_um, intervals_um, graded, np.arange(60), (0.5, 100)).max_ra_um
+
+    assert upper_limits(ra_um > 0) == [(0.51, 19), (24, 50)]
+    assert upper_limits((ra_um <= 20) | (ra_um >= 28)) == [(0.51, 50)]
+
+
 def test_classes_alone_give_no_ra_and_no_specimens_give_a_warning(tmp_path, quick, capsys):
     rows = [[name, 1 + (ra_um > 3)] for name, _, ra_um in labelled_images(tmp_path, 16)]
     labels = write_csv(tmp_path / "labels.csv", rows, ["file,class"])
@@ -148,7 +161,7 @@ def test_classes_alone_give_no_ra_and_no_specimens_give_a_warning(tmp_path, quic
     ("name", "text", "expected"),
     [
         ("notes.txt", "mine", "no part of a bundle"),
-        ("manifest.json", json.dumps({"format": 2, "kind": "roughness"}), "Upgrade"),
+        ("manifest.json", json.dumps({"format": 99, "kind": "roughness"}), "Upgrade"),
         ("manifest.json", json.dumps({"format": 1, "kind": "overlap"}), "another kind"),
     ],
 )
@@ -160,7 +173,8 @@ def test_other_folders_are_left_untouched(tmp_path, capsys, name, text, expected
 
 
 def test_without_tensorflow_it_says_what_to_install(tmp_path):
-    code = "import sys, train; sys.modules.update(keras=None, tensorflow=None); sys.exit(train.main())"
+    code = "import sys, train; sys.modules.update(keras=None, tensorflow=None); "
+    code += "sys.exit(train.main(sys.argv[1:]))"
     command = [sys.executable, "-c", code, "roughness", "--simulate", "10", "--out", tmp_path / "bundle"]
     result = subprocess.run(
         command, cwd=train.__file__.removesuffix("train.py"), capture_output=True, text=True

@@ -12,12 +12,12 @@ from pydantic import ValidationError
 from speckleqc.errors import InputError
 from speckleqc.settings.section import Section
 
-FORMAT = 1
+FORMAT = 2
 MODEL_FILE = "model.tflite"
 MANIFEST_FILE = "manifest.json"
 MAX_FILE_BYTES = 50_000_000
 SHIPPED = Path(str(files("speckleqc.models")))
-RESTORE = "Copy the whole bundle again, or rebuild it with tools/train.py."
+RESTORE = "Copy the whole bundle again, or rebuild it with `speckleqc train`."
 
 
 class Manifest(Section):
@@ -56,7 +56,7 @@ def read_bundle(folder: Path | None, schema: type[M]) -> Bundle[M]:
     if fields.get("kind") != schema.kind:
         raise InputError(
             f"The bundle {folder} holds a model of kind {fields.get('kind')!r}, not {schema.kind!r}. "
-            f"Give a folder written by `tools/train.py {schema.kind}`."
+            f"Give a folder written by `speckleqc train {schema.kind}`."
         )
     checksum = fields.pop("checksum", None)
     if checksum != _checksum(fields):

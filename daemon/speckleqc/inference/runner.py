@@ -37,7 +37,7 @@ class Runner:
             (self.output,) = self._signature.get_output_details().values()
         except (ValueError, RuntimeError) as error:
             raise InputError(
-                f"LiteRT cannot run the model: {error}. Rebuild it with tools/train.py."
+                f"LiteRT cannot run the model: {error}. Rebuild it with `speckleqc train`."
             ) from None
 
     def __call__(self, inputs: Mapping[str, NDArray[Any]]) -> NDArray[np.float32]:

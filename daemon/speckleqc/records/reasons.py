@@ -33,6 +33,8 @@ Doubt = Literal[
     "roughness_dark",
     "roughness_saturated",
     "roughness_blurred",
+    "roughness_hazy",
+    "roughness_patchy",
     "roughness_unfamiliar",
     "setup",
     "no_recipe",

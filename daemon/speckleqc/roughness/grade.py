@@ -13,7 +13,7 @@ SIMULATED_BUNDLE = SHIPPED / "roughness-simulated"
 
 @dataclass(frozen=True)
 class Refusal:
-    code: Literal["size", "dark", "saturated", "blurred", "unfamiliar"]
+    code: Literal["size", "dark", "saturated", "blurred", "hazy", "patchy", "unfamiliar"]
     message: str
 
 
@@ -49,6 +49,32 @@ class Screen(Section):
     max_fault_odds: float
 
 
+class Spoilage(Section):
+    """How to notice haze, and a frame that is not one surface. Changes of texture are in the logarithm."""
+
+    haze_layers: tuple[Affine, Affine]  # `haze_features`, through tanh, to the texture that haze has taken
+    max_haze: float
+    usual_tiles: list[list[list[float]]]  # what the optics alone do to `tile_maps`
+    max_deficits: list[list[float]]  # see `deficits`
+    usual_roughest_block: float
+    max_repeated_share: float
+
+
+Spans = list[tuple[float, float]]
+
+
+class SupportedLimits(Section):
+    """The limits that enough held-out specimens lay beyond, and that few of those passed."""
+
+    specimens_beyond: int
+    max_ra_um: Spans
+    min_ra_um: Spans
+
+
+def spans_text(spans: Spans) -> str:
+    return " or ".join(f"{low:g} to {high:g} µm" for low, high in spans) or "none"
+
+
 class RoughnessManifest(Manifest):
     kind: ClassVar[str] = "roughness"
 
@@ -61,9 +87,14 @@ class RoughnessManifest(Manifest):
     ra_range_um: tuple[float, float] | None = None  # that the output can represent; None for classes alone
     error_scale: float  # of the logistic error of the output, which is log Ra or a class on a smooth scale
     screen: Screen
+    # Format 1 lacks the rest.
+    levelled: bool = False  # see `describe`
+    image_ids: tuple[str, ...] = ()  # of the training images, which a comparison must leave out
+    spoilage: Spoilage | None = None
+    supported_limits: SupportedLimits | None = None
 
     def check_limit(self, key: str, ra_um: float) -> None:
-        """Raise InputError unless the model can tell Ra on one side of this limit from Ra on the other."""
+        """Raise InputError unless the model can judge this limit. `key` is max_ra_um or min_ra_um."""
         if self.ra_range_um is None:
             raise InputError(
                 f"{key} needs Ra, but the model {self.name!r} was trained on classes alone. "
@@ -75,6 +106,22 @@ class RoughnessManifest(Manifest):
                 f"{key} is {ra_um:g} µm, but the model {self.name!r} can only answer {low:.3g} to "
                 f"{high:.3g} µm. Set a limit inside that range, or retrain with specimens around it."
             )
+        if not (supported := self.supported_limits):
+            return
+        spans = getattr(supported, key)
+        if not any(low <= ra_um <= high for low, high in spans):
+            raise InputError(
+                f"{key} is {ra_um:g} µm, but the validation of the model {self.name!r} does not support "
+                f"that: fewer than {supported.specimens_beyond} specimens lay beyond it, or too many of "
+                f"them passed. Supported: {spans_text(spans)}. Set such a limit, or retrain with more "
+                "specimens beyond this one."
+            )
+
+    def check_class_limit(self, key: str, number: int) -> None:
+        """The same for max_class or min_class, which is a limit on Ra at the edge of that class."""
+        edge = number - 1 if key == "max_class" else number - 2
+        if self.supported_limits and self.boundaries_um and 0 <= edge < len(self.boundaries_um):
+            self.check_limit(key.replace("class", "ra_um"), self.boundaries_um[edge])
 
 
 def read_roughness_bundle(folder: Path | None = None) -> Bundle[RoughnessManifest]:

@@ -11,7 +11,7 @@ from speckleqc.images import Image, size_text
 from speckleqc.inference.bundle import Bundle
 from speckleqc.inference.runner import Runner
 from speckleqc.roughness.grade import Affine, Grade, Refusal, RoughnessManifest, read_roughness_bundle
-from speckleqc.roughness.screen import apply, refusal
+from speckleqc.roughness.screen import apply, haze, hidden_roughness, refusal
 from speckleqc.roughness.texture import HISTOGRAM_SHAPE, Texture, describe, working_image
 
 COVERAGE = 0.9
@@ -41,8 +41,8 @@ class RoughnessModel:
                 f"{manifest.width_px} x {manifest.height_px} px. Set the camera to that size, or retrain."
             )
             return Grade(refusal=Refusal("size", message))
-        texture = describe(working_image(image))
-        refused = refusal(manifest.screen, texture)
+        texture = describe(working_image(image), levelled=manifest.levelled)
+        refused = refusal(manifest.screen, manifest.spoilage, texture)
         return Grade(refusal=refused) if refused else self.read(texture)
 
     def read(self, texture: Texture) -> Grade:
@@ -53,9 +53,13 @@ class RoughnessModel:
         low, high = self._runner.output_range
         # The class and the interval both come from one distribution, so they cannot contradict Ra.
         edges = class_edges(manifest.classes, manifest.boundaries_um)
-        below = 0.5 + 0.5 * np.tanh((edges - level) / (2 * manifest.error_scale))
-        margin = HALF_WIDTH * manifest.error_scale
-        ra_um, lowest_um, highest_um = np.exp([level, level - margin, level + margin]).tolist()
+        lower_scale = upper_scale = manifest.error_scale
+        if spoilage := manifest.spoilage:
+            upper_scale += hidden_roughness(spoilage, texture, haze(spoilage, texture)) / HALF_WIDTH
+        below = 0.5 + 0.5 * np.tanh((edges - level) / (2 * np.where(edges < level, lower_scale, upper_scale)))
+        ra_um, lowest_um, highest_um = np.exp(
+            level + HALF_WIDTH * np.array([0, -lower_scale, upper_scale])
+        ).tolist()
         return Grade(
             roughness_class=1 + int(np.searchsorted(edges, level)),
             probabilities=tuple(np.diff(below, prepend=0, append=1).tolist()),
@@ -75,7 +79,9 @@ def network_inputs(textures: list[Texture], whitening: Affine) -> dict[str, NDAr
     inputs: dict[str, Any] = {
         "luma": [texture.relief[..., None] for texture in textures],
         "histogram": [np.sqrt(16 * texture.histogram).reshape(HISTOGRAM_SHAPE) for texture in textures],
-        "moments": [(texture.mean / 128 - 1, np.log1p(texture.deviation) - 3) for texture in textures],
+        "moments": [
+            (each.mean * each.gain / 128 - 1, np.log1p(each.deviation * each.gain) - 3) for each in textures
+        ],
         "bands": apply(whitening, np.array([texture.energies for texture in textures])),
     }
     return {name: np.asarray(values, np.float32) for name, values in inputs.items()}

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from speckleqc.roughness.grade import Affine, Refusal, Screen
+from speckleqc.roughness.grade import Affine, Refusal, Screen, Spoilage
 from speckleqc.roughness.texture import Texture
+from speckleqc.roughness.tiles import deficits, roughest_block
 
 FAULTS = ("blurred", "defocused", "zoomed_in", "zoomed_out", "foreign")
 LACKS_DETAIL = ("blurred", "defocused", "zoomed_in")
+RA_PER_TEXTURE = 1.3  # log Ra falls by about this much for each unit of log texture that is lost
 
 
 def apply(affine: Affine, values: NDArray[Any]) -> NDArray[Any]:
@@ -17,12 +19,28 @@ def apply(affine: Affine, values: NDArray[Any]) -> NDArray[Any]:
     return mapped
 
 
-def fault_odds(layers: tuple[Affine, Affine], energies: NDArray[Any]) -> NDArray[Any]:
-    """The log odds of each of FAULTS against a sound image."""
-    return apply(layers[1], np.tanh(apply(layers[0], energies)))
+def through(layers: tuple[Affine, Affine], values: NDArray[Any]) -> NDArray[Any]:
+    return apply(layers[1], np.tanh(apply(layers[0], values)))
 
 
-def refusal(screen: Screen, texture: Texture) -> Refusal | None:
+def haze_features(texture: Texture) -> NDArray[Any]:
+    return np.append(
+        texture.energies, np.log([texture.deviation * texture.gain + 0.1, texture.shading + 1e-3])
+    )
+
+
+def haze(spoilage: Spoilage, texture: Texture) -> float:
+    """The texture that haze seems to have taken from the image, in the logarithm."""
+    return float(through(spoilage.haze_layers, haze_features(texture))[0])
+
+
+def hidden_roughness(spoilage: Spoilage, texture: Texture, haze: float) -> float:
+    """How much higher log Ra may be than it reads, through haze or because a smoother region dilutes it."""
+    dilution = roughest_block(texture.tiles - spoilage.usual_tiles) - spoilage.usual_roughest_block
+    return RA_PER_TEXTURE * (max(haze, 0) + max(dilution, 0))
+
+
+def refusal(screen: Screen, spoilage: Spoilage | None, texture: Texture) -> Refusal | None:
     if texture.mean < screen.min_mean:
         return Refusal(
             "dark",
@@ -36,7 +54,7 @@ def refusal(screen: Screen, texture: Texture) -> Refusal | None:
             f"{texture.clipped:.0%} of it white, and the model allows {screen.max_mean:.0f} and "
             f"{screen.max_clipped:.0%}. Lower the exposure, or remove the glare.",
         )
-    odds = fault_odds(screen.fault_layers, texture.energies)
+    odds = through(screen.fault_layers, texture.energies)  # of each of FAULTS against a sound image
     faulty = odds.max() > screen.max_fault_odds
     if faulty and FAULTS[odds.argmax()] in LACKS_DETAIL:
         return Refusal(
@@ -54,6 +72,28 @@ def refusal(screen: Screen, texture: Texture) -> Refusal | None:
         return Refusal(
             "unfamiliar",
             "The surface is unlike those the model was trained on. Check the part, the zoom and the "
-            "lighting, or retrain on this material with tools/train.py.",
+            "lighting, or retrain on this material with `speckleqc train`.",
+        )
+    return _spoiled(spoilage, texture) if spoilage else None
+
+
+def _spoiled(spoilage: Spoilage, texture: Texture) -> Refusal | None:
+    if (deficits(texture.tiles - spoilage.usual_tiles) > spoilage.max_deficits).any():
+        return Refusal(
+            "patchy",
+            "One region of the microscope image is blank, dark or unlike the rest. Check that the part fills "
+            "the view, that nothing covers it or the lens, and that the image arrived whole.",
+        )
+    if texture.repeated_share > spoilage.max_repeated_share:
+        return Refusal(
+            "patchy",
+            f"About {texture.repeated_share:.0%} of the microscope image repeats another region of it. "
+            "Check the camera's cable, and that the part is of a material the model knows.",
+        )
+    if (lost := haze(spoilage, texture)) > spoilage.max_haze:
+        return Refusal(
+            "hazy",
+            f"The microscope image seems to have lost {1 - np.exp(-lost):.0%} of its contrast. "
+            "Clean the lens, keep mist and stray light away, and check that the lamp has not moved.",
         )
     return None

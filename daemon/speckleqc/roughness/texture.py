@@ -7,29 +7,37 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.roughness.tiles import repeated_share, tile_maps
+
 Floats = NDArray[Any]  # float32
 
-PREPROCESSING = "luma; at most 640 x 480 px in area; logarithm; second derivatives at 6 octaves"
+PREPROCESSING = (
+    "luma; at most 640 x 480 px in area; mean set to 150; logarithm; second derivatives at 6 octaves"
+)
 WORKING_PIXELS = 640 * 480
 MIN_SIDE_PX = 128  # of the working image, so that the coarsest octave still has an interior
 OCTAVES = 6
 RELIEF_OCTAVE = 2
 HISTOGRAM_SHAPE = (16, 16)  # steps and bins of the BiLSTM's sequence
 CLIPPED_LEVEL = 250
+MEAN_LEVEL = 150
+LIGHTING_BLUR_PX = 1.25  # at the coarsest octave
 
 
 @dataclass(frozen=True)
 class Texture:
-    relief: Floats  # (height / 4, width / 4) local contrast of the Y channel
-    histogram: Floats  # (256,) share of pixels at each grey level
+    """`mean`, `deviation` and `clipped` are of the image as it came. The rest includes `gain`."""
+
     mean: float  # grey levels, 0 to 255
     deviation: float
+    clipped: float  # the share of pixels that are white, or nearly
+    gain: float
+    relief: Floats  # (height / 4, width / 4) local contrast of the Y channel
+    histogram: Floats  # (256,) share of pixels at each grey level
     energies: Floats  # (OCTAVES * 5,) log mean absolute curvature in five directions, finest first
-
-    @property
-    def clipped(self) -> float:
-        """The share of pixels that are white, or nearly."""
-        return float(self.histogram[CLIPPED_LEVEL:].sum())
+    shading: float  # the contrast of the lamp's own pattern, which haze lowers and roughness does not
+    tiles: Floats  # see `tile_maps`
+    repeated_share: float
 
 
 def working_image(image: NDArray[Any]) -> Floats:
@@ -41,21 +49,35 @@ def working_image(image: NDArray[Any]) -> Floats:
     return grey
 
 
-def describe(grey: Floats) -> Texture:
-    """The texture of a `working_image`. Taking the logarithm makes it nearly blind to exposure."""
-    octaves = [cv2.log(grey + 8)]  # the offset keeps the noise of shadows from dominating
+def describe(grey: Floats, *, levelled: bool = True) -> Texture:
+    """The texture of a `working_image`. A levelled one is the same under a brighter or dimmer lamp."""
+    mean, deviation = (each.item() for each in cv2.meanStdDev(grey))
+    gain = MEAN_LEVEL / max(mean, 1) if levelled else 1.0
+    octaves = [cv2.log(grey * gain + 8)]  # the offset keeps the noise of shadows from dominating
     while len(octaves) < OCTAVES:
         octaves.append(cv2.pyrDown(octaves[-1]))
     coarse = octaves[RELIEF_OCTAVE]
     lighting = cv2.blur(cv2.blur(coarse, (17, 17)), (17, 17))
-    mean, deviation = cv2.meanStdDev(grey)
+    shares = cv2.calcHist([cv2.convertScaleAbs(grey)], [0], None, [256], [0, 256]).ravel() / grey.size
     return Texture(
+        mean=mean,
+        deviation=deviation,
+        clipped=float(shares[CLIPPED_LEVEL:].sum()),
+        gain=gain,
         relief=np.arcsinh(50 * (coarse - lighting)),  # linear for paper's shading, compressive for glints
-        histogram=cv2.calcHist([cv2.convertScaleAbs(grey)], [0], None, [256], [0, 256]).ravel() / grey.size,
-        mean=mean.item(),
-        deviation=deviation.item(),
+        histogram=_stretched(shares, gain),
         energies=np.log([_curvatures(octave) for octave in octaves], dtype=np.float32).ravel(),
+        shading=float(cv2.GaussianBlur(octaves[-1], (0, 0), LIGHTING_BLUR_PX).std()),
+        tiles=tile_maps(octaves),
+        repeated_share=repeated_share(octaves[0]),
     )
+
+
+def _stretched(shares: Floats, gain: float) -> Floats:
+    """The histogram after a gain. Counting the scaled pixels would leave empty bins, which show the gain."""
+    edges = np.arange(len(shares) + 1) - 0.5
+    below = np.interp(edges[1:-1], edges * gain, np.append(0, shares.cumsum(dtype=float)))
+    return np.asarray(np.diff(below, prepend=0, append=1).clip(0), np.float32)
 
 
 def _curvatures(octave: Floats) -> list[float]:

@@ -147,13 +147,14 @@ def check_roughness(section: RoughnessRecipe, file: YamlFile, *, live: bool = Fa
         raise file.error(("roughness", "model"), problem)
     for key, limit in section.limits:
         keys = ("roughness", "limits", key)
-        if limit and key.endswith("_um"):
-            try:
-                manifest.check_limit("It", limit)
-            except InputError as error:
-                raise file.error(keys, f"cannot be judged. {error}") from None
-        elif limit and limit > manifest.classes:
+        if not limit:
+            continue
+        if key.endswith("_class") and limit > manifest.classes:
             raise file.error(keys, f"is {limit}, but the model has {manifest.classes} classes. Lower it")
+        try:
+            (manifest.check_limit if key.endswith("_um") else manifest.check_class_limit)(key, limit)
+        except InputError as error:
+            raise file.error(keys, f"cannot be judged. {error}") from None
     widest = {"min_class": 1, "max_class": manifest.classes}
     if section.has_limit and all(limit in (None, widest.get(key)) for key, limit in section.limits):
         problem = f"admits all {manifest.classes} classes, so no part could fail. Narrow it, or limit Ra"

@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.metrics import confusion_matrix
 
-from speckleqc.roughness.grade import RoughnessManifest
+from speckleqc.roughness.grade import RoughnessManifest, spans_text
 from speckleqc.roughness.model import HALF_WIDTH
-from training.roughness_scores import HeldOut, refused, verdicts
-from training.task import Array
+from speckleqc.training.roughness.scores import HeldOut
+from speckleqc.training.roughness.verdicts import refused, verdicts
+from speckleqc.training.task import Array
 
 REPEAT_SHOTS = (
     "Warning: the labels name no specimens, so each image was taken for a specimen of its own. If any are "
@@ -27,11 +28,14 @@ def card(manifest: RoughnessManifest, held_out: HeldOut, options: argparse.Names
         ("Lighting", manifest.lighting),
         ("Seed", manifest.seed),
     ]
-    if manifest.ra_range_um and manifest.boundaries_um:
+    if manifest.ra_range_um and manifest.boundaries_um and (supported := manifest.supported_limits):
+        factor = np.exp(HALF_WIDTH * manifest.error_scale)
         facts += [
             ("Class boundaries", ", ".join(f"{edge:g}" for edge in manifest.boundaries_um) + " µm"),
             ("Can answer", "Ra {:.3g} to {:.3g} µm".format(*manifest.ra_range_um)),
-            ("90% interval", f"Ra divided and multiplied by {np.exp(HALF_WIDTH * manifest.error_scale):.2f}"),
+            ("Supported upper limits", spans_text(supported.max_ra_um)),
+            ("Supported lower limits", spans_text(supported.min_ra_um)),
+            ("90% interval", f"Ra divided by {factor:.2f}, and multiplied by that or more"),
         ]
     sections = [
         f"# Roughness model: {_text(manifest.name)}",
@@ -57,8 +61,9 @@ def card(manifest: RoughnessManifest, held_out: HeldOut, options: argparse.Names
             _guard_band(held_out, held_out.ra_um, manifest.boundaries_um),
         ]
     sections += [
-        "## Wrong focus or zoom",
-        "Held-out images, spoiled by computation. The screen learns from spoiled copies of the same kinds.",
+        "## Spoiled images",
+        "Held-out images, spoiled by computation. The screen learns from copies with haze, glow, blur and "
+        "zoom. Haze scatters that share of the light over the whole frame, and glow scatters it nearby.",
         _mishaps(held_out, manifest.boundaries_um or ()),
     ]
     return "\n\n".join(filter(None, sections)) + "\n"

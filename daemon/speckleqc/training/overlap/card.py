@@ -9,8 +9,8 @@ from sklearn.metrics import ConfusionMatrixDisplay, accuracy_score, confusion_ma
 
 from speckleqc.displacement.overlap.inputs import OVERLAPS, SHIFT_LIMITS
 from speckleqc.displacement.overlap.network import OverlapManifest
-from training.overlap_data import Cells
-from training.task import Array, Outcome, Report
+from speckleqc.training.overlap.data import Cells
+from speckleqc.training.task import Array, Outcome, Report
 
 CLASSES = np.arange(len(OVERLAPS))
 NAMES = [f"{overlap:g}" for overlap in OVERLAPS]

@@ -9,8 +9,8 @@ from optuna.trial import TrialState
 from tqdm import tqdm
 
 from speckleqc.errors import InputError
-from training.splits import grouped_folds
-from training.task import Params, Rows, Task
+from speckleqc.training.splits import grouped_folds
+from speckleqc.training.task import Params, Rows, Task
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)  # it warns of Ctrl-C with pages of traceback
 

@@ -1,8 +1,8 @@
 """Labelled microscope images, checked and reduced to what training needs."""
 
 import argparse
-import hashlib
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,21 +11,17 @@ import numpy as np
 from tqdm import tqdm
 
 from speckleqc.errors import InputError
-from speckleqc.images import Image, read_image, size_text
+from speckleqc.images import Image, image_id, read_image, size_text
+from speckleqc.roughness.screen import haze_features
 from speckleqc.roughness.texture import MIN_SIDE_PX, Texture, describe, working_image
 from speckleqc.synth.rough import rough_surface
-from training.labels import Label, class_of, read_labels, refuse
-from training.roughness_screen import blurred, rounded, spoiled_energies, zoomed
-from training.task import Array
+from speckleqc.training.labels import DEFAULT_BOUNDARIES_UM, Label, class_of, read_labels, refuse
+from speckleqc.training.roughness.mishaps import HAZY_COPIES, blurred, hazy, mishaps
+from speckleqc.training.roughness.screen import spoiled_energies
+from speckleqc.training.task import Array
 
-DEFAULT_BOUNDARIES_UM = (1.6, 6.3)
 SIMULATED_RA_UM = (0.4, 20.0)
 PAPER_SIDE_PX = 480
-MISHAPS: dict[str, Callable[[Array], Array]] = {  # what the card reports on, done to held-out images
-    "Blurred by 2 px": lambda grey: blurred(grey, 2),
-    "Rescaled by 0.5": lambda grey: zoomed(grey, 0.5),
-    "Rescaled by 2": lambda grey: zoomed(grey, 2),
-}
 
 
 @dataclass(frozen=True)
@@ -33,8 +29,10 @@ class Samples:
     """Arrays and lists have an entry for each image."""
 
     shape: tuple[int, ...]  # of every image
+    image_ids: list[str]  # empty for simulated images
     textures: list[Texture]
     spoiled: Array  # band energies of spoiled copies, for the screen
+    hazy: Array  # `haze_features` of hazy copies
     mishaps: dict[str, list[Texture]]
     squares: list[Image]  # the paper's own input; empty unless its recipe is asked for
     specimens: Array  # numbered from 0
@@ -62,12 +60,13 @@ def load(options: argparse.Namespace) -> Samples:
     boundaries_um = tuple(options.boundaries or DEFAULT_BOUNDARIES_UM)
     if sorted(set(boundaries_um)) != list(boundaries_um):
         raise InputError("--boundaries must rise, as in --boundaries 1.6 6.3.")
+    by_content: dict[str, Label] = {}
     if options.simulate:
         labels, greys = _simulate(options.simulate, options.seed, boundaries_um)
         shape = greys[0].shape
     else:
         labels, problems = read_labels(options.labels, boundaries_um)
-        greys = list(_read(labels, problems))
+        greys = list(_read(labels, problems, by_content))
         if problems:
             raise refuse(options.labels, problems)
         shape = read_image(labels[0].path).shape
@@ -81,18 +80,24 @@ def load(options: argparse.Namespace) -> Samples:
     smoothest = greys[np.argmin([texture.energies[0] for texture in textures])]
     sensor_noise = smoothest - blurred(smoothest, 3)  # a lens out of focus leaves this sharp
     rng = np.random.default_rng(options.seed)
+    by_roughness = np.argsort([label.ra_um or label.roughness_class for label in labels], kind="stable")
+    spoiled, hazy_features, tried = [], [], defaultdict(list)
+    for grey, rank in zip(tqdm(greys, desc="preparing", disable=None), by_roughness.argsort(), strict=True):
+        spoiled.append(spoiled_energies(grey, sensor_noise, rng))
+        copies = [hazy(grey, kind, rng.uniform(*shares), sensor_noise) for kind, shares in HAZY_COPIES]
+        hazy_features.append([haze_features(describe(copy)) for copy in copies])
+        smoother = greys[by_roughness[rng.integers(max(rank, 1))]]
+        for name, copy in mishaps(grey, smoother, sensor_noise[::-1], rng).items():
+            tried[name].append(describe(copy))
     names = [label.specimen or str(label.line) for label in labels]
     numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
     return Samples(
         shape=shape,
+        image_ids=list(by_content),
         textures=textures,
-        spoiled=np.array(
-            [
-                spoiled_energies(grey, sensor_noise, rng)
-                for grey in tqdm(greys, desc="preparing", disable=None)
-            ]
-        ),
-        mishaps={name: [describe(rounded(spoil(grey))) for grey in greys] for name, spoil in MISHAPS.items()},
+        spoiled=np.array(spoiled),
+        hazy=np.array(hazy_features),
+        mishaps=dict(tried),
         squares=[_square(grey) for grey in greys if options.paper_recipe],
         specimens=np.array([numbers[name] for name in names]),
         named_specimens=labels[0].specimen is not None,
@@ -116,10 +121,9 @@ def _simulate(count: int, seed: int, boundaries_um: tuple[float, ...]) -> tuple[
     return labels, [working_image(image) for image in map(rough_surface, seeds, readings_um)]
 
 
-def _read(labels: list[Label], problems: list[str]) -> Iterator[Array]:
-    """The labels' working images. What is wrong with one is added to `problems`."""
+def _read(labels: list[Label], problems: list[str], by_content: dict[str, Label]) -> Iterator[Array]:
+    """The labels' working images. Their faults are added to `problems`, and their ids to `by_content`."""
     first: tuple[Label, Image] | None = None
-    by_content: dict[bytes, Label] = {}
     for label in labels:
         try:
             image = read_image(label.path)
@@ -137,7 +141,7 @@ def _read(labels: list[Label], problems: list[str]) -> Iterator[Array]:
                 )
             if image.min() == image.max():
                 raise InputError(f"{label.path.name} is blank. Take it again, or delete the row.")
-            twin = by_content.setdefault(hashlib.sha256(image.tobytes()).digest(), label)
+            twin = by_content.setdefault(image_id(image), label)
             if twin is not label:
                 raise InputError(f"{label.path.name} is a copy of line {twin.line}'s image. Delete one row.")
         except InputError as error:

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path, PureWindowsPath
 
 from speckleqc.errors import InputError
-from training.table import read_table
+from speckleqc.training.table import read_table
 
 HEADINGS = {
     "file": "(image|photo|picture)?(file|filename|path)|image|imagename|photo|파일|파일명|이미지",
@@ -19,6 +19,7 @@ HEADINGS = {
     "class": "(roughness)?(class|grade)|등급",
 }
 HINT = "Name the columns file, specimen, and ra_um (in µm) or class. CSV is best saved in UTF-8."
+DEFAULT_BOUNDARIES_UM = (1.6, 6.3)
 RA_RANGE_UM = (0.001, 500.0)
 MAX_CLASSES = 12
 MAX_SPREAD = 2.0  # between readings of one specimen
@@ -63,9 +64,9 @@ def read_labels(path: Path, boundaries_um: Sequence[float]) -> tuple[list[Label]
     return usable, problems + _contradictions(usable) + _shortages(usable)
 
 
-def refuse(path: Path, problems: Sequence[str]) -> InputError:
+def refuse(path: Path, problems: Sequence[str], verb: str = "train") -> InputError:
     more = [f"and {len(problems) - SHOWN_PROBLEMS} more"] if len(problems) > SHOWN_PROBLEMS else []
-    return InputError("\n  ".join([f"Cannot train on {path}:", *problems[:SHOWN_PROBLEMS], *more]))
+    return InputError("\n  ".join([f"Cannot {verb} on {path}:", *problems[:SHOWN_PROBLEMS], *more]))
 
 
 def _label(line: int, row: dict[str, str], folder: Path, boundaries_um: Sequence[float] | None) -> Label:

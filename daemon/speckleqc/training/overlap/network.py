@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras import layers
 
 from speckleqc.displacement.overlap.inputs import OVERLAPS, Network
-from training.task import Array, Params, Split
+from speckleqc.training.task import Array, Params, Split
 
 CLASSES = len(OVERLAPS)
 PATIENCE = 5  # validation checks without progress

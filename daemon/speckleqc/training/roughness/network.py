@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from training.roughness_bands import Student
-from training.task import Array, Params
+from speckleqc.training.roughness.bands import Student
+from speckleqc.training.task import Array, Params
 
 Inputs = Mapping[str, Array]
 

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
-from training.task import Array, Rows, Split
+from speckleqc.training.task import Array, Rows, Split
 
 
 def grouped_folds(rows: Rows, groups: Array, strata: Array, folds: int, seed: int) -> list[Split]:

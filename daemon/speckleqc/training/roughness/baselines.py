@@ -8,8 +8,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from training.roughness_data import Samples
-from training.task import Array, Split
+from speckleqc.training.roughness.data import Samples
+from speckleqc.training.task import Array, Split
 
 Answers = tuple[Array, Array | None]  # the test rows' classes, and their Ra in µm from a method that gives it
 
@@ -41,7 +41,7 @@ def baselines(samples: Samples, split: Split) -> dict[str, Answers]:
         ),
     }
     if samples.squares:
-        from training.roughness_paper import paper_recipe
+        from speckleqc.training.roughness.paper import paper_recipe
 
         results["The paper's CNN + BiLSTM"] = (paper_recipe(samples, split), None)
     return results

@@ -14,7 +14,7 @@ from sklearn.svm import SVR
 
 from speckleqc.roughness.grade import Affine
 from speckleqc.roughness.screen import apply
-from training.task import Array
+from speckleqc.training.task import Array
 
 Student = Any  # a fitted MLPRegressor with one tanh layer
 
@@ -66,3 +66,9 @@ def distil(teacher: Teacher, energies: Array, scaling: Affine, seed: int) -> Stu
     lessons = near + rng.normal(0, 0.3, (LESSONS, 1)) * (one - other) + rng.normal(0, 0.01, near.shape)
     student = MLPRegressor(hidden_layer_sizes=[STUDENT_UNITS], alpha=0.02, max_iter=500, random_state=seed)
     return fit_layer(student, apply(scaling, lessons), teacher.predict(lessons))
+
+
+def layers_of(model: Any, scaling: Affine) -> tuple[Affine, Affine]:
+    """A `fit_layer` model for a manifest, with the `scaling` of its inputs folded in."""
+    (first, second), (first_bias, second_bias) = model.coefs_, model.intercepts_
+    return affine(scaling.matrix @ first, scaling.bias @ first + first_bias), affine(second, second_bias)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from speckleqc.errors import InputError
 from speckleqc.inference.bundle import MANIFEST_FILE, MODEL_FILE, manifest_text, read_bundle, read_fields
-from training.task import Report
+from speckleqc.training.task import Report
 
 CARD_FILE = "card.md"
 FIGURE_FILE = "card.png"

@@ -18,7 +18,7 @@ from speckleqc.synth.motions import Motion, Shift, affine, bulge, chain
 from speckleqc.synth.scenes import Patch, Scene, make_scene, slide
 from speckleqc.synth.sensor import Sensor
 from speckleqc.synth.speckle import Box
-from training.task import Array
+from speckleqc.training.task import Array
 
 SIDE_CELLS = 12
 CELLS_PER_SCENE = 24  # the cells of one scene are much alike, so more scenes teach more

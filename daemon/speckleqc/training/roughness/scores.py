@@ -5,15 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from speckleqc.inspection.roughness_limits import roughness_reasons
-from speckleqc.recipe import RoughnessRecipe
-from speckleqc.records.reasons import verdict_of
-from speckleqc.roughness.grade import Grade, Refusal, RoughnessManifest
-from training.roughness_baselines import Answers
-from training.roughness_data import Samples
-from training.task import Array, Outcome
-
-Reading = tuple[Grade, Refusal | None]  # the network's answer, and the screen's
+from speckleqc.roughness.grade import RoughnessManifest, SupportedLimits
+from speckleqc.training.roughness.baselines import Answers
+from speckleqc.training.roughness.data import Samples
+from speckleqc.training.roughness.support import supported_limits
+from speckleqc.training.roughness.verdicts import Reading, refused
+from speckleqc.training.task import Array, Outcome
 
 
 @dataclass(frozen=True)
@@ -69,6 +66,13 @@ class HeldOut:
         draws = np.random.default_rng(0).integers(len(right), size=(1000, len(right)))
         return float((right[draws].sum(axis=1) / np.bincount(specimens)[draws].sum(axis=1)).std())
 
+    def supported(self, range_um: tuple[float, float] | None) -> SupportedLimits | None:
+        if self.ra_um is None or range_um is None:
+            return None
+        intervals_um = np.array([grade.interval_um for grade, _ in self.readings])
+        specimens = self.samples.specimens[self._rows]
+        return supported_limits(self.ra_um, intervals_um, ~refused(self.readings), specimens, range_um)
+
     def scores(self) -> dict[str, float]:
         classes, ra_um = self.answers(self.readings)
         scores = {
@@ -83,14 +87,3 @@ class HeldOut:
             scores["interval_coverage"] = covered.mean()
             scores["interval_coverage_by_specimen"] = self.by_specimen(covered)
         return {name: round(float(value), 4) for name, value in scores.items()}
-
-
-def refused(readings: list[Reading]) -> Array:
-    return np.array([refusal is not None for _, refusal in readings])
-
-
-def verdicts(readings: list[Reading], limit_um: float) -> Array:
-    """What the daemon would say of each reading, under the guard band."""
-    recipe = RoughnessRecipe.model_validate({"limits": {"max_ra_um": limit_um}})
-    grades = (Grade(refusal=refusal) if refusal else grade for grade, refusal in readings)
-    return np.array([str(verdict_of(list(roughness_reasons(grade, recipe)))) for grade in grades])

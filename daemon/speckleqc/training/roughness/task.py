@@ -16,21 +16,22 @@ from speckleqc.inference.bundle import Bundle
 from speckleqc.inference.runner import Runner
 from speckleqc.roughness.grade import RoughnessManifest
 from speckleqc.roughness.model import COVERAGE, HALF_WIDTH, RoughnessModel, class_edges, network_inputs
-from speckleqc.roughness.screen import refusal
+from speckleqc.roughness.screen import hidden_roughness, refusal
 from speckleqc.roughness.texture import PREPROCESSING
-from training.roughness_bands import Teacher, distil, whitening
-from training.roughness_baselines import baselines
-from training.roughness_card import REPEAT_SHOTS, card, figure
-from training.roughness_data import Samples, load
-from training.roughness_scores import Evaluation, HeldOut
-from training.roughness_screen import fit_screen, weighted_quantile
-from training.splits import grouped_folds
-from training.task import Array, Fitted, Outcome, Params, Report, Rows, Split
+from speckleqc.training.roughness.bands import Teacher, distil, whitening
+from speckleqc.training.roughness.baselines import baselines
+from speckleqc.training.roughness.card import REPEAT_SHOTS, card, figure
+from speckleqc.training.roughness.data import Samples, load
+from speckleqc.training.roughness.scores import Evaluation, HeldOut
+from speckleqc.training.roughness.screen import fit_screen, weighted_quantile
+from speckleqc.training.roughness.spoilage import fit_spoilage
+from speckleqc.training.splits import grouped_folds
+from speckleqc.training.task import Array, Fitted, Outcome, Params, Report, Rows, Split
 
 if TYPE_CHECKING:
-    from training.roughness_network import Learner
+    from speckleqc.training.roughness.network import Learner
 
-IMAGE_SHARES = (0.2, 0.35, 0.5, 0.65)  # of the answer; the band branch gives the rest
+IMAGE_SHARES = (0.1, 0.2, 0.35)  # of the answer; the band branch gives the rest
 HEADROOM = 0.5  # of the output's range past the smoothest and the roughest label
 
 
@@ -91,13 +92,16 @@ class RoughnessTask:
         }
         share = min(errors, key=lambda share: errors[share] @ self._pull[tested])
         screen = fit_screen(samples.textures, samples.spoiled, samples.weights, rows, folds)
+        spoilage, hazes = fit_spoilage(samples.textures, samples.hazy, samples.weights, rows, folds, seed)
+        hidden = np.array([hidden_roughness(spoilage, samples.textures[row], hazes[row]) for row in tested])
 
         levels = samples.levels[rows]
         student = distil(self._train_branches(params, rows), self._energies[rows], screen.whitening, seed)
         network = self._learner.export(student, share, (levels.min() - HEADROOM, levels.max() + HEADROOM))
         calibration = {
             "hyperparameters": {**params, "image_share": share},
-            "error_scale": self._error_scale(errors[share], answers @ (share, 1 - share), tested),
+            "error_scale": self._error_scale(answers @ (share, 1 - share), hidden, tested),
+            "spoilage": spoilage,
             "screen": screen,
         }
         return Fitted(
@@ -111,7 +115,8 @@ class RoughnessTask:
         grader = RoughnessModel(Bundle(manifest, model, checksum=""))
         readings = {
             name: [
-                (grader.read(textures[row]), refusal(manifest.screen, textures[row])) for row in split.test
+                (grader.read(textures[row]), refusal(manifest.screen, manifest.spoilage, textures[row]))
+                for row in split.test
             ]
             for name, textures in {"": samples.textures, **samples.mishaps}.items()
         }
@@ -127,12 +132,19 @@ class RoughnessTask:
 
     def report(self, outcomes: Sequence[Outcome]) -> Report:
         held_out = HeldOut(self._samples, outcomes[:-1])
-        manifest = outcomes[-1].evaluation.manifest.model_copy(update={"scores": held_out.scores()})
+        manifest = outcomes[-1].evaluation.manifest
+        validated = {
+            "scores": held_out.scores(),
+            "supported_limits": held_out.supported(manifest.ra_range_um),
+        }
+        manifest = manifest.model_copy(update=validated)
         return Report(manifest, card(manifest, held_out, self._options), figure(held_out))
 
     @cached_property
     def _learner(self) -> "Learner":
-        from training.roughness_network import Learner  # here, so that bad labels are reported at once
+        from speckleqc.training.roughness.network import (
+            Learner,
+        )  # here, so that bad labels are reported at once
 
         return Learner(self._inputs, self._options.seed)
 
@@ -153,9 +165,12 @@ class RoughnessTask:
     def _inputs_of(self, rows: Rows) -> dict[str, Array]:
         return {name: values[rows] for name, values in self._inputs.items()}
 
-    def _error_scale(self, errors: Array, answers: Array, rows: Rows) -> float:
+    def _error_scale(self, answers: Array, hidden: Array, rows: Rows) -> float:
+        """`hidden` is what the daemon adds to the upper end of each image's interval."""
         samples = self._samples
         if samples.ra_um is not None:
+            shortfalls = samples.levels[rows] - answers
+            errors = np.maximum(shortfalls - hidden, -shortfalls)
             return max(weighted_quantile(errors, samples.weights[rows], COVERAGE) / HALF_WIDTH, 0.01)
         # A class says only which edges the level lies between, so take the scale that makes that likeliest.
         scales = np.geomspace(0.03, 1, 40)[:, None]
@@ -163,7 +178,8 @@ class RoughnessTask:
         lower, upper = (
             np.tanh((edges[samples.classes[rows] + side] - answers) / (2 * scales)) for side in (-1, 0)
         )
-        return float(scales[np.argmax(np.log(upper - lower + 1e-6) @ samples.weights[rows]), 0])
+        likelihoods = np.log(upper - lower + 1e-6) @ samples.weights[rows]
+        return float(scales[np.argmax(likelihoods), 0])
 
     def _manifest(self, model: bytes, calibration: dict[str, Any]) -> RoughnessManifest:
         samples, options = self._samples, self._options
@@ -176,6 +192,8 @@ class RoughnessTask:
             simulated=bool(options.simulate),
             seed=options.seed,
             preprocessing=PREPROCESSING,
+            levelled=True,
+            image_ids=tuple(samples.image_ids),
             scores={},
             height_px=samples.shape[0],
             width_px=samples.shape[1],

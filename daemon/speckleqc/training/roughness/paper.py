@@ -7,8 +7,8 @@ import keras
 import numpy as np
 from keras import layers
 
-from training.roughness_data import PAPER_SIDE_PX, Samples
-from training.task import Array, Split
+from speckleqc.training.roughness.data import PAPER_SIDE_PX, Samples
+from speckleqc.training.task import Array, Split
 
 
 def paper_recipe(samples: Samples, split: Split) -> Array:

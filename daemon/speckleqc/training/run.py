@@ -11,10 +11,10 @@ import optuna
 import tensorflow as tf
 from tqdm import tqdm
 
-from training.quantise import quantise
-from training.search import open_storage, search
-from training.task import Outcome, Report, Task
-from training.write import write_bundle
+from speckleqc.training.quantise import quantise
+from speckleqc.training.search import open_storage, search
+from speckleqc.training.task import Outcome, Report, Task
+from speckleqc.training.write import write_bundle
 
 SEARCH_SHARE = 0.5  # of a split's time; training and conversion need the rest
 

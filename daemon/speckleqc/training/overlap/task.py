@@ -12,10 +12,10 @@ from speckleqc.displacement.overlap.inputs import SHIFT_LIMITS, Network
 from speckleqc.displacement.overlap.rings import SAMPLES
 from speckleqc.images import image_files
 from speckleqc.inference.runner import Runner
-from training.overlap_card import Evaluation, report, scores
-from training.overlap_data import Cells, make_cells
-from training.splits import grouped_folds
-from training.task import Array, Fitted, Outcome, Params, Report, Rows, Split
+from speckleqc.training.overlap.card import Evaluation, report, scores
+from speckleqc.training.overlap.data import Cells, make_cells
+from speckleqc.training.splits import grouped_folds
+from speckleqc.training.task import Array, Fitted, Outcome, Params, Report, Rows, Split
 
 CHOICES: dict[str, list[Any]] = {  # the paper's seven hyperparameters, with its values
     "learning_rate": [1e-5, 1e-3, 1e-2],
@@ -90,7 +90,7 @@ class OverlapTask:
         return np.random.default_rng(self.options.seed).permutation(rows)[:most]
 
     def _learn(self, network: Network, params: Params, rows: Rows) -> Any:
-        from training.overlap_network import fit  # late: bad input should not wait for TensorFlow
+        from speckleqc.training.overlap.network import fit  # late: bad input should not wait for TensorFlow
 
         split = grouped_folds(rows, self.groups, self.strata, 10, self.options.seed)[0]
         return fit(network, params, self.cells.inputs[network], self.strata, split)

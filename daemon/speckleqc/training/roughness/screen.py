@@ -2,35 +2,19 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 from sklearn.neural_network import MLPClassifier
 
 from speckleqc.roughness.grade import Affine, Screen
-from speckleqc.roughness.screen import FAULTS, apply, fault_odds
+from speckleqc.roughness.screen import FAULTS, apply, through
 from speckleqc.roughness.texture import Texture, describe
-from training.roughness_bands import affine, fit_layer, whitening
-from training.task import Array, Rows, Split
+from speckleqc.training.roughness.bands import affine, fit_layer, layers_of, whitening
+from speckleqc.training.roughness.mishaps import blurred, rounded, zoomed
+from speckleqc.training.task import Array, Rows, Split
 
 KEPT_SHARE = 0.97  # of good specimens by each test, at least: the final screen knows more than a fold's
 MIN_FAULT_ODDS = 2.0  # in the logarithm: about seven to one
 VISIBLE_CHANGE = 0.2  # in the mean band energy: blur hardly changes a mirror, and then it does no harm
-
-
-def blurred(grey: Array, sigma_px: float) -> Array:
-    return cv2.GaussianBlur(grey, (0, 0), sigma_px)
-
-
-def zoomed(grey: Array, factor: float) -> Array:
-    """The same frame at another magnification; zooming out mirrors the surface to fill it."""
-    height, width = grey.shape
-    scaled = cv2.resize(grey, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA if factor < 1 else 1)
-    missing = ((0, max(0, height - scaled.shape[0])), (0, max(0, width - scaled.shape[1])))
-    return np.pad(scaled, missing, "symmetric")[:height, :width]
-
-
-def rounded(grey: Array) -> Array:
-    return np.asarray(np.rint(grey).clip(0, 255), np.float32)
 
 
 def spoiled_energies(grey: Array, sensor_noise: Array, rng: np.random.Generator) -> Array:
@@ -43,7 +27,7 @@ def spoiled_energies(grey: Array, sensor_noise: Array, rng: np.random.Generator)
     grain = blurred(white, between(0.3, 6))
     grain = (grain / grain.std()) ** rng.choice([1, 2])  # a spray pattern, or laser speckle
     copies = {
-        "sound": grey * between(0.75, 1.2),
+        "sound": grey * between(0.65, 1.2),
         "blurred": blurred(grey, between(1, 8)) + white * rng.choice([0, 0.5]),
         "defocused": blurred(grey, between(2, 8)) + sensor_noise,
         "zoomed_in": zoomed(grey, between(1.7, 2.5)),
@@ -61,7 +45,7 @@ def fit_screen(
     distances, odds = np.zeros((2, len(textures)))
     for train, test in folds:
         distances[test] = np.linalg.norm(apply(whitening(energies[train]), energies[test]), axis=1)
-        odds[test] = fault_odds(_fault_layers(energies[train], spoiled[train]), energies[test]).max(axis=1)
+        odds[test] = through(_fault_layers(energies[train], spoiled[train]), energies[test]).max(axis=1)
     means = [textures[row].mean for row in rows]
     return Screen(
         min_mean=0.7 * min(means),
@@ -90,8 +74,7 @@ def _fault_layers(energies: Array, spoiled: Array) -> tuple[Affine, Affine]:
     scaling, kinds = whitening(energies, 1), kinds[telling]
     model = MLPClassifier(hidden_layer_sizes=[24], alpha=1, max_iter=150, random_state=0)
     fit_layer(model, apply(scaling, examples[telling]), kinds, np.where(kinds == 0, 2.0, 1.0))
-    (first, second), (first_bias, second_bias) = model.coefs_, model.intercepts_
-    return (
-        affine(scaling.matrix @ first, scaling.bias @ first + first_bias),
-        affine(second[:, 1:] - second[:, :1], second_bias[1:] - second_bias[0]),
+    second, second_bias = model.coefs_[1], model.intercepts_[1]
+    return layers_of(model, scaling)[0], affine(
+        second[:, 1:] - second[:, :1], second_bias[1:] - second_bias[0]
     )

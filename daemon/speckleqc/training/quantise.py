@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from speckleqc.errors import SpeckleError
-from training.task import Array, Fitted
+from speckleqc.training.task import Array, Fitted
 
 
 def quantise(fitted: Fitted) -> bytes:
