@@ -77,6 +77,7 @@ on("#find-part", "click", async () => {
 
 find("#chessboard")?.addEventListener("change", ({ target: { checked } }) => act(() => ask("chessboard", checked).then(() => refresh())));
 on("#calibrate", "submit", async () => {
+  if (displacement().lens) throw new Error("This recipe has a lens file, so take its scale from 'speckleqc calibrate --lens'.");
   const found = await ask("calibrate", Object.fromEntries(new FormData(find("#calibrate"))));
   await change((section) => (section.mm_per_px = found.mm_per_px));
   say(found.message);
