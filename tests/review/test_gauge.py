@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.station import part, write_images
 
+from speckleqc.recipe import load_recipe
+from speckleqc.review.gauge_report import Folders, report
 from speckleqc.review.readings import Limit
 from speckleqc.review.repeatability import Study
 from speckleqc.roughness.grade import SIMULATED_BUNDLE
@@ -106,3 +108,21 @@ def test_unusable_sets_exit_2(cli, images, tmp_path):
     assert "no image named like" in cli("gauge", "--good", tmp_path, "--before", images / "before", status=2)
     assert "not the one in the reference" in cli("gauge", "--good", images / "before", status=2)
     assert "Give --still" in cli("gauge", status=2)
+
+
+def test_the_limits_of_points_and_extensometers_are_studied_and_proposed(cli, images, tmp_path):
+    section = {
+        "points": [{"name": "tip", "at_px": [150, 150], "limits": {"max_px": 9}}],
+        "extensometers": [
+            {"name": "span", "from_px": [50, 150], "to_px": [250, 150], "limits": {"max_strain": 0.5}}
+        ],
+    }
+    recipe = write_recipe(tmp_path, displacement=section)
+    text = cli("gauge", "--recipe", recipe, "--still", images / "still")
+    assert "max_px at point 'tip': limit 9" in text and "max_strain along extensometer 'span'" in text
+    _, text = report(
+        load_recipe(recipe), Folders(None, images / "still", None, None, None), plant_defects=False
+    )
+    proposed = yaml.safe_load(text)["displacement"]
+    assert 0.1 < proposed["points"][0]["limits"]["max_px"] < 1
+    assert 0 < proposed["extensometers"][0]["limits"]["max_strain"] < 0.001

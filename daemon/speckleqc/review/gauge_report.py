@@ -9,6 +9,7 @@ from typing import NamedTuple
 import yaml
 
 from speckleqc.errors import InputError
+from speckleqc.inspection.figures import displacement_plans
 from speckleqc.inspection.inspector import Inspector
 from speckleqc.recipe import Recipe
 from speckleqc.review import repeatability
@@ -64,7 +65,7 @@ def report(recipe: Recipe, folders: Folders, *, plant_defects: bool = True) -> t
     if folder := folders.good_surfaces:
         add(good, folder, read_roughness(inspector, folder, still=False))
     found = repeatability.studies(inspector.recipe, still, good)
-    lines += [line for study in found for line in _study_lines(study)]
+    lines += [line for study in found for line in _study_lines(study, recipe)]
     for shortage in _shortages(found):
         logging.warning(shortage)
     if all(study.proposal is None for study in found):
@@ -99,8 +100,9 @@ def _detection_lines(inspector: Inspector, good: Readings) -> Iterator[str]:
             yield f"  {kind.capitalize():12} {size_px:.0f} px{in_mm}"
 
 
-def _study_lines(study: Study) -> Iterator[str]:
-    place = "" if study.limit.zone is None else f" in zone '{study.limit.zone}'"
+def _study_lines(study: Study, recipe: Recipe) -> Iterator[str]:
+    plans = displacement_plans(recipe.displacement) if study.limit.zone and recipe.displacement else ()
+    place = next((f" {plan.place}" for plan in plans if plan.owner == study.limit.zone), "")
     yield f"{study.limit.key}{place}: " + (
         "no limit yet" if study.value is None else f"limit {study.value:g}"
     )

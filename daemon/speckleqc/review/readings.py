@@ -24,7 +24,7 @@ Item = TypeVar("Item")
 
 class Limit(NamedTuple):
     section: str
-    zone: str | None
+    zone: str | None  # or a point, or an extensometer
     key: str
 
 

@@ -123,7 +123,8 @@ def proposed_settings(recipe: Recipe, found: Sequence[Study]) -> dict[str, Any]:
 def _limits_in(settings: dict[str, Any], limit: Limit) -> dict[str, Any]:
     place = settings[limit.section]
     if limit.zone is not None:
-        place = next(zone for zone in place["zones"] if zone["name"] == limit.zone)
+        named = (each for kind in ("zones", "points", "extensometers") for each in place.get(kind, ()))
+        place = next(each for each in named if each["name"] == limit.zone)
     limits: dict[str, Any] = place.setdefault("limits", {})
     return limits
 
