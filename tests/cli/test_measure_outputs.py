@@ -110,3 +110,9 @@ def test_unusable_input_is_explained_and_writes_nothing(tmp_path, cli, frames, a
     before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
     assert cause in cli("measure", *arguments.split(), status=2)
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+def test_a_step_that_leaves_gaps_between_cells_is_refused(cli, tmp_path):
+    (tmp_path / "dense.yaml").write_text("name: dense\ndisplacement: {step_px: 30, limits: {max_px: 1}}\n")
+    for options in (("--step", 200), ("--cell", 20, "--recipe", tmp_path / "dense.yaml")):
+        assert "leaves gaps" in cli("measure", "before.png", "after.png", *options, status=2)

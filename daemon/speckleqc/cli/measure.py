@@ -35,6 +35,11 @@ def run(arguments: Namespace) -> int:
     if arguments.cell is not None and arguments.cell < MIN_CELL_PX:
         raise InputError(f"The cell size is {arguments.cell}. Give {MIN_CELL_PX} px or more.")
     recipe = recipe_with("displacement", arguments.recipe, cell_px=arguments.cell, step_px=arguments.step)
+    if (section := recipe.displacement) and (section.step_px or 0) > section.cell_px:
+        raise InputError(
+            f"A step of {section.step_px} px leaves gaps between cells of {section.cell_px} px. "
+            f"Give a --step of {section.cell_px} or less."
+        )
     assert recipe.displacement
     if (incremental := recipe.displacement.incremental) and arguments.method == "paper":
         raise InputError("The paper's method has no incremental reference. Leave out --method.")
