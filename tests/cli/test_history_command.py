@@ -21,7 +21,7 @@ def test_parts_are_found_by_id_time_and_verdict(cli, station):
 
 def test_the_list_gives_the_yield_and_the_next_page_and_keeps_ids_as_text(cli, station):
     text = cli("history", station, "--limit", 3)
-    assert "7 results: 3 PASS, 2 FAIL, 2 INVALID; yield 42.9%" in text
+    assert "7 results: 3 PASS, 2 FAIL, 2 INVALID; yield 42.8%" in text
     assert text.endswith("--id ..4\n")
     assert r"\x1b[2Jµ" in text and "\x1b" not in text
 

@@ -10,6 +10,7 @@ from speckleqc.cli.search import add_search_arguments, query_of
 from speckleqc.cli.wording import describe, printable
 from speckleqc.errors import InputError
 from speckleqc.pictures import ALL_KINDS, save_picture, save_series
+from speckleqc.records import percent
 from speckleqc.records.event import EventKind
 from speckleqc.records.result import Result
 from speckleqc.records.tags import as_seen, tags_text
@@ -100,7 +101,7 @@ def _print_entries(history: History, query: Query, parts: list[Measured]) -> Non
                 entry.id, _local(entry)[:19], entry.verdict, part, *figures, entry.reason_codes
             ).rstrip()
         )
-    share = f"; yield {counts['PASS'] / total:.1%}" if total and not query.verdicts else ""
+    share = f"; yield {percent(counts['PASS'] / total)}" if total and not query.verdicts else ""
     print(
         f"{total:,} results: {', '.join(f'{count:,} {verdict}' for verdict, count in counts.items())}{share}."
     )
