@@ -202,6 +202,20 @@ def test_a_flapping_alarm_and_reused_part_ids_push_no_change_out_of_the_record(s
     assert (len(events), events[0].message, events[-1].kind) == (501, "The zero changed", "alarm_cleared")
 
 
+def test_carries_push_no_change_or_decision_out_of_the_record_or_the_report(store, tmp_path):
+    store.health.record("reference", "The zero changed", part_id=None)
+    store.health.record("decision", "Scrap", result_id=1, part_id="A-1")
+    for number in range(600):
+        store.health.record("reference", "Carried", carried=str(number))
+        store.health.alarm("broker", "Down")
+        store.health.clear("broker")
+    store.ledger.flush()
+    prune_events(store.ledger, StorageSettings(max_results_mb=5))
+    assert [event.message for event in store.events()[:2]] == ["The zero changed", "Scrap"]
+    listed = History(tmp_path).events(None, None, ["reference"], 200, carries=False)
+    assert [event.message for event in listed] == ["The zero changed"]
+
+
 def test_a_request_is_remembered_after_ten_thousand_others(store, tmp_path):
     trigger, _ = store.accept(request="first")
     with store.database.transaction() as connection:

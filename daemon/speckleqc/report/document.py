@@ -49,7 +49,8 @@ def report_html(history: History, query: Query, station: str) -> str:
             tags[name][value] += 1
     if not tallies:
         raise InputError("No result matches, so there is nothing to report. Check the tag and the period.")
-    events = history.events(query.since_s or first_s, query.until_s or last_s + 1, (), MAX_EVENTS + 1)
+    period_s = query.since_s or first_s, query.until_s or last_s + 1
+    events = history.events(*period_s, (), MAX_EVENTS + 1, carries=False)  # there can be one for each part
     templates = Environment(
         loader=PackageLoader("speckleqc.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )

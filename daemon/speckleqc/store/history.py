@@ -183,11 +183,18 @@ class History:
             return None
 
     def events(
-        self, since_s: float | None, until_s: float | None, kinds: Sequence[str], limit: int
+        self,
+        since_s: float | None,
+        until_s: float | None,
+        kinds: Sequence[str],
+        limit: int,
+        *,
+        carries: bool = True,
     ) -> list[Event]:
         """Newest first. No `kinds` means all."""
-        sql = """SELECT id, CAST(json AS BLOB) FROM events
-                 WHERE (:since_s IS NULL OR time_s >= :since_s) AND (:until_s IS NULL OR time_s < :until_s)
+        sql = f"""SELECT id, CAST(json AS BLOB) FROM events
+                 WHERE ({carries:d} OR NOT {schema.IS_CARRY})
+                 AND (:since_s IS NULL OR time_s >= :since_s) AND (:until_s IS NULL OR time_s < :until_s)
                  AND (:kinds = '' OR instr(:kinds, ' ' || kind || ' ')) ORDER BY id DESC LIMIT :limit"""
         listed = "".join(f" {kind} " for kind in kinds)
         events = []

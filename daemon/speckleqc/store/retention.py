@@ -11,12 +11,14 @@ from speckleqc.store import requests
 from speckleqc.store.ledger import Ledger
 from speckleqc.store.outbox import Outbox
 from speckleqc.store.recovery.salvage import unfinished_salvages
-from speckleqc.store.schema import RESULT_COUNT
+from speckleqc.store.schema import IS_CARRY, RESULT_COUNT
 
 BATCH = 200  # rows deleted under one hold of the lock
 WARNING_SHARE = 0.8
 EVENTS_PER_MB = 200  # about a tenth of the database
 MAX_EVENTS = 100_000
+_FREQUENT = f"""(kind IN {(*FAULT_KINDS, "resend", "trigger", "tags")} OR {IS_CARRY}
+                 OR (kind = 'reference' AND instr(json, '"part_id":"')))"""
 
 
 def prune(ledger: Ledger, data_dir: Path, limits: StorageSettings) -> None:
@@ -35,8 +37,7 @@ def prune_events(ledger: Ledger, limits: StorageSettings) -> None:
     with ledger.database.transaction() as connection:
         old = (cautious_now_s() - limits.max_age_days * 86400, min(ledger.events.delivered.values()))
         connection.execute("DELETE FROM events WHERE time_s < ? AND id <= ?", old)
-        frequent = f"""(kind IN {(*FAULT_KINDS, "resend")} OR instr(json, '"part_id":"'))"""
-        for kinds in (frequent, f"NOT {frequent}"):
+        for kinds in (_FREQUENT, f"NOT {_FREQUENT}"):
             query = f"SELECT id FROM events WHERE {kinds} ORDER BY id DESC LIMIT 1 OFFSET {most // 2}"
             connection.execute(f"DELETE FROM events WHERE {kinds} AND id <= ({query})")
 

@@ -20,6 +20,7 @@ UNKNOWN_REFERENCE = "yes"  # in place of that id: the recipe has had one, but wh
 SET_STATE = "REPLACE INTO state VALUES (?, ?)"
 DELETE_STATE = "DELETE FROM state WHERE key = ?"
 LAST_RESULT_ID = "SELECT coalesce(max(id), 0) FROM results"
+IS_CARRY = """(kind = 'reference' AND instr(json, '"carried":'))"""  # of an event
 RESULT_COUNT = "SELECT coalesce(sum(parts), 0) FROM tallies"
 
 # `results` stays narrow, so that searches over a million parts never touch the fields in `payloads`.
