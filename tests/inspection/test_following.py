@@ -98,9 +98,10 @@ def test_a_stain_that_darkens_slowly_is_found():
         image[100:150, 100:150] = image[100:150, 100:150] * max(1 - step / 20, 0.08)
         return image
 
-    assert field(follow(spoiled(darken, range(STEPS + 1)))[-1]).spots[0][:2] == pytest.approx(
-        (122, 127), abs=10
-    )
+    found = follow(spoiled(darken, range(STEPS + 1)))
+    passed = [not each.reasons for each in found]
+    assert passed == sorted(passed, reverse=True)
+    assert field(found[-1]).spots[0][:2] == pytest.approx((122, 127), abs=10)
 
 
 def test_masks_hold_along_the_chain():

@@ -17,7 +17,7 @@ from speckleqc.displacement.criteria import MIN_VALID_SHARE
 from speckleqc.displacement.field import Field, Status
 from speckleqc.displacement.series.chain import Chain, Fallback, Sighting, Spare
 from speckleqc.displacement.series.link import Link, touch
-from speckleqc.displacement.series.stains import StainFinder
+from speckleqc.displacement.series.stains import RECOVERED, StainFinder
 from speckleqc.images import Image
 from speckleqc.inspection.inspector import Baseline, Findings, Inspector
 from speckleqc.inspection.trust import fixed_pattern_doubts
@@ -30,6 +30,7 @@ WEAK, FAILING = 0.06, 0.2
 CHANGE = 0.02  # a smaller difference of weakness may be noise
 EASY_DEGREES = 10
 GROWTH = 1.3  # a failing match that grows no weaker than this is put down to the light or the focus
+FLICKER = 1.25  # the number of cells that one shadow costs varies by this factor
 BLURRED = 1.5  # times the reference's speckle size
 FINER = 0.8  # of the uncertainty
 SURELY_SEEN = 1.1  # times the smallest spot that a match would show
@@ -106,7 +107,13 @@ class Follower:
         if _valid_share(trial.step) < GONE_SHARE and _enough(match):
             self.chain = replace(self.chain, fallback=None)
         seen_px = SURELY_SEEN * (trial.step.smallest_spot_px or np.inf)
-        unseen = [spot for spot in link.spots if spot.size_px < seen_px and trial.weakness >= FAILING]
+        stains = self._stains.find(trial.link, RECOVERED) if link.spots else []  # no match shows these
+        unseen = [
+            spot
+            for spot in link.spots
+            if (spot.size_px < seen_px and trial.weakness >= FAILING)
+            or any(touch(spot, each) for each in stains)
+        ]
         offered = trial.link.with_known(unseen).without_spotted()
         flaws = _flaws(offered)
         if not _enough(trial) or flaws > _flaws(link):
@@ -127,8 +134,9 @@ class Follower:
         if not (spare := self.chain.spare):
             return None
         # The match with a fixed pattern is poor, but it does not go on falling.
-        losing = match.link.failed > spare.link.failed and not spare.suspect
         last_resort = self._last_resort(spare)
+        steady = FLICKER * spare.link.failed + 1 if last_resort else spare.link.failed
+        losing = match.link.failed > steady and not spare.suspect
         if not losing and (last_resort or match.weakness < _clearly_weaker(spare)):
             return None
         speckle_px, before_px = (

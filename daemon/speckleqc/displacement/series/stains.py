@@ -14,6 +14,7 @@ from speckleqc.displacement.series.link import Link
 from speckleqc.images import Image
 
 FADED = 0.2  # of the pattern's strength in the zero, where that of the whole part is taken as unchanged
+RECOVERED = 0.4  # likewise, for a stain to count as gone
 MIN_WINDOW_PX, WINDOW_SPECKLES = 16, 4
 OUTLINE_BLOCKS = 3  # the outlines of one part in two frames agree to this
 
@@ -28,14 +29,14 @@ class StainFinder:
         # A glint or an edge in the zero is no pattern that has to stay.
         self._expected = np.minimum(strength, np.median(strength[part]) if part.any() else 0)
 
-    def find(self, link: Link) -> list[Spot]:
+    def find(self, link: Link, under: float = FADED) -> list[Spot]:
         """Where the zero shows a pattern, and the link's image next to none."""
         rows, columns, inside = link.block_places
         compared = self._part & inside & self._shown[rows, columns] & (self._expected > 0)
         if not compared.any():
             return []
         share = self._strength(link.image)[rows, columns] / np.where(compared, self._expected, 1)
-        faded = compared & (share < FADED * np.median(share[compared]))
+        faded = compared & (share < under * np.median(share[compared]))
         _, _, stats, centres = cv2.connectedComponentsWithStats(faded.view(np.uint8))
         return [
             Spot(x, y, 2 * BLOCK_PX * math.sqrt(area / math.pi) + self._window_px)
