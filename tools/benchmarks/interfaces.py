@@ -7,14 +7,13 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
 import cv2
 import numpy as np
 from pymodbus.client import ModbusTcpClient
 
-from benchmarks.mqtt_station import HOST, Subscriber, running
+from benchmarks.mqtt_station import HOST, Subscriber, folder_on_disk, running
 from benchmarks.report import table, timed
 from benchmarks.scenes import SMALL_SHIFT
 from speckleqc.roughness.grade import SIMULATED_BUNDLE
@@ -35,7 +34,7 @@ Timings = Iterator[tuple[str, float]]  # what was done, and in how many ms
 def report(seed: int) -> Iterator[str]:
     columns = []
     for side_px, surfaces in SIZES:
-        with TemporaryDirectory(dir=".") as name:  # /tmp may be in memory, where a commit costs nothing
+        with folder_on_disk() as name:
             folder = Path(name).absolute()
             _write_images(folder, seed, side_px, surfaces)
             columns.append(dict([*_station(folder), *_commands(folder)]))

@@ -1,16 +1,17 @@
 """The whole path from an MQTT trigger to a subscriber, against the two measurements alone."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
 import psutil
+from tqdm import trange
 
-from benchmarks.mqtt_station import MOSQUITTO, Subscriber, leave_backlog, running
+from benchmarks.mqtt_station import MOSQUITTO, Subscriber, folder_on_disk, leave_backlog, running
 from benchmarks.report import table
 from benchmarks.scenes import SHAPE, SMALL_SHIFT
 from speckleqc import Tracker
@@ -35,7 +36,7 @@ def report(seed: int) -> Iterator[str]:
     scene, surface = make_scene(seed, SHAPE, SMALL_SHIFT), rough_surface(seed, 2.5)
     frames = [scene.image, np.roll(scene.image, 1, axis=1)]  # Sparkplug leaves out an unchanged field
     tracker, model = Tracker(scene.reference), RoughnessModel.load(SIMULATED_BUNDLE)
-    with TemporaryDirectory(dir=".") as name:  # /tmp may be in memory, where a commit costs nothing
+    with folder_on_disk() as name:
         folder = Path(name).absolute()
         for role, image in (("speckle", scene.reference), ("microscope", surface)):
             (folder / role).mkdir()
@@ -52,6 +53,7 @@ def report(seed: int) -> Iterator[str]:
             result = Result.model_validate_json(subscriber.last["result"])
         leave_backlog(folder, result, BACKLOG)
         with running(folder, trigger={"type": "interval", "seconds": PART_S}) as (subscriber, _, _):
+            print("The backlog is being sent.", file=sys.stderr)
             for label, kind in FORMATS.items():
                 rate = _per_second(subscriber.take(kind, BACKLOG))
                 rows.append((f"Backlog of {BACKLOG:,}, {label}", f"{rate:.0f} results/s", ""))
@@ -72,7 +74,7 @@ def _alone_ms(tracker: Tracker, model: RoughnessModel, frames: list[Image], surf
 def _pace(subscriber: Subscriber, time_alone: Callable[[], list[float]]) -> Iterator[tuple[str, str, str]]:
     """In short rounds, so that a machine whose speed drifts treats each kind of timing alike."""
     times_ms, latencies_ms, rates = [], [], []
-    for _ in range(ROUNDS):
+    for _ in trange(ROUNDS, desc="Rounds"):
         latencies_ms += _latencies_ms(subscriber, PARTS)
         times_ms += time_alone()
         for _ in range(PARTS):

@@ -9,11 +9,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from queue import SimpleQueue
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import yaml
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
+from tqdm import trange
 
 from speckleqc.health import Health
 from speckleqc.records.result import Result, Trigger
@@ -66,6 +68,12 @@ class Running(NamedTuple):
     start_up_s: float
 
 
+def folder_on_disk() -> TemporaryDirectory[str]:
+    """/tmp may be in memory, where a commit costs nothing. Git ignores what a killed run leaves here."""
+    Path("build").mkdir(exist_ok=True)
+    return TemporaryDirectory(dir="build")
+
+
 @contextmanager
 def running(folder: Path, **settings: Any) -> Iterator[Running]:
     """A station that replays the folders `speckle` and `microscope`."""
@@ -105,7 +113,7 @@ def leave_backlog(folder: Path, result: Result, count: int) -> None:
     health, trigger = Health(), Trigger.model_validate(dict(result))
     with closing(Database(folder / "data", health)) as database, closing(IdFile(folder / "data")) as ids:
         ledger = Ledger(database, ids, ["json", "sparkplug"], health)
-        for _ in range(count):
+        for _ in trange(count, desc="Storing a backlog"):
             ledger.accept(lambda result_id: trigger.model_copy(update={"id": result_id}), None)
             ledger.commit(result.model_copy(update={"id": ledger.last_id}))
 
