@@ -13,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from support.broker import free_port, wait_until
 from support.fake_cameras import FakeFlir, environment
 from support.page import served_line
+from support.series import frames
 from support.station import part, speckleqc, write_station
 
 
@@ -189,3 +190,12 @@ def test_results_of_the_first_release_are_shown_and_exported(tmp_path):
         assert (chart["title"], chart["limits"], chart["beyond"]) == ("max (px)", "max 2 px", 1)
     rows = speckleqc("export", line.daemon.config, "--csv", "-").stdout.splitlines()
     assert rows[0].endswith("reference_id,source") and ",FAIL,displacement_limit" in rows[2]
+
+
+def test_a_parts_page_says_how_often_its_reference_was_carried(tmp_path):
+    recipe = {"reference": "incremental", "limits": {"max_px": 50}}
+    cameras = {"speckle": {"type": "replay", "path": "frames"}}
+    with served_line(tmp_path, cameras=cameras, frames=frames()[:7], displacement=recipe) as line:
+        assert line.scada.command("reference")["ok"]
+        *_, last = (line.scada.inspect() for _ in range(6))
+        assert f", carry {last['carried']['carries']}<" in line.get(f"/results/{last['id']}").text
