@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from speckleqc.settings.section import (
     AnyCase,
@@ -236,11 +236,38 @@ class RoughnessLimits(Limits):
         return self
 
 
+class CheckSpecimen(Section):
+    """A surface of known Ra, which the station must read right at intervals."""
+
+    ra_um: Positive
+    tolerance_um: Positive
+    every_hours: Positive = 8
+
+    @model_validator(mode="after")
+    def _can_read_too_low(self) -> "CheckSpecimen":
+        if self.tolerance_um >= self.ra_um:
+            raise ValueError("has a tolerance as large as its Ra, so no reading could be too low. Lower it")
+        return self
+
+
 class RoughnessRecipe(Section):
     model: FilePath | None = None
     guard_band: bool = True
-    judge: bool = True
+    collect: bool = False  # there is no model yet, so every image is kept and none is graded
+    judge: bool = Field(default=True, validate_default=True)
     limits: RoughnessLimits = Field(default_factory=RoughnessLimits)
+    check: CheckSpecimen | None = None
+
+    @field_validator("judge")
+    @classmethod
+    def _collecting_judges_nothing(cls, judge: bool, info: ValidationInfo) -> bool:
+        return judge and not info.data.get("collect")
+
+    @model_validator(mode="after")
+    def _collects_or_grades(self) -> "RoughnessRecipe":
+        if self.collect and (self.model or self.limits or self.check):
+            raise ValueError("has 'collect', which grades nothing. Write 'collect: true' alone, or delete it")
+        return self
 
     @property
     def has_limit(self) -> bool:

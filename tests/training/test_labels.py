@@ -13,8 +13,8 @@ import openpyxl
 
 import train
 from speckleqc.errors import InputError
+from speckleqc.table import read_table
 from speckleqc.training.labels import HEADINGS, read_labels
-from speckleqc.training.table import read_table
 
 BOUNDARIES_UM = (1.6, 6.3)
 

@@ -30,6 +30,7 @@ COMMANDS = {
     "backup": "copy a station's data, also while it runs",
     "restore": "put a backup into a stopped station",
     "replay": "judge stored parts under another recipe or model",
+    "stylus": "list parts to measure, enter their stylus readings, and export a training set",
     "train": "train a roughness or overlap model, and write its bundle",
     "compare": "score roughness bundles side by side, and say whether a new one is better",
 }

@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    inspector = Inspector(recipe_with("roughness", arguments.recipe, model=arguments.model))
+    inspector = Inspector(recipe_with("roughness", arguments.recipe, model=arguments.model, collect=False))
     inspector.warm_up(speckle=False, microscope=True)
     if arguments.recipe:
         check_roughness(inspector.roughness, YamlFile(arguments.recipe))

@@ -113,7 +113,7 @@ class Inspector:
 
             warm_up()
             self.model_names["overlap"] = self.overlap_model.bundle.name
-        if microscope:
+        if microscope and not self.roughness.collect:
             self.model_names["roughness"] = self.roughness_model.bundle.name
 
     def layout(self, shape: tuple[int, ...], seat_px: tuple[int, int] = (0, 0)) -> Layout:
@@ -176,6 +176,9 @@ class Inspector:
         return assessment
 
     def add_roughness(self, findings: Findings, image: Image) -> None:
+        if self.roughness.collect:
+            findings.figures += roughness_figures(self.roughness, None, None, **_light(image))
+            return
         grade = self.roughness_model.grade(image)
         if self.roughness.judge:
             findings.reasons += roughness_reasons(grade, self.roughness)

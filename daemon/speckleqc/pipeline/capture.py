@@ -19,8 +19,8 @@ class Capture:
         self._second_camera = ThreadPoolExecutor(1, "microscope")
 
     def fill(self, job: Job) -> None:
-        """Both cameras at once; a reference needs only the speckle camera."""
-        roles = ["speckle"] if job.order else list(self._cameras)
+        """Both cameras at once; a reference or a check needs only one."""
+        roles = ["speckle" if job.reference_command else "microscope"] if job.order else list(self._cameras)
         roles = [role for role in roles if role not in job.frames and role not in job.faults]
         others = [self._second_camera.submit(self._grab, job, role) for role in roles[1:]]
         for role in roles[:1]:
@@ -37,7 +37,7 @@ class Capture:
         due_s = job.triggered_s + settings.delay_s
         if (early_s := due_s - time.monotonic()) > 0:
             time.sleep(early_s)
-        camera.present(job.reference_key, for_reference=job.order is not None)
+        camera.present(job.reference_key, for_reference=job.reference_command is not None)
         try:
             if settings.source == "live":
                 self._grab_in_time(job, role, camera, due_s)

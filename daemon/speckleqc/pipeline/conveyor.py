@@ -21,6 +21,7 @@ from speckleqc.records.result import Result
 from speckleqc.rules.process_alarms import RejectsInARow
 from speckleqc.rules.recipe_book import RecipeBook
 from speckleqc.rules.referencing import Referencing
+from speckleqc.rules.specimen_check import SpecimenCheck
 from speckleqc.settings.station import Station
 from speckleqc.store import evidence
 from speckleqc.store.history import History
@@ -57,6 +58,7 @@ class Conveyor:
         self._stages = [Stage("capture", self._fill, Queue(), self._examining), self._examining, recording]
         self.intake = Intake(station, book, ledger, self._stages[0].jobs, health)
         self._rejects = RejectsInARow(station.alarms.rejects_in_a_row, History(station.data_dir), health)
+        self.check = SpecimenCheck(ledger.database, health)
         self.latest: Inspected | None = None
 
     @property
@@ -101,7 +103,8 @@ class Conveyor:
             if order:
                 order.answer(held.message)
             return job.trigger is not None
-        if order and not order.command.replace and self._station.source != "live":
+        command = job.reference_command
+        if order and command and not command.replace and self._station.source != "live":
             self._examining.jobs.join()  # a refused command must not use up a replayed frame
             try:
                 self._referencing.refuse_if_taken(job.inspector, job.reference_key)
@@ -117,7 +120,7 @@ class Conveyor:
         if job.doubt:
             job.findings.reasons.append(job.doubt)
         else:
-            examine(job, self._referencing)
+            examine(job, self._referencing, self.check)
         return job.trigger is not None
 
     def _record(self, job: Job) -> bool:
@@ -138,6 +141,8 @@ class Conveyor:
             first or result.verdict != "PASS" or result.id % self._station.storage.pass_images_every == 0
         ):
             self._keep_images(result, job.frames)
+        elif job.inspector.roughness.collect and "microscope" in job.frames:
+            self._keep_images(result, {"microscope": job.frames["microscope"]})
         return True
 
     def _keep_images(self, result: Result, frames: Mapping[str, Image]) -> None:

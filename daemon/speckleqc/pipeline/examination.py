@@ -1,13 +1,21 @@
-"""The second stage: frames become findings, or a reference."""
+"""The second stage: frames become findings, a reference, or a check."""
 
 from speckleqc.errors import SpeckleError
-from speckleqc.pipeline.job import Job
+from speckleqc.pipeline.job import Job, Order
 from speckleqc.records.reasons import Reason
 from speckleqc.rules.referencing import Referencing, Unusable
+from speckleqc.rules.specimen_check import SpecimenCheck
+
+COLLECTING = Reason(
+    code="collecting", message="The station collects images for a roughness model, and judges nothing yet."
+)
 
 
-def examine(job: Job, referencing: Referencing) -> None:
+def examine(job: Job, referencing: Referencing, check: SpecimenCheck) -> None:
     inspector = job.inspector
+    if job.order and not job.reference_command:
+        _check_specimen(job, job.order, check)
+        return
     if job.order or ("speckle" in job.frames and referencing.takes_first_frame(inspector)):
         _take_reference(job, referencing)
         return
@@ -15,8 +23,20 @@ def examine(job: Job, referencing: Referencing) -> None:
         _track(job, referencing)
     if "microscope" in job.frames:
         inspector.add_roughness(job.findings, job.frames["microscope"])
+        if inspector.roughness.judge and (doubt := check.doubt(inspector)):
+            trusted = [each for each in job.findings.reasons if each.code != "roughness_limit"]
+            job.findings.reasons = [*trusted, doubt]
     judged = {"speckle": inspector.displacement.judge, "microscope": inspector.roughness.judge}
     job.findings.reasons += [fault for role, fault in sorted(job.faults.items()) if judged[role]]
+    if inspector.roughness.collect and not (judged["speckle"] and "speckle" in job.frames | job.faults):
+        job.findings.reasons.append(job.faults.get("microscope", COLLECTING))
+
+
+def _check_specimen(job: Job, order: Order, check: SpecimenCheck) -> None:
+    if fault := job.faults.get("microscope"):
+        order.answer(fault.message)
+    else:
+        order.answer(check.judge(job.inspector, job.frames["microscope"], order.origin))
 
 
 def _track(job: Job, referencing: Referencing) -> None:
@@ -40,9 +60,9 @@ def _take_reference(job: Job, referencing: Referencing) -> None:
         reason = fault
     else:
         try:
-            if job.order and not job.order.command.replace:
+            if (command := job.reference_command) and not command.replace:
                 referencing.refuse_if_taken(job.inspector, job.reference_key)
-            new_area = bool(job.order and job.order.command.new_area)
+            new_area = bool(command and command.new_area)
             job.findings.reference = referencing.take(
                 job.inspector, job.reference_key, job.frames["speckle"], job.origin, new_area=new_area
             ).name

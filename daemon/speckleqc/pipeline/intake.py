@@ -10,9 +10,10 @@ from queue import Queue
 from speckleqc.cameras.base import Edge
 from speckleqc.errors import Refused, SpeckleError
 from speckleqc.health import Health
-from speckleqc.pipeline.job import Job, ReferenceOrder
+from speckleqc.pipeline.job import Job, Order
 from speckleqc.records import time_text
 from speckleqc.records.commands import (
+    Check,
     Command,
     Inspect,
     RepeatReply,
@@ -21,6 +22,7 @@ from speckleqc.records.commands import (
     ResetBaseline,
     SelectRecipe,
     SetTags,
+    TakeReference,
 )
 from speckleqc.records.event import STATION, Origin
 from speckleqc.records.reasons import Reason
@@ -84,7 +86,9 @@ class Intake:
                     return _done(Reply(request_id=command.request_id, ok=True))
                 if isinstance(command, Resend):
                     return _done(self._resend(command, origin))
-                return self._order(ReferenceOrder(command, origin), key, received_s)
+                if isinstance(command, Check):
+                    return self._check(Order(command, origin), received_s)
+                return self._reference(command, Order(command, origin), key, received_s)
             except SpeckleError as error:
                 self._health.count("refused_commands")
                 return _done(Reply(request_id=command.request_id, ok=False, error=str(error)))
@@ -183,8 +187,20 @@ class Intake:
             )
         return reply
 
-    def _order(self, order: ReferenceOrder, key: str | None, received_s: float) -> Future[Reply]:
-        command = order.command
+    def _check(self, order: Order, received_s: float) -> Future[Reply]:
+        """A repeated request is read again, as its earlier answer may no longer hold."""
+        job = self._job(None, received_s)
+        if job.doubt:
+            raise Refused(job.doubt.message)
+        if not job.inspector.roughness.check:
+            raise Refused(f"Recipe '{job.inspector.name.name}' has no check specimen. Add roughness.check.")
+        job.order = order
+        self._jobs.put(job)
+        return order.reply
+
+    def _reference(
+        self, command: TakeReference, order: Order, key: str | None, received_s: float
+    ) -> Future[Reply]:
         job = self._job(command.part_id, received_s)
         job.order, per_part, recipe = order, job.inspector.displacement.per_part, job.inspector.name.name
         if job.doubt:

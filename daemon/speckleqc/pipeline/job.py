@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 
 from speckleqc.images import Image
 from speckleqc.inspection.inspector import Findings, Inspector
-from speckleqc.records.commands import Reply, TakeReference
+from speckleqc.records.commands import Check, Reply, TakeReference
 from speckleqc.records.event import STATION, Origin
 from speckleqc.records.reasons import Reason
 from speckleqc.records.result import Trigger
 
 
 @dataclass
-class ReferenceOrder:
-    """A reference command that waits for its frame."""
+class Order:
+    """A command that waits for its frame: of a reference, or of the check specimen."""
 
-    command: TakeReference
+    command: TakeReference | Check
     origin: Origin = STATION
     reply: Future[Reply] = field(default_factory=Future)
 
@@ -32,12 +32,16 @@ class Job:
     part_id: str | None
     triggered_s: float  # on the monotonic clock
     trigger: Future[Trigger | None] | None = None  # gives None if the trigger had to be refused after all
-    order: ReferenceOrder | None = None
+    order: Order | None = None
     doubt: Reason | None = None  # no recipe is chosen, so `inspector` must not judge
     tags: dict[str, str] = field(default_factory=dict)
     frames: dict[str, Image] = field(default_factory=dict)  # by camera, and then "reference"
     faults: dict[str, Reason] = field(default_factory=dict)  # by camera
     findings: Findings = field(default_factory=Findings)
+
+    @property
+    def reference_command(self) -> TakeReference | None:
+        return self.order.command if self.order and isinstance(self.order.command, TakeReference) else None
 
     @property
     def origin(self) -> Origin:

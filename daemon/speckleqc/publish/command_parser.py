@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from speckleqc.records.commands import (
+    Check,
     Command,
     Inspect,
     Reply,
@@ -34,6 +35,7 @@ KINDS: dict[str, type[Command]] = {
     "recipe": SelectRecipe,
     "tags": SetTags,
     "baseline": ResetBaseline,
+    "check": Check,
     "resend": Resend,
 }
 RULES = {

@@ -41,6 +41,12 @@ class ResetBaseline(Request):
     command: Literal["baseline"]
 
 
+class Check(Request):
+    """Read the recipe's check specimen, which lies under the microscope. It gives an event, and no result."""
+
+    command: Literal["check"]
+
+
 class TakeReference(Request):
     command: Literal["reference"]
     part_id: Name | None = None
@@ -64,7 +70,7 @@ class Resend(Request):
     format: Literal["json", "sparkplug"] = "json"
 
 
-Command = Inspect | TakeReference | SelectRecipe | SetTags | ResetBaseline | Resend
+Command = Inspect | TakeReference | SelectRecipe | SetTags | ResetBaseline | Check | Resend
 
 
 class Reply(Record):

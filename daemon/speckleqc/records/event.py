@@ -21,6 +21,8 @@ EventKind = Literal[
     "baseline",
     "trigger",
     "decision",
+    "stylus",
+    "check",
     "setup",
     "camera",
     "login",

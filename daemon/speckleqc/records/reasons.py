@@ -36,6 +36,8 @@ Doubt = Literal[
     "roughness_hazy",
     "roughness_patchy",
     "roughness_unfamiliar",
+    "collecting",
+    "check_specimen",
     "setup",
     "no_recipe",
     "no_reference",

@@ -36,6 +36,7 @@ _JUDGED_ANEW = (
     "nothing_measured",
     "no_rigid_motion",
     "roughness_",
+    "collecting",
 )
 _TOO_CLOSE = "It lies within rounding of a limit, and its images are not kept."
 
@@ -76,7 +77,7 @@ class Replay:
             if not (section := getattr(self._recipe, name)) or not section.judge:
                 continue
             try:
-                if getattr(result, name):
+                if getattr(result, name) or (name == "roughness" and "microscope" in images):
                     bases.add(judge_section(result, images, findings))
                 elif not faults:
                     lacks.append(f"Its {name} was not measured.")
@@ -163,12 +164,11 @@ class Replay:
         return read_roughness_bundle(self._inspector.roughness.model)
 
     def _roughness(self, result: Result, images: Mapping[str, Path], findings: Findings) -> Basis:
-        assert result.roughness
         if (image := measurements.kept_image(images.get("microscope"))) is not None:
             self._inspector.add_roughness(findings, image)
             return "images"
         recipe, bundle = self._inspector.roughness, self._roughness_bundle
-        if result.models.get("roughness") != bundle.name:
+        if not result.roughness or result.models.get("roughness") != bundle.name:
             raise CannotJudge("A change of the roughness model needs its image, which is not kept.")
         grade = measurements.stored_grade(result.roughness, bundle.manifest)
         if grade.roughness_class is None:

@@ -9,6 +9,7 @@ from speckleqc.inference.bundle import SHIPPED, Bundle, Manifest, read_bundle
 from speckleqc.settings.section import Section
 
 SIMULATED_BUNDLE = SHIPPED / "roughness-simulated"
+COVERAGE = 0.9  # of an interval
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,17 @@ from speckleqc.errors import InputError
 from speckleqc.images import Image, size_text
 from speckleqc.inference.bundle import Bundle
 from speckleqc.inference.runner import Runner
-from speckleqc.roughness.grade import Affine, Grade, Refusal, RoughnessManifest, read_roughness_bundle
+from speckleqc.roughness.grade import (
+    COVERAGE,
+    Affine,
+    Grade,
+    Refusal,
+    RoughnessManifest,
+    read_roughness_bundle,
+)
 from speckleqc.roughness.screen import apply, haze, hidden_roughness, refusal
 from speckleqc.roughness.texture import HISTOGRAM_SHAPE, Texture, describe, working_image
 
-COVERAGE = 0.9
 HALF_WIDTH = float(np.log((1 + COVERAGE) / (1 - COVERAGE)))  # of the interval, in logistic scales
 
 

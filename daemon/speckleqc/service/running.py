@@ -20,6 +20,7 @@ from speckleqc.rules.recipe_book import RecipeBook
 from speckleqc.rules.referencing import Referencing, Unusable
 from speckleqc.service.frame_socket import FrameServer
 from speckleqc.service.housekeeping import Housekeeping
+from speckleqc.service.roughness_watch import RoughnessWatch
 from speckleqc.service.setup import Setup
 from speckleqc.settings.station import WebSettings
 from speckleqc.store.database import Database
@@ -27,6 +28,7 @@ from speckleqc.store.ids import IdFile
 from speckleqc.store.ledger import Ledger
 from speckleqc.store.outbox import Outbox
 from speckleqc.store.references import References
+from speckleqc.stylus.watch import ReadingsWatch
 from speckleqc.triggers.handshake import Handshake
 from speckleqc.triggers.timed import Interval, TriggerLine
 
@@ -155,6 +157,8 @@ class Running:
         links = open_links(station, self._ledger, health, self._line.intake.submit, self.status)
 
         self._start(Housekeeping(station, self._ledger, references, self._book))
+        if station.cameras.microscope:
+            self._start(RoughnessWatch(self._book, ReadingsWatch(database, health), self._line.check))
         self._start(FrameServer(station, self._cameras, self._line))
         if station.web:
             self._start_page(station.web)
@@ -172,16 +176,16 @@ class Running:
         from speckleqc.store.history import History
         from speckleqc.web.access.actions import Actions
         from speckleqc.web.access.gate import Gate
+        from speckleqc.web.access.stylus import StylusPage
         from speckleqc.web.server import THREADS, Page
 
         station, health, submit = self.setup.station, self._health, self._line.intake.submit
-        actions = Actions(
-            submit, self.status, lambda: self._book.names.values(), History(station.data_dir), health
-        )
+        actions = Actions(submit, self.status, self._book, History(station.data_dir), health)
         bench = Workbench(self, self._cameras, self._book, health)
         self._line.intake.hold = bench.hold
         self._start(bench)
-        page = Page(station, self._line, self.status, [Gate(station, health), actions, bench])
+        stylus = StylusPage(station.data_dir)
+        page = Page(station, self._line, self.status, [Gate(station, health), actions, bench, stylus])
         self._ledger.on_result.append(page.on_result)
         self._start(page)
         self._start(UserRecord(self._ledger.database, health))

@@ -119,8 +119,8 @@ def load_draft(path: Path, station: Station, content: bytes | None = None) -> Re
             read_bundle(recipe.displacement.model, OverlapManifest)
         except InputError as error:
             raise file.error(("displacement", "model"), f"cannot be used. {error}") from None
-    if microscope := station.cameras.microscope:
-        roughness = recipe.roughness or RoughnessRecipe()
+    roughness = recipe.roughness or RoughnessRecipe()
+    if (microscope := station.cameras.microscope) and not roughness.collect:
         if microscope.source == "simulated" and not roughness.model:
             roughness = roughness.model_copy(update={"model": SIMULATED_BUNDLE})
         check_roughness(roughness, file, live=microscope.source == "live")
@@ -155,6 +155,12 @@ def check_roughness(section: RoughnessRecipe, file: YamlFile, *, live: bool = Fa
             (manifest.check_limit if key.endswith("_um") else manifest.check_class_limit)(key, limit)
         except InputError as error:
             raise file.error(keys, f"cannot be judged. {error}") from None
+    if section.check:
+        low_um, high_um = manifest.ra_range_um or (0, 0)
+        if not low_um < section.check.ra_um < high_um:
+            answers = f"{low_um:.3g} to {high_um:.3g} µm" if high_um else "classes"
+            problem = f"cannot be read, as the model answers only {answers}. Choose another specimen or model"
+            raise file.error(("roughness", "check", "ra_um"), problem)
     widest = {"min_class": 1, "max_class": manifest.classes}
     if section.has_limit and all(limit in (None, widest.get(key)) for key, limit in section.limits):
         problem = f"admits all {manifest.classes} classes, so no part could fail. Narrow it, or limit Ra"
@@ -175,6 +181,11 @@ def _check_sections(recipe: Recipe, station: Station, file: YamlFile) -> None:
                 (name, "limits"), f"needs a {role} camera. Add it to the station, or delete these"
             )
         judged |= bool(camera and section.judge)
+    if recipe.roughness and (recipe.roughness.collect or recipe.roughness.check):
+        key = "collect" if recipe.roughness.collect else "check"
+        if not station.cameras.microscope:
+            raise file.error(("roughness", key), "needs a microscope. Add it to the station, or delete this")
+        judged |= recipe.roughness.collect  # its parts are INVALID where nothing else judges them
     if not judged:
         raise Unfinished(
             file.error((), "Nothing is judged, so every part would pass. Give one camera's section a limit")

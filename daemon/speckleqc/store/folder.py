@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 from speckleqc.errors import InputError
 
-REFERENCES, IMAGES, LEARNED, SETTINGS = "references", "images", "learned", "settings"
-FOLDERS = (REFERENCES, IMAGES, LEARNED, SETTINGS)  # with the database, these make a backup
+REFERENCES, IMAGES, LEARNED, SETTINGS, STYLUS = "references", "images", "learned", "settings", "stylus"
+FOLDERS = (REFERENCES, IMAGES, LEARNED, SETTINGS, STYLUS)  # with the database, these make a backup
 
 
 @contextmanager
@@ -59,6 +59,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
     for entry in new_entries:
         sync(entry.parent)
+
+
+@contextmanager
+def editing(data_dir: Path, folder: Path, mode: int = 0o777) -> Iterator[None]:
+    """One program at a time changes this folder, which both the daemon and the command line write in."""
+    folder.mkdir(mode=mode, parents=True, exist_ok=True)
+    try:
+        with _opened(folder) as handle:
+            fcntl.flock(handle, fcntl.LOCK_EX)
+            yield
+    finally:
+        give_to_owner(data_dir, folder)
 
 
 def sync(path: Path) -> None:

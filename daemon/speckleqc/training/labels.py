@@ -10,19 +10,18 @@ from functools import cache
 from pathlib import Path, PureWindowsPath
 
 from speckleqc.errors import InputError
-from speckleqc.training.table import read_table
+from speckleqc.roughness.typed_ra import MAX_SPREAD, RA_HEADING, parse_ra_um
+from speckleqc.table import read_table
 
 HEADINGS = {
     "file": "(image|photo|picture)?(file|filename|path)|image|imagename|photo|파일|파일명|이미지",
     "specimen": "(specimen|sample|part)(id|name|no|number)?|시편|시편명|시료|시료명",
-    "ra_um": "(roughness)?ra(um|μm|micron|microns)?",
+    "ra_um": RA_HEADING,
     "class": "(roughness)?(class|grade)|등급",
 }
 HINT = "Name the columns file, specimen, and ra_um (in µm) or class. CSV is best saved in UTF-8."
 DEFAULT_BOUNDARIES_UM = (1.6, 6.3)
-RA_RANGE_UM = (0.001, 500.0)
 MAX_CLASSES = 12
-MAX_SPREAD = 2.0  # between readings of one specimen
 MIN_SPECIMENS = 10
 MIN_SPECIMENS_IN_CLASS = 3
 SHOWN_PROBLEMS = 20
@@ -75,20 +74,11 @@ def _label(line: int, row: dict[str, str], folder: Path, boundaries_um: Sequence
             raise InputError(f"{column} is empty. Fill it in, or delete the row.")
     specimen = " ".join(row["specimen"].casefold().split()) if "specimen" in row else None
     stated = _class(row["class"]) if row.get("class") else None
-    ra_um = _ra_um(row["ra_um"]) if boundaries_um else None
+    ra_um = parse_ra_um(row["ra_um"]) if boundaries_um else None
     derived = class_of(ra_um, boundaries_um) if ra_um and boundaries_um else None
     if stated and derived and stated != derived:
         raise InputError(f"Ra {ra_um} µm is class {derived}, not {stated}. Correct it, or give --boundaries.")
     return Label(line, _find(folder, row["file"]), specimen, ra_um, derived or stated or 0)
-
-
-def _ra_um(text: str) -> float:
-    # A comma is a decimal one: thousands of micrometres are not roughness.
-    number = re.fullmatch(r"\+?(\d*[.,]?\d+(?:e[-+]?\d+)?)\s*(?:[uµμ]m)?", text, re.IGNORECASE)
-    low, high = RA_RANGE_UM
-    if not number or not low <= (ra_um := float(number[1].replace(",", "."))) <= high:
-        raise InputError(f"Ra is {text[:40]!r}. Give a number of µm from {low:g} to {high:g}.")
-    return ra_um
 
 
 def _class(text: str) -> int:

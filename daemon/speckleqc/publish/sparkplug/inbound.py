@@ -21,6 +21,7 @@ _COMMANDS: dict[str, tuple[dict[str, Any], str | None]] = {
     "Command/New Area": ({"command": "reference", "replace": True, "new_area": True}, None),
     "Command/Recipe": ({"command": "recipe"}, "name"),
     "Command/Reset Baseline": ({"command": "baseline"}, None),
+    "Command/Check Specimen": ({"command": "check"}, None),
 }
 
 

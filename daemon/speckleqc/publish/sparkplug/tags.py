@@ -36,6 +36,7 @@ TYPES = {
     "Command/Recipe": DataType.STRING,
     "Command/Tags": DataType.STRING,
     "Command/Reset Baseline": DataType.BOOLEAN,
+    "Command/Check Specimen": DataType.BOOLEAN,
     "Command/Resend": DataType.STRING,
     "Reply/Count": DataType.INT64,
     "Reply/Ok": DataType.BOOLEAN,

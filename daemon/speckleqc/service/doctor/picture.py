@@ -28,8 +28,8 @@ def judge_frame(role: str, image: Image, recipe: Recipe) -> Iterator[Finding]:
         return
     if role == "speckle":
         yield from judge_speckle(image, (recipe.displacement or DisplacementRecipe()).cell_px)
-    else:
-        yield from judge_surface(image, (recipe.roughness or RoughnessRecipe()).model)
+    elif not (roughness := recipe.roughness or RoughnessRecipe()).collect:
+        yield from judge_surface(image, roughness.model)
 
 
 def clipped_share(image: Image, white: int) -> float:

@@ -1,7 +1,5 @@
 """Who may log in to the page. One file, which the command line writes and the daemon reads."""
 
-import fcntl
-import os
 import time
 import unicodedata
 from collections.abc import Iterator
@@ -15,7 +13,7 @@ from pydantic import Field
 from speckleqc.errors import InputError, StoreError
 from speckleqc.records import Record, time_text
 from speckleqc.records.event import STATION, Origin
-from speckleqc.store.folder import give_to_owner, replacing
+from speckleqc.store.folder import editing, replacing
 
 FOLDER = "logins"  # not in a backup, as a restore would bring removed users back
 MAX_NAME = 64
@@ -87,15 +85,8 @@ class Users:
 
     @contextmanager
     def _changing(self, origin: Origin) -> Iterator[dict[str, User]]:
-        folder = self._path.parent
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX)
+        with editing(self._data_dir, self._path.parent, 0o700):
             users = dict(self.read().users)
             yield users
             with replacing(self._path) as file:
                 file.write(UserList(users=users, changed_by=origin).to_json().encode())
-        finally:
-            os.close(handle)
-            give_to_owner(self._data_dir, folder)

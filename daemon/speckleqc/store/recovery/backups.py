@@ -19,6 +19,7 @@ from speckleqc.store.folder import (
     LEARNED,
     REFERENCES,
     SETTINGS,
+    STYLUS,
     give_to_owner,
     owning,
     set_aside,
@@ -101,7 +102,7 @@ def _copy_of(source: Path, parent: Path) -> Iterator[tuple[Path, sqlite3.Connect
                     raise sqlite3.DatabaseError("its pages do not fit together")
                 for folder in FOLDERS:
                     (copy / folder).mkdir()
-                _copy_files(source, copy, _files(source, REFERENCES, LEARNED, SETTINGS))
+                _copy_files(source, copy, _files(source, REFERENCES, LEARNED, SETTINGS, STYLUS))
                 _copy_files(source, copy, _images(database))
                 yield copy, database
         except sqlite3.Error as error:

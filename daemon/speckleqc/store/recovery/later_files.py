@@ -6,8 +6,9 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
-from speckleqc.errors import Refused
+from speckleqc.errors import Refused, StoreError
 from speckleqc.store import schema
+from speckleqc.store.edits.readings import Readings
 from speckleqc.store.folder import LEARNED, REFERENCES, SETTINGS
 from speckleqc.store.references import (
     DamagedReference,
@@ -26,6 +27,7 @@ def keep_later_files(data_dir: Path, backup: Path, *, continued: bool) -> None:
     if any((data_dir / SETTINGS).glob("*")):  # the rules, like the station file, stay as they are
         shutil.rmtree(backup / SETTINGS)
         shutil.copytree(data_dir / SETTINGS, backup / SETTINGS)
+    _keep_later_readings(data_dir, backup)
     for folder in (REFERENCES, LEARNED):
         for path in sorted((data_dir / folder).rglob("*.*")):
             if not _is_sound(path):
@@ -56,6 +58,20 @@ def drop_replaced_zeros(data_dir: Path, backup: Path, database: sqlite3.Connecti
             path.unlink()
             dropped.append(recipe)
     return dropped
+
+
+def _keep_later_readings(data_dir: Path, backup: Path) -> None:
+    ours, theirs, later = Readings(data_dir), Readings(backup), []
+    with suppress(StoreError):  # the backup's stand in for damaged ones
+        later = ours.read(withdrawn=True)
+    if later:
+        with theirs.changing() as readings:
+            for each in later:
+                readings[each.result_id] = max(
+                    each, readings.get(each.result_id, each), key=lambda r: r.revision
+                )
+                if ours.image(each.result_id).exists() and not theirs.image(each.result_id).exists():
+                    shutil.copy2(ours.image(each.result_id), theirs.image(each.result_id))
 
 
 def _is_sound(path: Path) -> bool:

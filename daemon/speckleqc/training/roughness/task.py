@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from speckleqc.inference.bundle import Bundle
 from speckleqc.inference.runner import Runner
-from speckleqc.roughness.grade import RoughnessManifest
-from speckleqc.roughness.model import COVERAGE, HALF_WIDTH, RoughnessModel, class_edges, network_inputs
+from speckleqc.roughness.grade import COVERAGE, RoughnessManifest
+from speckleqc.roughness.model import HALF_WIDTH, RoughnessModel, class_edges, network_inputs
 from speckleqc.roughness.screen import hidden_roughness, refusal
 from speckleqc.roughness.texture import PREPROCESSING
 from speckleqc.training.roughness.bands import Teacher, distil, whitening

@@ -1,6 +1,6 @@
 """What an operator can do from the page. Each action is one of the station's own commands."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent import futures
 
 from flask import Blueprint, Flask, abort, flash, redirect, request, url_for
@@ -12,6 +12,7 @@ from speckleqc.health import Health
 from speckleqc.records.commands import Command, Reply, Submit
 from speckleqc.records.event import Event
 from speckleqc.records.status import StationStatus
+from speckleqc.rules.recipe_book import RecipeBook
 from speckleqc.store.history import History
 from speckleqc.web.access.gate import require
 
@@ -34,18 +35,18 @@ class Actions:
         self,
         submit: Submit,
         status: Callable[[], StationStatus],
-        recipe_names: Callable[[], Iterable[str]],
+        book: RecipeBook,
         history: History,
         health: Health,
     ) -> None:
         self._submit, self._history, self._health = submit, history, health
-        self.status, self.recipe_names = status, recipe_names
+        self.status, self.book = status, book
         self.choices = DECISIONS
 
     def add_to(self, app: Flask) -> None:
         app.jinja_env.globals.update(actions=self)
         views = Blueprint("actions", __name__, url_prefix="/actions")
-        for view in (self.trigger, self.reference, self.recipe, self.lot, self.baseline):
+        for view in (self.trigger, self.reference, self.recipe, self.lot, self.baseline, self.check):
             views.post(f"/{view.__name__}")(view)
         views.post("/decision/<int:result_id>")(self.decision)
         app.register_blueprint(views)
@@ -80,6 +81,9 @@ class Actions:
 
     def baseline(self) -> Response:
         return _answer(self._send(command="baseline"), "The next good parts give a new baseline for drift.")
+
+    def check(self) -> Response:
+        return _answer(self._send(command="check"), "The check specimen reads right.")
 
     def decision(self, result_id: int) -> Response:
         """An event of its own, so the stored result stays as it is."""

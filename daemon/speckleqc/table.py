@@ -72,7 +72,7 @@ def _grids(path: Path) -> Iterator[Grid]:
     """Each way to read the file: the sheets of a workbook, or text under each separator."""
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Give a table of labels.")
+            raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Give a smaller table.")
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
@@ -80,7 +80,7 @@ def _grids(path: Path) -> Iterator[Grid]:
         for table in _sheets(data) if path.suffix.lower() in (".xlsx", ".xlsm") else _separated(data):
             grid = [[_text(cell) for cell in row] for row in islice(table, 2 * MAX_ROWS)]
             if any(map(any, grid[MAX_ROWS:])):
-                raise InputError(f"{path} has over {MAX_ROWS} rows. Train on a sample of them.")
+                raise InputError(f"{path} has over {MAX_ROWS} rows. Give fewer at a time.")
             yield grid
     except (csv.Error, zipfile.BadZipFile, InvalidFileException, KeyError, SyntaxError):
         raise InputError(f"{path} is damaged, or not a table. Save it as XLSX or as CSV in UTF-8.") from None
