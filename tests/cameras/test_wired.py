@@ -64,7 +64,7 @@ def test_frames_without_counts_are_an_alarm_until_the_counter_moves(flir, connec
     flir.pulse()
     flir.pulse()
     assert all(shows(edge.image, 0) for edge in collect(camera, 2))
-    assert "stands still" in health.alarms()["pulse_counter"]
+    assert "does not count" in health.alarms()["pulse_counter"]
     flir.set(counter_stalled=False)
     flir.pulse()
     assert len(collect(camera, 1)) == 1
