@@ -71,6 +71,11 @@ UNSMEARED = 0.88  # A ZNCC. A smear that harms the vector leaves less.
 MIN_EVENNESS = 0.45  # The slopes' energy that is kept in the worst direction, over that in the best.
 INTERPOLATION_PX = 0.0002  # An error that is alike in all blocks, so that their scatter does not show it.
 ALIASING_PX = 0.003  # The same for speckle that is all finer than the pixels.
+UNEVEN_PX = 0.25  # Less motion that is left over inside a cell is within what photographs give.
+UNEVEN_FACTOR = 3.8  # Times the mean of what is left around. Noise gives this about once in a frame.
+UNEVEN_SHARE = (
+    0.6  # Of what is left over. At most this joins sigma, so that three sigma cover the peak behind it.
+)
 MAX_BEND = 0.04  # A change of gradient from cell to cell. More is likely a tear.
 
 # Fixed patterns
@@ -82,7 +87,7 @@ MAX_STRETCH = 0.12  # Of the correlation peak, as the mean of 5 x 5 cells. One l
 UNMIXED = 0.9  # A ZNCC. A better match is no mix of a still layer and a moving one.
 MIXED_PX = 3.0  # Nor is a longer vector, as the two peaks are then apart.
 HOT_PIXEL_QUALITY = 0.8  # A ZNCC. Hot pixels alone match a lit reference less well.
-POOR_STILL_QUALITY = 0.83  # A ZNCC. Dirt that makes 60% of the pattern gives about 0.8 with no part at all.
+POOR_STILL_QUALITY = 0.865  # A ZNCC. Dirt that makes 60% of the pattern gives up to 0.85 with no part at all.
 EXACTLY_STILL_PX = 0.002  # A real part moves more than this.
 STILL_SIGMAS = 4.8  # Of the part's mean motion. Noise takes a fixed pattern further once in 100,000 parts.
 OTHER_SURFACES = 3  # So many must share a pattern, as any two references may show the same surface.

@@ -78,7 +78,7 @@ def make_field(
     grid, own = reference.grid, reference.grid.published
     valid = np.equal(status, Status.VALID)
     cells = valid_cells(reference, matches, status)
-    sigma = cells[..., propagation.SIGMA]
+    sigma = np.hypot(cells[..., propagation.SIGMA], explained.uneven_px)
     dx, dy = np.moveaxis(cells[own][..., :2] - _bulge(cells[own], grid.cell_px), -1, 0)
     at_edge = valid.copy()
     at_edge[own] &= reference.on_arm[own]

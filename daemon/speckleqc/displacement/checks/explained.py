@@ -2,11 +2,20 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-from speckleqc.compute.arrays import Doubles, Flags
+from speckleqc.compute.arrays import Doubles, Flags, Floats
 from speckleqc.displacement.blocks import grown
-from speckleqc.displacement.criteria import BENT_PX, CLEARED_MISMATCH, RIM_PX, SLACK_PX
+from speckleqc.displacement.criteria import (
+    BENT_PX,
+    CLEARED_MISMATCH,
+    RIM_PX,
+    SLACK_PX,
+    UNEVEN_FACTOR,
+    UNEVEN_PX,
+    UNEVEN_SHARE,
+)
 from speckleqc.displacement.field import Spot, Status
 from speckleqc.displacement.grid import Grid
 from speckleqc.displacement.prepare.exposure import Causes
@@ -22,6 +31,7 @@ class Explained(NamedTuple):
     spotted: Flags  # likewise
     spots: list[Spot]
     smallest_spot_px: float | None
+    uneven_px: Doubles  # for each cell: the uncertainty that comes of a peak or a small slip in it
 
 
 def explain(reference: PreparedReference, matches: Matches, status: Causes, every_block: bool) -> Explained:
@@ -34,7 +44,7 @@ def explain(reference: PreparedReference, matches: Matches, status: Causes, ever
     motions = np.where(valid[..., None], matches.cells[..., :6], np.nan)
     if not valid.any():
         none = np.zeros_like(reference.residual.part_blocks)
-        return Explained(motions, excused, none, none, [], None)
+        return Explained(motions, excused, none, none, [], None, np.zeros(grid.shape))
     _tie_gradients(motions, grid)
     bent = np.linalg.norm(motions - matches.cells[..., :6], axis=-1) * grid.cell_px > BENT_PX
     if not valid.all():
@@ -42,14 +52,26 @@ def explain(reference: PreparedReference, matches: Matches, status: Causes, ever
     wanted = reference.touches_part
     if not every_block:
         untied = np.equal(motions, matches.cells[..., :6]).all(axis=-1)
-        wanted = wanted & ~(
-            valid
-            & untied
-            & (matches.cells[..., WORST_MISMATCH] < CLEARED_MISMATCH * min(50 / grid.cell_px, 1) ** 2)
-        )
+        # The same shift gives less mismatch in coarser speckle, and in a larger block.
+        room = np.minimum(10 / reference.speckle_areas, 1) * min(50 / grid.cell_px, 1) ** 2
+        wanted = wanted & ~(valid & untied & (matches.cells[..., WORST_MISMATCH] < CLEARED_MISMATCH * room))
     on_part = np.where(wanted[..., None], motions, np.nan)
-    mismatch, checked = reference.residual.mismatch(matches.pair.image, on_part)
-    return Explained(motions, excused, checked, *reference.spot_finder.find(mismatch, checked, valid, bent))
+    mismatch, checked, shift_px = reference.residual.leftover(matches.pair.image, on_part)
+    found = reference.spot_finder.find(mismatch, checked, valid, bent)
+    uneven_px = _uneven_px(grid, shift_px, valid, wanted) if wanted.any() else np.zeros(grid.shape)
+    return Explained(motions, excused, checked, *found, uneven_px)
+
+
+def _uneven_px(grid: Grid, shift_px: Floats, valid: Flags, compared: Flags) -> Doubles:
+    """From the largest shift that is left over in each cell, as far as that is beyond the noise around."""
+    bands = np.maximum.reduceat(shift_px, grid.block_rows[:-1].clip(max=len(shift_px) - 1), axis=0)
+    largest_px = np.maximum.reduceat(bands, grid.block_columns[:-1].clip(max=bands.shape[1] - 1), axis=1)
+    counts = grid.block_sums((shift_px > 0).view(np.uint8))
+    means_px = grid.block_sums(shift_px) / np.maximum(counts, 1)
+    typical_px = np.median(means_px[valid & ((counts > 0) | ~compared)].tolist() or 0)
+    noise_px = cv2.medianBlur(np.where(valid & (counts > 0), means_px, typical_px).astype(np.float32), 5)
+    beyond_px = np.minimum(largest_px - UNEVEN_FACTOR * noise_px, UNEVEN_SHARE * largest_px)
+    return np.where(largest_px > UNEVEN_PX, np.maximum(beyond_px, 0.0), 0.0)
 
 
 def _tie_gradients(motions: Doubles, grid: Grid) -> None:

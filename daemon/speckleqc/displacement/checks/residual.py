@@ -20,9 +20,19 @@ from speckleqc.displacement.search.windows import Rectangle
 from speckleqc.displacement.subpixel.resample import TAPS, copy_patch, resampled
 
 # Planes of the sums over each block. A is the reference, and B the image.
-A, B, SQUARES, PRODUCT, CHECKED = range(5)
-_MAPS = 9  # with those that the mismatch is worked out in
+# ALONG_X and ALONG_Y are the images' difference times the reference's slope, and SLOPES its squared slope.
+A, B, SQUARES, PRODUCT, ALONG_X, ALONG_Y, SLOPES, CHECKED = range(8)
+_MAPS = CHECKED + 5  # with those that the results are worked out in
+SHIFT_BLOCKS = 7  # the side of the square in which a shift that is left over is measured
 _PIXELS = BLOCK_PX**2
+
+
+class Leftover(NamedTuple):
+    """Maps with a value for each block."""
+
+    mismatch: Floats  # 0 where the image repeats the reference, and 1 where they are unrelated
+    checked: Flags
+    shift_px: Floats  # how far the surface around it moved otherwise than its cell
 
 
 class Residual:
@@ -34,6 +44,8 @@ class Residual:
         self.part_blocks[part.shape[0] // BLOCK_PX :] = False
         self.part_blocks[:, part.shape[1] // BLOCK_PX :] = False
         self._open = shrunk(whole_blocks(~covers), 1)
+        # Near an outline the two images' local means differ, which reads as a shift.
+        self._inner = shrunk(np.pad(self.part_blocks, 1), SHIFT_BLOCKS)[1:-1, 1:-1]
         self._span = max(3, round(0.75 * speckle_px) | 1)  # blocks over which the lighting is even
 
     def speckle_areas(self) -> Doubles:
@@ -47,13 +59,11 @@ class Residual:
         )
         return np.asarray(np.maximum(np.pi / (2 * np.sqrt(down * across)), 1))
 
-    def mismatch(self, image: Floats, motions: Doubles) -> tuple[Floats, Flags]:
-        """For each block: 0 where the image repeats it and 1 where they are unrelated; and if it was checked.
-
-        `motions` has a Motion for each cell, or NaN for a cell to leave out.
-        """
+    def leftover(self, image: Floats, motions: Doubles) -> Leftover:
+        """`motions` has a Motion for each cell, or NaN for a cell to leave out."""
         grid = self._grid
         mismatch, checked = np.zeros(self._open.shape, np.float32), np.zeros(self._open.shape, bool)
+        shift_px = np.zeros_like(mismatch)
         side = grid.cell_px + BLOCK_PX
         stride = -(-(side + TAPS) // 16) * 16
         frames = _Frames(self._contrast, image, self.part_blocks, self._open)
@@ -68,11 +78,13 @@ class Residual:
             own, xs, ys = (np.ascontiguousarray(each[cells_of(tile)]) for each in (motions, grid.x, grid.y))
             _sum_tile(frames, own, xs, ys, rows, columns, planes, stride, sums)
             _mismatch(sums, self._span)
+            _shift(sums)
             blocks = np.s_[rows[0] : rows[-1], columns[0] : columns[-1]]
             mismatch[blocks], checked[blocks] = sums[PRODUCT], sums[CHECKED]
+            shift_px[blocks] = sums[SLOPES] * self._inner[blocks]
 
         parallel_map(compare, grid.tiles_with(np.isfinite(motions[..., 0])))
-        return mismatch, checked
+        return Leftover(mismatch, checked, shift_px)
 
 
 class _Frames(NamedTuple):
@@ -109,7 +121,7 @@ def _box_sum(values: Floats, side: int, spare: Floats, out: Floats) -> None:
 @kernel
 def _mismatch(sums: Floats, span: int) -> None:
     """Replace the products by the squared difference over the local energy, both about the local mean."""
-    weight, spare, count, near_a, near_b = sums[CHECKED], sums[5], sums[6], sums[7], sums[8]
+    weight, spare, count, near_a, near_b = sums[CHECKED], sums[-4], sums[-3], sums[-2], sums[-1]
     _box_sum(weight, span, spare, count)
     _box_sum(sums[A], span, spare, near_a)
     _box_sum(sums[B], span, spare, near_b)
@@ -135,6 +147,22 @@ def _mismatch(sums: Floats, span: int) -> None:
             sums[PRODUCT, row, i] = min(sums[PRODUCT, row, i] / expected, np.float32(MAX_MISMATCH))
 
 
+@kernel
+def _shift(sums: Floats) -> None:
+    """Replace the slopes by the length of one Lucas-Kanade step, weighted by how much pattern it rests on."""
+    spare, along_x, along_y, near, wide, count = sums[-4], sums[-3], sums[-2], sums[-1], sums[A], sums[B]
+    _box_sum(sums[ALONG_X], SHIFT_BLOCKS, spare, along_x)
+    _box_sum(sums[ALONG_Y], SHIFT_BLOCKS, spare, along_y)
+    _box_sum(sums[SLOPES], SHIFT_BLOCKS, spare, near)
+    _box_sum(sums[SLOPES], 2 * SHIFT_BLOCKS + 1, spare, wide)
+    _box_sum(sums[CHECKED], 2 * SHIFT_BLOCKS + 1, spare, count)
+    scale, tiny = np.float32(4 / SHIFT_BLOCKS**2), np.float32(1e-12)
+    for row in range(near.shape[0]):
+        for i in range(near.shape[1]):
+            squared = (along_x[row, i] ** 2 + along_y[row, i] ** 2) * count[row, i] * sums[CHECKED, row, i]
+            sums[SLOPES, row, i] = np.sqrt(scale * squared / (near[row, i] * wide[row, i] + tiny))
+
+
 @inner
 def _root(contrast: np.float32) -> np.float32:
     return np.float32(np.sqrt(max(contrast + np.float32(1.05), np.float32(0))) - np.float32(1))
@@ -143,7 +171,12 @@ def _root(contrast: np.float32) -> np.float32:
 @inner
 def _sum_band(planes: Floats, first: int, stride: int, count: int, sums: Floats, row: int, left: int) -> None:
     """One row of `count` blocks. The pixels are summed down their columns first, which vectorises."""
-    cell, match = planes[0, first:], planes[1, first:]
+    above, left_of, cell = (
+        planes[0, first + 1 :],
+        planes[0, first + stride :],
+        planes[0, first + stride + 1 :],
+    )
+    right_of, below, match = cell[1:], cell[stride:], planes[1, first:]
     sum_a, sum_b = planes[3], planes[3, stride:]
     squares, product = planes[3, 2 * stride :], planes[3, 3 * stride :]
     for i in range(stride):
@@ -156,6 +189,16 @@ def _sum_band(planes: Floats, first: int, stride: int, count: int, sums: Floats,
             total_squares += a * a + b * b
             total_product += a * b
         sum_a[i], sum_b[i], squares[i], product[i] = total_a, total_b, total_squares, total_product
+    along_x, along_y, slopes = planes[3, 4 * stride :], planes[3, 5 * stride :], planes[3, 6 * stride :]
+    for i in range(stride):
+        total_x = total_y = total_slopes = np.float32(0)
+        for line in range(BLOCK_PX):
+            at = unsigned(line * stride + i)
+            slope_x, slope_y = right_of[at] - left_of[at], below[at] - above[at]
+            total_x += slope_x * (match[at] - cell[at])
+            total_y += slope_y * (match[at] - cell[at])
+            total_slopes += slope_x * slope_x + slope_y * slope_y
+        along_x[i], along_y[i], slopes[i] = total_x, total_y, np.float32(0.5) * total_slopes
     for plane in range(CHECKED):
         columns, out = planes[3, plane * stride :], sums[plane, row, left:]
         for block in range(count):
@@ -199,7 +242,7 @@ def _sum_tile(
         bands, count = rows[row + 1] - rows[row], columns[column + 1] - columns[column]
         left, top, side = BLOCK_PX * columns[column], BLOCK_PX * rows[row], BLOCK_PX * max(count, bands)
         motion = carried(motion_in(motions[row, column]), left - xs[row, column], top - ys[row, column])
-        copy_patch(frames.reference, left, top, side, stride, planes[0])
+        copy_patch(frames.reference, left - 1, top - 1, side + 2, stride, planes[0])
         resampled(frames.image, left, top, motion, side, stride, planes[2], planes[1])
         for band in range(bands):
             down, across = rows[row] + band - rows[0], columns[column] - columns[0]

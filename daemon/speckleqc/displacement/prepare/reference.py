@@ -81,7 +81,7 @@ class PreparedReference:
         self.residual = Residual(
             self.contrast.full, self.mask, ~uncovered, self.grid, self.speckle.diameter_px
         )
-        own_areas = self.residual.speckle_areas()
+        self.speckle_areas = own_areas = self.residual.speckle_areas()
         self.spot_finder = SpotFinder(self.grid, own_areas)
         # For each cell, the side that holds enough independent samples to be told from chance.
         self.needed_px = np.sqrt(MIN_SAMPLES * np.clip(self.speckle_area, own_areas, MAX_TAIL * own_areas))
