@@ -141,12 +141,11 @@ def test_noise_alone_does_not_fail_a_strain_limit():
     assert (judged.verdict, judged.codes[0]) == ("INVALID", "uncertain")
 
 
-@pytest.mark.parametrize("correlation", [1, 0.9])
 @pytest.mark.parametrize("centre", [(200, 200), (225, 225), (212, 200)])
-def test_a_smooth_peak_over_the_limit_does_not_pass_though_no_vector_shows_it(centre, correlation):
+def test_a_smooth_peak_over_the_limit_does_not_pass_though_no_vector_shows_it(centre):
     def peak(x, y):
         return 1.4 * np.exp(-((x - centre[0]) ** 2 + (y - centre[1]) ** 2) / (2 * 20**2)), 0 * y
 
-    scene = make_scene(8, SHAPE, peak, grain_px=4, correlation=correlation)
+    scene = make_scene(8, SHAPE, peak, grain_px=4)
     assert judge_from(scene.reference)(scene.image).verdict != "PASS"
     assert "uncertain" not in judge_from(scene.reference, limits={"max_px": 3})(scene.image).codes

@@ -76,6 +76,8 @@ UNEVEN_FACTOR = 3.8  # Times the mean of what is left around. Noise gives this a
 UNEVEN_SHARE = (
     0.6  # Of what is left over. At most this joins sigma, so that three sigma cover the peak behind it.
 )
+SUMMIT_FACTOR = 1.8  # Times a vector's rise over its neighbours. A smooth peak a cell wide is so much higher.
+MAX_RISE_PX = 0.6  # A cell can hide no more of a peak without showing a spot.
 MAX_BEND = 0.04  # A change of gradient from cell to cell. More is likely a tear.
 
 # Fixed patterns

@@ -137,7 +137,14 @@ class Assessment:
             if region.holds_edge_cell(cell)
         ]:
             columns = list(np.hstack([columns, np.transpose(edge)]))
-        return _peak(*columns)
+        if (reading := _peak(*columns)) and field.step_px == field.cell_px:
+            high_px = np.nanmax(self._summits_px[region.cells], initial=reading.band.high)
+            return reading._replace(band=reading.band._replace(high=float(high_px)))
+        return reading
+
+    @cached_property
+    def _summits_px(self) -> Doubles:
+        return guard.summits(self._length_px, self.field.sigma)
 
     def _cells_over(self, plan: Plan, limit: float) -> Flags:
         """The cells that an area's figure is over its limit in, or may be."""

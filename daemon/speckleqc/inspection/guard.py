@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speckleqc.compute.arrays import Doubles
+from speckleqc.displacement.criteria import MAX_RISE_PX, SUMMIT_FACTOR
 
 RISK = 0.001  # that noise alone passes a part that is at its limit, or fails one
 PASS_SIGMAS = 3.1  # a part passes only if every cell does, so one cell's risk bounds the part's
@@ -35,3 +36,11 @@ def largest(values: Doubles, sigma: Doubles, ways: int = 1) -> Band | None:
     values, sigma = values[known], sigma[known]
     low, high = values - fail_sigmas(ways * values.size) * sigma, values + PASS_SIGMAS * sigma
     return Band(float(values.max()), float(low.max()), float(high.max()))
+
+
+def summits(lengths_px: Doubles, sigma: Doubles) -> Doubles:
+    """How high the motion may rise inside each cell. A mean that tops its neighbours' hides a higher peak."""
+    around = np.pad(lengths_px, 1, constant_values=np.nan)
+    lower_px = np.fmin(around[:-2, 1:-1] + around[2:, 1:-1], around[1:-1, :-2] + around[1:-1, 2:]) / 2
+    rise_px = np.clip(np.nan_to_num(lengths_px - lower_px - PASS_SIGMAS * sigma), 0, MAX_RISE_PX)
+    return np.asarray(lengths_px + PASS_SIGMAS * sigma + SUMMIT_FACTOR * rise_px)
