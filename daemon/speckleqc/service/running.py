@@ -154,7 +154,6 @@ class Running:
                 referencing.prepared(self._book.current, None)
         self._cameras = self._open_cameras()
         self._line = Conveyor(station, self._cameras, self._book, referencing, self._ledger, health)
-        links = open_links(station, self._ledger, health, self._line.intake.submit, self.status)
 
         self._start(Housekeeping(station, self._ledger, references, self._book))
         if station.cameras.microscope:
@@ -163,12 +162,15 @@ class Running:
         if station.web:
             self._start_page(station.web)
         # The links start after the line, yet stop after it too, so that they carry its last results.
-        link_exits = self._exits.enter_context(ExitStack())
+        links = open_links(station, self._ledger, health, self._line.intake.submit, self.status)
+        for link in links:
+            self._exits.callback(link.stop)
         self._start(self._line)
         if trigger := self._trigger():
             self._start(trigger)
         for link in links:
-            self._start(link, link_exits)
+            link.start()
+            self._parts.append(link)
 
     def _start_page(self, web: WebSettings) -> None:
         from speckleqc.service.user_record import UserRecord
@@ -219,7 +221,7 @@ class Running:
             return ModbusServer(trigger, self._handshake)
         return None
 
-    def _start(self, part: Service, exits: ExitStack | None = None) -> None:
+    def _start(self, part: Service) -> None:
         part.start()
-        (exits or self._exits).callback(part.stop)
+        self._exits.callback(part.stop)
         self._parts.append(part)
