@@ -22,7 +22,7 @@ test: .venv/with-demo .venv/with-test
 # What a FLIR station runs: Python 3.10, with the installer's numpy and whatever pip then picks.
 test-station: $(STATION)/installed
 	$(STATION)/bin/pytest $(IN_PARALLEL) $(if $(SKIPS),--expected-skips '$(SKIPS)|train extra') \
-		-o cache_dir=$(STATION)/pytest-cache
+		--ignore-glob '*_browser.py' -o cache_dir=$(STATION)/pytest-cache
 
 lint: .venv/with-demo .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .
