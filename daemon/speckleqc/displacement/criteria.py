@@ -73,11 +73,10 @@ INTERPOLATION_PX = 0.0002  # An error that is alike in all blocks, so that their
 ALIASING_PX = 0.003  # The same for speckle that is all finer than the pixels.
 UNEVEN_PX = 0.25  # Less motion that is left over inside a cell is within what photographs give.
 UNEVEN_FACTOR = 3.8  # Times the mean of what is left around. Noise gives this about once in a frame.
-UNEVEN_SHARE = (
-    0.6  # Of what is left over. At most this joins sigma, so that three sigma cover the peak behind it.
-)
+# Of what is left over. At most this joins sigma, so that three sigma cover the peak behind it.
+UNEVEN_SHARE = 0.8
 SUMMIT_FACTOR = 1.8  # Times a vector's rise over its neighbours. A smooth peak a cell wide is so much higher.
-MAX_RISE_PX = 0.6  # A cell can hide no more of a peak without showing a spot.
+MAX_RISE_PX = 0.4  # A cell can hide no more of a peak without showing a spot.
 MAX_BEND = 0.04  # A change of gradient from cell to cell. More is likely a tear.
 
 # Fixed patterns

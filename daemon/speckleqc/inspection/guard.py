@@ -41,6 +41,8 @@ def largest(values: Doubles, sigma: Doubles, ways: int = 1) -> Band | None:
 def summits(lengths_px: Doubles, sigma: Doubles) -> Doubles:
     """How high the motion may rise inside each cell. A mean that tops its neighbours' hides a higher peak."""
     around = np.pad(lengths_px, 1, constant_values=np.nan)
-    lower_px = np.fmin(around[:-2, 1:-1] + around[2:, 1:-1], around[1:-1, :-2] + around[1:-1, 2:]) / 2
+    lower_px = np.fmin(
+        np.maximum(around[:-2, 1:-1], around[2:, 1:-1]), np.maximum(around[1:-1, :-2], around[1:-1, 2:])
+    )
     rise_px = np.clip(np.nan_to_num(lengths_px - lower_px - PASS_SIGMAS * sigma), 0, MAX_RISE_PX)
     return np.asarray(lengths_px + PASS_SIGMAS * sigma + SUMMIT_FACTOR * rise_px)
