@@ -5,10 +5,17 @@ BIN := .venv/bin
 # The tests wait for about half of their time, so each core can serve two of them.
 WORKERS ?= $(shell cores=$$(nproc); echo $$((cores < 4 ? 2 * cores : 8)))
 IN_PARALLEL = --numprocesses $(WORKERS) --dist loadfile
+# These are slow, and the other tests run the same code on the station's Python and packages.
+NOT_ON_STATION ?= deploy docs endurance tools cameras/test_capture.py cameras/test_doctor.py \
+	cameras/test_recovery.py publish/test_resend.py publish/test_whole_daemon.py rules/test_carrying.py \
+	service/test_any_sequence.py service/test_backup.py service/test_daemon.py service/test_rules.py \
+	triggers/test_modbus.py web/test_browser.py web/test_figures_agree.py web/test_setup_browser.py
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
+# The workers fill the cores, so idle BLAS threads would only spin.
+test test-station: export OPENBLAS_NUM_THREADS = 1
 
 .PHONY: demo test test-station lint bench schemas campaign soak plc-trial plant-trial dashboard-trial systemd-trial video-trial
 
@@ -22,7 +29,7 @@ test: .venv/with-demo .venv/with-test
 # What a FLIR station runs: Python 3.10, with the installer's numpy and whatever pip then picks.
 test-station: $(STATION)/installed
 	$(STATION)/bin/pytest $(IN_PARALLEL) $(if $(SKIPS),--expected-skips '$(SKIPS)|train extra') \
-		--ignore-glob '*_browser.py' -o cache_dir=$(STATION)/pytest-cache
+		$(addprefix --ignore=tests/,$(NOT_ON_STATION)) -o cache_dir=$(STATION)/pytest-cache
 
 lint: .venv/with-demo .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .

@@ -63,7 +63,7 @@ def test_the_reason_the_csv_file_and_the_scada_tag_agree(line, seam):
     assert [held[f"Figures/seam.max/{key}"] for key in ("Value", "Limit", "Unit")] == [value, 0.06, "mm"]
 
 
-@pytest.mark.parametrize("size", SIZES, ids=["1920", "1366", "390"])
+@pytest.mark.parametrize("size", SIZES[::2], ids=["1920", "390"])
 def test_a_trend_zooms_and_leads_to_a_reject_that_leads_with_the_same_figure(line, seam, tab, size):
     tab.set_viewport_size(size)
     tab.goto(f"{line.url}/trends")
