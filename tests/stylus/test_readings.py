@@ -136,7 +136,7 @@ def test_the_page_takes_readings_from_a_user_and_wrong_ones_raise_the_alarm(conf
             page = send("enter", part_id=part_id, ra_um=4 * PARTS[part_id])
         assert "too many readings lie outside" in page
         assert "Passed, but beyond a limit: 2" in line.alarm("roughness_accuracy")
-        assert "no sign of trouble" in send("withdraw/2")
+        assert "too few readings to tell" in send("withdraw/2")
         scada.status(lambda status: not status["alarms"])
         wait_until(lambda: line.events("stylus")[-1].details["withdrawn"])
         first, *_, last = line.events("stylus")

@@ -101,7 +101,7 @@ def _status(data_dir: Path, _arguments: Namespace) -> Iterator[str]:
     readings = Readings(data_dir).read()
     yield f"{len(readings)} readings of {len({each.specimen for each in readings})} specimens."
     for each in accuracies(readings):
-        yield f"Model {each.model}: {each.trouble or 'no sign of trouble'}. {each.text}"
+        yield f"Model {each.model}: {each.finding}. {each.text}"
 
 
 def _export(data_dir: Path, arguments: Namespace) -> Iterator[str]:

@@ -54,10 +54,14 @@ class Accuracy(NamedTuple):
         return sum(each.wrongly_passed for each in self.pairs)
 
     @property
+    def enough(self) -> bool:
+        return len(self.pairs) >= MIN_READINGS
+
+    @property
     def trouble(self) -> str | None:
         """Why chance cannot explain the errors, if it cannot."""
         count = len(self.pairs)
-        if count < MIN_READINGS:
+        if not self.enough:
             return None
         if _binomial_at_most(self.covered, count, COVERAGE) < CHANCE:
             return "too many readings lie outside its intervals"
@@ -65,6 +69,10 @@ class Accuracy(NamedTuple):
         if error > USUAL_ERROR + ERROR_SIGMAS * USUAL_ERROR_DEVIATION / math.sqrt(count):
             return "its error is larger than it was in validation"
         return None
+
+    @property
+    def finding(self) -> str:
+        return self.trouble or ("no sign of trouble" if self.enough else "too few readings to tell")
 
     @property
     def text(self) -> str:
