@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from speckleqc.errors import InputError
 from speckleqc.images import image_files, read_image
 from speckleqc.roughness.grade import SIMULATED_BUNDLE, Grade
-from speckleqc.roughness.model import RoughnessModel
+from speckleqc.roughness.model import HALF_WIDTH, RoughnessModel
 from speckleqc.roughness.texture import describe, working_image
 from speckleqc.synth.rough import rough_surface
 
@@ -198,3 +198,19 @@ def test_thin_haze_widens_the_interval_and_thick_haze_is_refused(paper_model, ro
     assert np.median(widths(0.08)) > 1.05 * np.median(widths(0))
     assert widths(0.4) == []
     assert "hazy" in {paper_model.grade(in_haze(image, 0.4)).refusal.code for image in rough_papers}
+
+
+def test_a_thin_even_haze_leaves_ra_alone(paper_model, rough_papers):
+    def ra_um(image):
+        return paper_model.read(describe(working_image(image))).ra_um
+
+    ratios = [ra_um(in_haze(image, 0.15)) / ra_um(image) for image in rough_papers]
+    assert np.median(ratios) == pytest.approx(1, abs=0.08)
+
+
+def test_an_image_unlike_the_training_images_gets_a_wider_interval(paper_model):
+    grade = paper_model.read(describe(working_image(rough_surface(1, 5))))
+    assert (
+        np.log(grade.ra_um / grade.interval_um[0])
+        > 1.2 * HALF_WIDTH * paper_model.bundle.manifest.error_scale
+    )

@@ -61,6 +61,15 @@ class Spoilage(Section):
     max_repeated_share: float
 
 
+class Bands(Section):
+    """How the band branch reads `haze_features`, and where the training specimens lie in its input."""
+
+    max_shading: float
+    whitening: Affine
+    specimens: list[list[float]]
+    usual_distance: float  # of a new specimen from these; `error_scale` holds at this distance
+
+
 Spans = list[tuple[float, float]]
 
 
@@ -92,6 +101,7 @@ class RoughnessManifest(Manifest):
     levelled: bool = False  # see `describe`
     image_ids: tuple[str, ...] = ()  # of the training images, which a comparison must leave out
     spoilage: Spoilage | None = None
+    bands: Bands | None = None
     supported_limits: SupportedLimits | None = None
 
     def check_limit(self, key: str, ra_um: float) -> None:

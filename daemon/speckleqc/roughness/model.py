@@ -10,15 +10,15 @@ from speckleqc.errors import InputError
 from speckleqc.images import Image, size_text
 from speckleqc.inference.bundle import Bundle
 from speckleqc.inference.runner import Runner
+from speckleqc.roughness.bands import band_inputs, distances, widths
 from speckleqc.roughness.grade import (
     COVERAGE,
-    Affine,
     Grade,
     Refusal,
     RoughnessManifest,
     read_roughness_bundle,
 )
-from speckleqc.roughness.screen import apply, haze, hidden_roughness, refusal
+from speckleqc.roughness.screen import apply, haze, haze_features, hidden_roughness, refusal
 from speckleqc.roughness.texture import HISTOGRAM_SHAPE, Texture, describe, working_image
 
 HALF_WIDTH = float(np.log((1 + COVERAGE) / (1 - COVERAGE)))  # of the interval, in logistic scales
@@ -54,12 +54,14 @@ class RoughnessModel:
     def read(self, texture: Texture) -> Grade:
         """What the network says, whether or not the image should be refused."""
         manifest = self.bundle.manifest
-        inputs = network_inputs([texture], manifest.screen.whitening)
-        level = float(self._runner(inputs)[0, 0])
+        level = float(self._runner(self.inputs(texture))[0, 0])
         low, high = self._runner.output_range
         # The class and the interval both come from one distribution, so they cannot contradict Ra.
         edges = class_edges(manifest.classes, manifest.boundaries_um)
-        lower_scale = upper_scale = manifest.error_scale
+        lower_scale = manifest.error_scale
+        if bands := manifest.bands:
+            lower_scale *= widths(bands, distances(bands, haze_features(texture)[None])).item()
+        upper_scale = lower_scale
         if spoilage := manifest.spoilage:
             upper_scale += hidden_roughness(spoilage, texture, haze(spoilage, texture)) / HALF_WIDTH
         below = 0.5 + 0.5 * np.tanh((edges - level) / (2 * np.where(edges < level, lower_scale, upper_scale)))
@@ -74,13 +76,19 @@ class RoughnessModel:
             saturated=not low < level < high,
         )
 
+    def inputs(self, texture: Texture) -> dict[str, NDArray[np.float32]]:
+        manifest = self.bundle.manifest
+        if manifest.bands:
+            return network_inputs([texture], band_inputs(manifest.bands, haze_features(texture)[None]))
+        return network_inputs([texture], apply(manifest.screen.whitening, texture.energies[None]))
+
 
 def class_edges(classes: int, boundaries_um: tuple[float, ...] | None) -> NDArray[Any]:
     """The network's outputs between classes. It answers log Ra, or without Ra a class on a smooth scale."""
     return np.log(boundaries_um) if boundaries_um else np.arange(1.5, classes)
 
 
-def network_inputs(textures: list[Texture], whitening: Affine) -> dict[str, NDArray[np.float32]]:
+def network_inputs(textures: list[Texture], bands: NDArray[Any]) -> dict[str, NDArray[np.float32]]:
     """A batch for the network, each input of about unit size."""
     inputs: dict[str, Any] = {
         "luma": [texture.relief[..., None] for texture in textures],
@@ -88,6 +96,6 @@ def network_inputs(textures: list[Texture], whitening: Affine) -> dict[str, NDAr
         "moments": [
             (each.mean * each.gain / 128 - 1, np.log1p(each.deviation * each.gain) - 3) for each in textures
         ],
-        "bands": apply(whitening, np.array([texture.energies for texture in textures])),
+        "bands": bands,
     }
     return {name: np.asarray(values, np.float32) for name, values in inputs.items()}

@@ -12,7 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 from sklearn.svm import SVR
 
-from speckleqc.roughness.grade import Affine
+from speckleqc.roughness.bands import capped
+from speckleqc.roughness.grade import Affine, Bands
 from speckleqc.roughness.screen import apply
 from speckleqc.training.task import Array
 
@@ -21,6 +22,7 @@ Student = Any  # a fitted MLPRegressor with one tanh layer
 STUDENT_UNITS = 48
 LESSONS = 3000
 DECIMALS = 4  # of the numbers in a manifest
+HAZY_WEIGHT = 0.3  # of a hazy copy, against its sound image
 
 
 def whitening(values: Array, power: float = 0.5) -> Affine:
@@ -31,6 +33,20 @@ def whitening(values: Array, power: float = 0.5) -> Affine:
     matrix = directions / (np.sqrt(variances.clip(0)) + 0.1) ** power  # the floor holds noise down
     matrix /= np.sqrt((standard @ matrix).var(axis=0).mean() + 1e-9) * deviations[:, None]
     return affine(matrix, -values.mean(axis=0) @ matrix.round(DECIMALS))
+
+
+def fit_bands(features: Array, specimens: Array, usual_distance: float = 1) -> Bands:
+    """From the training images' `haze_features`, and the specimen of each."""
+    max_shading = float(np.median(features[:, -1]))
+    scaling = whitening(capped(features, max_shading))
+    inputs = apply(scaling, capped(features, max_shading))
+    places = np.array([inputs[specimens == each].mean(axis=0) for each in np.unique(specimens)])
+    return Bands(
+        max_shading=max_shading,
+        whitening=scaling,
+        specimens=places.round(2).tolist(),
+        usual_distance=usual_distance,
+    )
 
 
 def affine(matrix: Array, bias: Array) -> Affine:
@@ -47,10 +63,11 @@ def fit_layer(model: Any, *examples: Array) -> Any:
 class Teacher:
     """The mean of two regressions: on the energies as they are, and on half-whitened ones."""
 
-    def __init__(self, energies: Array, levels: Array, weights: Array) -> None:
+    def __init__(self, energies: Array, levels: Array, weights: Array, usual: Array | None = None) -> None:
+        """`usual` are the examples that set the whitening; by default all do."""
         self._members = []
         for power, penalty in ((0, 10), (0.5, 3)):
-            scaling = whitening(energies, power)
+            scaling = whitening(energies if usual is None else usual, power)
             machine = SVR(C=penalty, gamma=0.2 / energies.shape[1], epsilon=0.05)
             self._members.append((scaling, machine.fit(apply(scaling, energies), levels, weights)))
 

@@ -35,7 +35,7 @@ def card(manifest: RoughnessManifest, held_out: HeldOut, options: argparse.Names
             ("Can answer", "Ra {:.3g} to {:.3g} µm".format(*manifest.ra_range_um)),
             ("Supported upper limits", spans_text(supported.max_ra_um)),
             ("Supported lower limits", spans_text(supported.min_ra_um)),
-            ("90% interval", f"Ra divided by {factor:.2f}, and multiplied by that or more"),
+            ("90% interval", f"Ra divided and multiplied by about {factor:.2f}; more for an unusual image"),
         ]
     sections = [
         f"# Roughness model: {_text(manifest.name)}",

@@ -16,7 +16,7 @@ from speckleqc.roughness.screen import haze_features
 from speckleqc.roughness.texture import MIN_SIDE_PX, Texture, describe, working_image
 from speckleqc.synth.rough import rough_surface
 from speckleqc.training.labels import DEFAULT_BOUNDARIES_UM, Label, class_of, read_labels, refuse
-from speckleqc.training.roughness.mishaps import HAZY_COPIES, blurred, hazy, mishaps
+from speckleqc.training.roughness.mishaps import blurred, hazy_copies, mishaps
 from speckleqc.training.roughness.screen import spoiled_energies
 from speckleqc.training.task import Array
 
@@ -84,7 +84,7 @@ def load(options: argparse.Namespace) -> Samples:
     spoiled, hazy_features, tried = [], [], defaultdict(list)
     for grey, rank in zip(tqdm(greys, desc="preparing", disable=None), by_roughness.argsort(), strict=True):
         spoiled.append(spoiled_energies(grey, sensor_noise, rng))
-        copies = [hazy(grey, kind, rng.uniform(*shares), sensor_noise) for kind, shares in HAZY_COPIES]
+        copies = hazy_copies(grey, sensor_noise, rng)
         hazy_features.append([haze_features(describe(copy)) for copy in copies])
         smoother = greys[by_roughness[rng.integers(max(rank, 1))]]
         for name, copy in mishaps(grey, smoother, sensor_noise[::-1], rng).items():

@@ -6,9 +6,10 @@ import numpy as np
 from speckleqc.training.task import Array
 
 GLOW_SHARE = 1 / 16  # of the frame's width: how far a film on the lens spreads the light
-HAZY_COPIES = [
-    (kind, shares) for kind in ("veil", "noisy veil", "glow") for shares in ((0.05, 0.3), (0.3, 0.55))
-]
+HAZES = ("veil", "noisy veil", "glow")
+THIN_HAZE, THICK_HAZE = (0.05, 0.3), (0.3, 0.55)  # shares of the light
+THIN_COPIES = slice(len(HAZES))  # of `hazy_copies`
+SLIGHT_DEFOCUS_PX = (1, 3)
 
 
 def blurred(grey: Array, sigma_px: float) -> Array:
@@ -37,6 +38,16 @@ def hazy(grey: Array, kind: str, share: float, sensor_noise: Array) -> Array:
     return rounded(grey + share * (scattered - grey) + noise)
 
 
+def hazy_copies(grey: Array, sensor_noise: Array, rng: np.random.Generator) -> list[Array]:
+    """To learn from: thin hazes, thick ones, and a slight defocus, which takes texture as haze does."""
+    copies = [
+        hazy(grey, kind, rng.uniform(*shares), sensor_noise)
+        for shares in (THIN_HAZE, THICK_HAZE)
+        for kind in HAZES
+    ]
+    return [*copies, rounded(blurred(grey, rng.uniform(*SLIGHT_DEFOCUS_PX)) + sensor_noise)]
+
+
 def mishaps(grey: Array, smoother: Array, sensor_noise: Array, rng: np.random.Generator) -> dict[str, Array]:
     """What the card reports on, by name. `smoother` is the image of another part."""
 
@@ -55,6 +66,7 @@ def mishaps(grey: Array, smoother: Array, sensor_noise: Array, rng: np.random.Ge
         "Haze, 20%, with the sensor's noise kept": hazy(grey, "noisy veil", 0.2, sensor_noise),
         **{f"Glow, {share:.0%}": hazy(grey, "glow", share, sensor_noise) for share in (0.2, 0.5)},
         "Lamp at 65%": 0.65 * grey,
+        "The lamp's pattern 40% stronger": grey * (_glow(grey) / grey.mean()) ** 0.4,
         "20% of the frame blank": with_region(0.2, float(grey.mean())),
         "20% to 80% covered": with_region(rng.uniform(0.2, 0.8), _glow(grey) + sensor_noise),
         "20% repeated": np.vstack([grey[:-fifth], grey[-2 * fifth : -fifth]]),

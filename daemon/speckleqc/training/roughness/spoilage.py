@@ -8,14 +8,13 @@ from speckleqc.roughness.grade import Spoilage
 from speckleqc.roughness.screen import haze_features
 from speckleqc.roughness.texture import Texture
 from speckleqc.roughness.tiles import deficits, roughest_block
-from speckleqc.training.roughness.bands import DECIMALS, Teacher, distil, layers_of, whitening
+from speckleqc.training.roughness.bands import DECIMALS, HAZY_WEIGHT, Teacher, distil, layers_of, whitening
 from speckleqc.training.roughness.screen import weighted_quantile
 from speckleqc.training.task import Array, Rows, Split
 
 TILES_KEPT_SHARE = 0.98  # of sound specimens
 HAZE_KEPT_SHARE = 0.99  # haze that is not refused still widens the interval
 MIDDLE_BANDS = slice(10, 20)  # of the energies: haze is measured by what it takes from these
-HAZY_WEIGHT = 0.3  # of a hazy copy, against its sound image
 USUAL_SHARE = 0.9  # of sound specimens, whose tiles set the unit of a deficit
 EVEN_SHARE = 0.75  # of sound specimens, whose roughest block widens no interval
 MIN_DEFICIT = 0.02  # a smaller change of texture or brightness means nothing, however even the specimens are

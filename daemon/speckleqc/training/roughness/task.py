@@ -14,14 +14,16 @@ from threadpoolctl import threadpool_limits
 
 from speckleqc.inference.bundle import Bundle
 from speckleqc.inference.runner import Runner
-from speckleqc.roughness.grade import COVERAGE, RoughnessManifest
+from speckleqc.roughness.bands import band_inputs, capped, distances, widths
+from speckleqc.roughness.grade import COVERAGE, Bands, RoughnessManifest
 from speckleqc.roughness.model import HALF_WIDTH, RoughnessModel, class_edges, network_inputs
-from speckleqc.roughness.screen import hidden_roughness, refusal
+from speckleqc.roughness.screen import haze_features, hidden_roughness, refusal
 from speckleqc.roughness.texture import PREPROCESSING
-from speckleqc.training.roughness.bands import Teacher, distil, whitening
+from speckleqc.training.roughness.bands import HAZY_WEIGHT, Teacher, distil, fit_bands
 from speckleqc.training.roughness.baselines import baselines
 from speckleqc.training.roughness.card import REPEAT_SHOTS, card, figure
 from speckleqc.training.roughness.data import Samples, load
+from speckleqc.training.roughness.mishaps import THIN_COPIES
 from speckleqc.training.roughness.scores import Evaluation, HeldOut
 from speckleqc.training.roughness.screen import fit_screen, weighted_quantile
 from speckleqc.training.roughness.spoilage import fit_spoilage
@@ -50,8 +52,8 @@ class RoughnessTask:
 
     def __init__(self, samples: Samples, options: argparse.Namespace) -> None:
         self._samples, self._options = samples, options
-        self._energies = np.array([texture.energies for texture in samples.textures])
-        self._inputs = network_inputs(samples.textures, whitening(self._energies))
+        self._features = np.array([haze_features(texture) for texture in samples.textures])
+        self._inputs = network_inputs(samples.textures, self._features)  # each fit scales the bands anew
         self._pull = np.sqrt(samples.weights)  # a repeat shot tells something new, but less than a specimen
         self._branch_answers: dict[str, Array] = {}
         self.groups, self.strata = samples.specimens, samples.classes
@@ -59,7 +61,7 @@ class RoughnessTask:
         settings = {
             key: value for key, value in vars(options).items() if key not in ("out", "labels", "minutes")
         }
-        self.fingerprint: str = joblib.hash((self._energies, samples.levels, self.groups, settings))
+        self.fingerprint: str = joblib.hash((self._features, samples.levels, self.groups, settings))
 
     def splits(self) -> list[Split]:
         """Folds that are only there to be scored, and then all the images, for the model that ships."""
@@ -96,17 +98,22 @@ class RoughnessTask:
         hidden = np.array([hidden_roughness(spoilage, samples.textures[row], hazes[row]) for row in tested])
 
         levels = samples.levels[rows]
-        student = distil(self._train_branches(params, rows), self._energies[rows], screen.whitening, seed)
+        found = np.concatenate([distances(self._bands(train), self._features[test]) for train, test in folds])
+        bands = self._bands(rows, weighted_quantile(found, samples.weights[tested], 0.5))
+        teacher, examples = self._train_branches(params, rows)
+        student = distil(teacher, examples, bands.whitening, seed)
         network = self._learner.export(student, share, (levels.min() - HEADROOM, levels.max() + HEADROOM))
         calibration = {
             "hyperparameters": {**params, "image_share": share},
-            "error_scale": self._error_scale(answers @ (share, 1 - share), hidden, tested),
+            "error_scale": self._error_scale(
+                answers @ (share, 1 - share), widths(bands, found), hidden, tested
+            ),
+            "bands": bands,
             "spoilage": spoilage,
             "screen": screen,
         }
-        return Fitted(
-            network, network_inputs([samples.textures[row] for row in rows], screen.whitening), calibration
-        )
+        inputs = self._inputs_of(rows) | {"bands": band_inputs(bands, self._features[rows])}
+        return Fitted(network, inputs, calibration)
 
     def evaluate(self, fitted: Fitted, model: bytes, split: Split) -> Evaluation:
         """Grade the test rows through the daemon's own code."""
@@ -121,8 +128,7 @@ class RoughnessTask:
             for name, textures in {"": samples.textures, **samples.mishaps}.items()
         }
         float_levels = [
-            _float_level(fitted.network, network_inputs([samples.textures[row]], manifest.screen.whitening))
-            for row in split.test
+            _float_level(fitted.network, grader.inputs(samples.textures[row])) for row in split.test
         ]
         edges = class_edges(manifest.classes, manifest.boundaries_um)
         others = baselines(samples, split) if len(split.test) else {}
@@ -148,16 +154,24 @@ class RoughnessTask:
 
         return Learner(self._inputs, self._options.seed)
 
-    def _train_branches(self, params: Params, rows: Rows) -> Teacher:
+    def _bands(self, rows: Rows, usual_distance: float = 1) -> Bands:
+        return fit_bands(self._features[rows], self.groups[rows], usual_distance)
+
+    def _train_branches(self, params: Params, rows: Rows) -> tuple[Teacher, Array]:
+        """The band branch's teacher and its examples. Thinly hazed copies teach it to read through haze."""
         levels, pull = self._samples.levels[rows], self._pull[rows]
         self._learner.fit(self._inputs_of(rows), levels, pull, params)
-        return Teacher(self._energies[rows], levels, pull)
+        copies = np.concatenate([self._features[rows, None], self._samples.hazy[rows, THIN_COPIES]], axis=1)
+        copies, count = capped(copies, self._bands(rows).max_shading), copies.shape[1]
+        examples, pulls = np.concatenate(copies), pull[:, None] * [1, *[HAZY_WEIGHT] * (count - 1)]
+        return Teacher(examples, levels.repeat(count), pulls.ravel(), copies[:, 0]), examples
 
     def _answers(self, params: Params, fold: Split) -> Array:
         """(test rows, 2): the answers of the image and band branches. `fit` reuses the search's."""
         key = joblib.hash((params, fold))
         if key not in self._branch_answers:
-            bands = self._train_branches(params, fold.train).predict(self._energies[fold.test])
+            teacher, _ = self._train_branches(params, fold.train)
+            bands = teacher.predict(capped(self._features[fold.test], self._bands(fold.train).max_shading))
             image = self._learner.predict(self._inputs_of(fold.test))
             self._branch_answers[key] = np.column_stack([image, bands])
         return self._branch_answers[key]
@@ -165,18 +179,19 @@ class RoughnessTask:
     def _inputs_of(self, rows: Rows) -> dict[str, Array]:
         return {name: values[rows] for name, values in self._inputs.items()}
 
-    def _error_scale(self, answers: Array, hidden: Array, rows: Rows) -> float:
-        """`hidden` is what the daemon adds to the upper end of each image's interval."""
+    def _error_scale(self, answers: Array, width: Array, hidden: Array, rows: Rows) -> float:
+        """The daemon multiplies each image's interval by `width`, and adds `hidden` to its upper end."""
         samples = self._samples
         if samples.ra_um is not None:
             shortfalls = samples.levels[rows] - answers
-            errors = np.maximum(shortfalls - hidden, -shortfalls)
+            errors = np.maximum(shortfalls - hidden, -shortfalls) / width
             return max(weighted_quantile(errors, samples.weights[rows], COVERAGE) / HALF_WIDTH, 0.01)
         # A class says only which edges the level lies between, so take the scale that makes that likeliest.
         scales = np.geomspace(0.03, 1, 40)[:, None]
         edges = np.array([-np.inf, *class_edges(samples.class_count, None), np.inf])
         lower, upper = (
-            np.tanh((edges[samples.classes[rows] + side] - answers) / (2 * scales)) for side in (-1, 0)
+            np.tanh((edges[samples.classes[rows] + side] - answers) / (2 * scales * width))
+            for side in (-1, 0)
         )
         likelihoods = np.log(upper - lower + 1e-6) @ samples.weights[rows]
         return float(scales[np.argmax(likelihoods), 0])
