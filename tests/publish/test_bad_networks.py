@@ -59,12 +59,14 @@ def test_a_link_that_breaks_costs_no_sparkplug_result_its_field(broker, network,
 
 
 def test_a_result_that_takes_longer_than_the_keepalive_arrives(broker, network, tmp_path, monkeypatch):
-    monkeypatch.setattr(connection, "KEEPALIVE_S", 1)
-    network.bytes_per_s = 100_000
+    monkeypatch.setattr(
+        connection, "KEEPALIVE_S", 3
+    )  # the broker counts whole seconds, so less leaves no slack
+    network.bytes_per_s = 70_000
     host = Host(scada := broker.listen())
     with Linked(tmp_path, network.port, sparkplug=PLANT) as line:
         host.nth("NBIRTH")
-        line.produce(side=85)  # 4 s as JSON
+        line.produce(side=85)  # 6 s as JSON
         line.produce()
         assert [result["id"] for result in scada.results(2)] == [1, 2]
         wait_until(lambda: line.backlog("sparkplug") == 0)

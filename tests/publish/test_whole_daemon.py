@@ -1,5 +1,6 @@
 """The real daemon, as programs that we did not write see it."""
 
+import gc
 import json
 import os
 import subprocess
@@ -159,7 +160,15 @@ def test_the_subscriber_example_prints_verdicts_and_events(broker, tmp_path):
     assert event.endswith("resend (mqtt): Sent again") and again == "line-1 1 A-17 PASS (sent again)"
 
 
-def test_mqtt_3_1_1_works_with_the_embedded_broker_of_the_demo(tmp_path):
+@pytest.fixture
+def collected():
+    """Whatever the test leaves open is reported with it, and not with some later test."""
+    yield
+    gc.collect()
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # amqtt can leave a connection open
+def test_mqtt_3_1_1_works_with_the_embedded_broker_of_the_demo(tmp_path, collected):
     pytest.importorskip("amqtt")
     with demo_line._broker() as port, closing(Listener(port, topics=["speckleqc/#"])) as scada:
         with Linked(tmp_path, port, protocol="3.1.1") as line:

@@ -127,13 +127,15 @@ def _broker() -> Iterator[int]:
         return broker
 
     broker = loop.run_until_complete(started())
-    threading.Thread(target=loop.run_forever, daemon=True).start()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
     try:
         yield port
     finally:
         # From Python 3.12 a shutdown waits for every connection, and amqtt can leave one open for ever.
         futures.wait([asyncio.run_coroutine_threadsafe(broker.shutdown(), loop)], timeout=2)
         loop.call_soon_threadsafe(loop.stop)
+        thread.join()
 
 
 def free_port() -> int:
