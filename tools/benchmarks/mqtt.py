@@ -74,7 +74,7 @@ def _alone_ms(tracker: Tracker, model: RoughnessModel, frames: list[Image], surf
 def _pace(subscriber: Subscriber, time_alone: Callable[[], list[float]]) -> Iterator[tuple[str, str, str]]:
     """In short rounds, so that a machine whose speed drifts treats each kind of timing alike."""
     times_ms, latencies_ms, rates = [], [], []
-    for _ in trange(ROUNDS, desc="Rounds"):
+    for _ in trange(ROUNDS, desc="Rounds", disable=None):
         latencies_ms += _latencies_ms(subscriber, PARTS)
         times_ms += time_alone()
         for _ in range(PARTS):

@@ -113,7 +113,7 @@ def leave_backlog(folder: Path, result: Result, count: int) -> None:
     health, trigger = Health(), Trigger.model_validate(dict(result))
     with closing(Database(folder / "data", health)) as database, closing(IdFile(folder / "data")) as ids:
         ledger = Ledger(database, ids, ["json", "sparkplug"], health)
-        for _ in trange(count, desc="Storing a backlog"):
+        for _ in trange(count, desc="Storing a backlog", disable=None):
             ledger.accept(lambda result_id: trigger.model_copy(update={"id": result_id}), None)
             ledger.commit(result.model_copy(update={"id": ledger.last_id}))
 
