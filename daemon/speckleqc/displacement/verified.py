@@ -35,7 +35,7 @@ from speckleqc.displacement.prepare.exposure import Causes, blank_cells, survey
 from speckleqc.displacement.prepare.reference import PreparedReference
 from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.turning import find_turn
-from speckleqc.displacement.search.windows import TURNS, Rectangle, propose, propose_close, propose_turned
+from speckleqc.displacement.search.windows import Rectangle, propose, propose_close, propose_turned
 
 # Takes the reference, the image, cell_px and the cells wanted; gives an overlap for each, row by row.
 ChooseOverlaps = Callable[[NDArray[Any], NDArray[Any], int, Flags], Doubles]
@@ -83,9 +83,12 @@ class _Search:
         self.blank = cache(lambda: survey(self.image, white, reference.speckle.diameter_px).blank)
         self.matches = reference.matches_in(self.contrast.full)
         self.overlap = np.full(self.grid.shape, np.nan)
+        self._causes: tuple[int, Causes] | None = None
 
     def causes(self) -> NDArray[np.uint8]:
-        return failure_causes(self.reference, self.matches, self.blank)
+        if self._causes is None or self._causes[0] != self.matches.rounds:
+            self._causes = self.matches.rounds, failure_causes(self.reference, self.matches, self.blank)
+        return self._causes[1].copy()
 
     def distrust_sensor_pattern(self, status: Causes) -> None:
         """Hot pixels match themselves, poorly and in place, where the image shows nothing else."""
@@ -134,8 +137,6 @@ class _Search:
             return
         if found := find_turn(self.reference.contrast.half, self.contrast.half):
             turn, shift = found
-            if abs(cmath.phase(turn)) < TURNS[-1]:  # the other searches cover these angles, within the reach
-                return
             vectors = (turn - 1) * (self.grid.x + 1j * self.grid.y) + shift
             shifts = np.stack([vectors.real, vectors.imag], axis=-1)[:, :, None]
             self.matches.offer(

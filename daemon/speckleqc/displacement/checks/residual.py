@@ -50,12 +50,21 @@ class Residual:
 
     def speckle_areas(self) -> Doubles:
         """Pixels for each independent sample in each cell, from the likeness of neighbouring pixels."""
-        root = cv2.sqrt(np.maximum(self._contrast + 1.05, 0))
-        fine = (root - cv2.blur(root, (BLOCK_PX * self._span + 1,) * 2)) * self._part
-        energy = self._grid.means(fine * fine) + 1e-12
-        down, across = (
-            np.log(np.clip(self._grid.means(fine * np.roll(fine, 1, axis)) / energy, 0.05, 0.99))
-            for axis in range(2)
+        grid, side, around = self._grid, self._grid.cell_px, BLOCK_PX * self._span + 1
+
+        def likeness(top: int) -> Doubles:
+            first = max(top - around // 2, 0)
+            root = cv2.sqrt(np.maximum(self._contrast[first : top + side + around // 2] + 1.05, 0))
+            fine = (root - cv2.blur(root, (around, around)))[top - first :][:side] * self._part[
+                top : top + side
+            ]
+            pairs = (fine, fine), (fine[1:], fine[:-1]), (fine, np.roll(fine, 1, 1))
+            sums = np.cumsum([np.append(0, np.einsum("ij,ij->j", *pair)) for pair in pairs], axis=1)
+            sums = sums[:, grid.lefts + side] - sums[:, grid.lefts]
+            return np.asarray(sums[1:] / (sums[0] + 1e-12) * [[side / (side - 1)], [1]])
+
+        down, across = np.log(
+            np.clip(np.stack(parallel_map(likeness, grid.tops.tolist()), axis=1), 0.05, 0.99)
         )
         return np.asarray(np.maximum(np.pi / (2 * np.sqrt(down * across)), 1))
 

@@ -18,7 +18,7 @@ _LANES = 168  # _SPAN, rounded up to whole vector registers
 _TILE = 8  # a tile of 8 x 8 bits is one word, and a cell is 3 x 3 tiles
 _BITS = 9 * _TILE**2
 _KEPT_ROWS = 32  # of tiles: a power of two that spans a cell
-_CELLS_PER_TASK = 64
+_CELLS_PER_TASK = 8
 
 
 def ring_matches(

@@ -44,9 +44,10 @@ def _samples(image: NDArray[Any], mask: NDArray[np.bool_] | None, side: int) -> 
     tops, lefts = (np.linspace(0, n - side, min(n // side * 2 - 1, 7)).astype(int) for n in image.shape)
     boxes = [np.s_[top : top + side, left : left + side] for top in tops for left in lefts]
     if mask is not None:
-        shares = np.array([mask[box][::4, ::4].mean() for box in boxes])
-        boxes = [box for box, share in zip(boxes, shares, strict=True) if share >= 0.9 * shares.max()]
-    detail = np.array([np.abs(np.diff(image[box][::8, ::8].astype(np.float32))).mean() for box in boxes])
+        shares = np.array([np.count_nonzero(mask[box][::4, ::4]) for box in boxes])
+        boxes = [boxes[index] for index in np.flatnonzero(shares >= 0.9 * shares.max())]
+    detail = np.array([image[box][::8, ::8] for box in boxes], np.float32)
+    detail = np.abs(np.diff(detail)).mean(axis=(1, 2))
     lively = np.flatnonzero(detail >= 0.4 * detail.max())
     chosen = lively[np.linspace(0, lively.size - 1, min(SAMPLES, lively.size)).astype(int)]
     return [boxes[index] for index in chosen]

@@ -11,6 +11,8 @@ from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.windows import PEAKS, Rectangle
 from speckleqc.displacement.subpixel.subset import workspace
 
+_OUTCOME = [propagation.QUALITY, propagation.CONFUSED, propagation.FURTHEST, propagation.TOO_ROUGH]
+
 
 class Matches:
     """Work is done in rounds, and a tile sees only the last round of others, so threads cannot change it."""
@@ -18,6 +20,7 @@ class Matches:
     def __init__(self, pair: propagation.Pair, grid: Grid) -> None:
         self.pair, self.grid = pair, grid
         self.cells = np.zeros((*grid.shape, propagation.RECORD))
+        self.rounds = 0  # that changed what is known of any cell
         self._tried = np.empty((*grid.shape, propagation.MEMORY, 3), np.float32)
         self._seeds = np.full((*grid.shape, PEAKS, 3), np.nan)
         self._seeded = np.zeros(grid.shape, bool)
@@ -68,6 +71,7 @@ class Matches:
         while tiles := self.grid.tiles_with(stirred & self.unsure):
             earlier = self.cells.copy()
             self._round(propagation.Progress(self.cells, earlier, self._tried, self._seeds), tiles)
+            self.rounds += not np.array_equal(self.cells[..., _OUTCOME], earlier[..., _OUTCOME])
             stirred = grown(self.cells[..., propagation.QUALITY] != earlier[..., propagation.QUALITY], 1)
         self._seeded[:] = False
 

@@ -6,22 +6,29 @@ magnitudes correlate along circles, and phase correlation then gives the shift (
 
 import cmath
 import math
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Floats
+from speckleqc.compute.pool import parallel_map
 from speckleqc.displacement.criteria import MIN_ANGLE_SIGMAS
-from speckleqc.displacement.search.windows import Rectangle, propose
+from speckleqc.displacement.search.windows import TURNS, Rectangle, propose
 
 MAX_SIDE = 1024  # of the half-size image: its middle is enough
 BAND = 0.03, 0.3  # cycles for each pixel of it
 
 
 def find_turn(reference: Floats, image: Floats) -> tuple[complex, complex] | None:
-    """A (turn, shift) that takes x + iy in the reference to turn * (x + iy) + shift. Images are half size."""
-    before, after = _rings(reference), _rings(image)
-    by_angle = np.fft.irfft((np.fft.rfft(after) * np.fft.rfft(before).conj()).sum(axis=0))
+    """A (turn, shift) that takes x + iy in the reference to turn * (x + iy) + shift. Images are half size.
+
+    Small turns are left to the other searches, which keep to the reach.
+    """
+    before, after = parallel_map(_rings, (reference, image))
+    by_angle = np.fft.irfft((after * before.conj()).sum(axis=0))
+    by_angle -= by_angle.mean()
     peak = int(by_angle.argmax())
     if not by_angle[peak] > MIN_ANGLE_SIGMAS * by_angle.std():
         return None
@@ -30,15 +37,17 @@ def find_turn(reference: Floats, image: Floats) -> tuple[complex, complex] | Non
         return None
     angle = math.pi * (peak + (right - left) / (2 * (2 * middle - left - right))) / by_angle.size
     height, width = reference.shape
-    centre, found = complex(width - 0.5, height - 0.5), []  # at full size
-    for each in (angle, angle + math.pi):  # a magnitude looks the same after half a turn
-        to_turned = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), -math.degrees(each), 1)
+    centre = complex(width - 0.5, height - 0.5)  # at full size
+
+    def shifts(angle: float) -> list[tuple[float, float, complex]]:
+        to_turned = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), -math.degrees(angle), 1)
         turned = np.asarray(cv2.warpAffine(reference, to_turned, (width, height)), np.float32)
-        whole = Rectangle(0, 2 * height, 0, 2 * width)
-        found += [
-            (peak, each, complex(dx, dy))
-            for dx, dy, peak in propose(turned, image, whole, max(height, width))[:1]
-        ]
+        peaks = propose(turned, image, Rectangle(0, 2 * height, 0, 2 * width), max(height, width))
+        return [(peak, angle, complex(dx, dy)) for dx, dy, peak in peaks[:1]]
+
+    # A magnitude looks the same after half a turn.
+    angles = [each for each in (angle, angle + math.pi) if math.cos(each) < math.cos(TURNS[-1])]
+    found = [each for some in parallel_map(shifts, angles) for each in some]
     if not found:
         return None
     _, angle, shift = max(found, key=lambda each: each[0])
@@ -46,8 +55,8 @@ def find_turn(reference: Floats, image: Floats) -> tuple[complex, complex] | Non
     return turn, centre - turn * centre + shift
 
 
-def _rings(half: Floats) -> Floats:
-    """The magnitude of the spectrum along half circles, each scaled to a mean of one."""
+def _rings(half: Floats) -> NDArray[Any]:
+    """The magnitude of the spectrum along half circles, each scaled to a mean of one and then transformed."""
     top, left = (max(length - MAX_SIDE, 0) // 2 for length in half.shape)
     middle = half[top : top + MAX_SIDE, left : left + MAX_SIDE]
     side = cv2.getOptimalDFTSize(max(middle.shape))
@@ -67,4 +76,4 @@ def _rings(half: Floats) -> Floats:
     )
     # The frame's own edges lie along the axes in both images.
     around = cv2.blur(rings, (5, 31)) + np.float32(1e-12)
-    return np.asarray(rings / around - 1, np.float32)
+    return np.fft.rfft(rings / around - 1)
