@@ -18,6 +18,8 @@ PARTLY_BLANK = 1 / 3  # Of a lost cell. If so much is blank, that is why it was 
 WEAK_CONTRAST = 0.3  # Of the usual contrast. Blurred fixtures and the walls of holes have less.
 BLACK_LEVEL = 0.05  # Of full scale. It is added to the level, so that noise in black has little contrast.
 BROAD_PX = 100  # A weaker pattern that is this wide is a second texture.
+MAX_STRONG_SHARE = 0.25  # Of such a width. A weak pattern among more strong pattern is only its blur.
+ENCLOSED_SHARE = 0.9  # Of a gap in the part. If so much shows a weak pattern, it is a second texture too.
 MIN_GAP_PX = 20  # A narrower blank is a gap in the pattern, and stays on the part.
 GAP_SPECKLES = 4  # The same in speckle diameters, as coarse speckle has wide dark places.
 MIN_ISLAND_PX = 50  # An island that fills under half of such a square is a glint or a mark.
@@ -31,12 +33,17 @@ MIN_ON_ARM = 0.15  # Of a cell's pixels. With fewer, the fit has too few blocks.
 RIM_CELL_BLOCKS = 4  # The outline can outweigh the pattern of a cell this near the background.
 RIM_PX = 40  # A rim cell may borrow a motion from this far.
 SEAT_COST = 0.1  # Of the part's side. So many more blocks must fit for each block of shift.
+MAX_SHOT_NOISE = 0.1  # Of the variance. More noise is the sensor's, and does not grow with the light.
+NOISY_SLOPES = 0.2  # The noise's share times the squared speckle diameter. Above it, smoothing helps the fit.
 
 # Proposing a shift
 MIN_PEAK_SIGMAS = 5.0  # Above the correlation plane. Chance seldom gives a higher peak.
 MIN_ANGLE_SIGMAS = 5.0  # Above the correlation over all angles, for the same reason.
 DAMPING = 0.5  # Of the mean magnitude. It keeps frequencies that hold only noise from being raised.
 CLOSE_BY_PX = 16  # The reach of the last search, at full resolution.
+NEAR_PX = 24  # The reach of the first search for places that look alike.
+MIN_BOX_PX = 48  # A smaller box cannot be found at half resolution.
+MIN_QUICK_ZNCC = 0.13  # At the nearest whole pixel. A candidate with less is not worth a fit.
 TURNED_SHARE = 0.25  # Of the cells. If so many are lost, the part may have turned.
 OWN_WINDOWS = 0.08  # Of the cells at most, so that a hopeless image still ends soon.
 MIN_OWN_WINDOWS = 48  # So many cells may have one in a small image too.
@@ -45,12 +52,18 @@ FEW_LOST = 0.05  # Of the cells. A verdict may excuse so few, so they get every 
 
 # The Gauss-Newton fit
 MAX_STEPS = 16  # A true match converges in far fewer.
+MIN_START_ZNCC = 0.05  # A fit that starts lower has no peak to climb.
+MIN_STEP_ZNCC = 0.15  # The same after its first step.
+MAX_TRAVEL_PX = 1.5  # From the start. A fit that goes further has left its peak.
+MAX_TRAVEL_SPECKLES = 0.6  # The same in speckle widths, as coarse speckle has a wide peak.
 CONVERGED_PX = 0.015  # A step this small leaves an error far below the noise.
 MAX_DISTORTION = 0.3  # A strain. A fit that goes beyond it has run away.
 BECOME_AFFINE = 24.0  # Chi-squared of the gradient's four terms. Chance gives it once in 10,000 cells.
 STAY_AFFINE = 10.0  # The same for a cell whose neighbour has a gradient: once in 25.
 SUPPORT_TO_BEND = 0.75  # Of a cell. With less, a new gradient may only be fitting the other material.
+NEW_GRADIENT_PX = 0.25  # Across a cell. A gradient that changes by less is not new.
 OUTLIER_MISMATCH = 0.25  # One less the ZNCC. A block that matches better is never an outlier.
+OUTLIER_FACTOR = 3.5  # Times the mismatch of the cell's best blocks. An outlier has more.
 MAX_TAIL = 4.0  # The frame's speckle area counts for a cell up to this many times the cell's own.
 
 # Accepting a vector
@@ -69,6 +82,7 @@ TWIN = 0.9  # A ZNCC. A cell this like another place cannot be told from it.
 PATTERN = 0.5  # A ZNCC. Where all neighbours are this like other places, the pattern repeats.
 UNSMEARED = 0.88  # A ZNCC. A smear that harms the vector leaves less.
 MIN_EVENNESS = 0.45  # The slopes' energy that is kept in the worst direction, over that in the best.
+SMEARED_SHARE = 0.4  # Of 3 x 3 cells. Fewer lose their detail in one direction by chance.
 INTERPOLATION_PX = 0.0002  # An error that is alike in all blocks, so that their scatter does not show it.
 ALIASING_PX = 0.003  # The same for speckle that is all finer than the pixels.
 UNEVEN_PX = 0.25  # Less motion that is left over inside a cell is within what photographs give.
@@ -84,7 +98,9 @@ STILL_PX = 0.25  # A fixed pattern alone reads less.
 ONE_LAYER = 0.97  # A ZNCC. A match this good leaves too little of the cell to find a surface in.
 MIN_ECHO = 0.2  # A correlation. A surface behind the pattern gives up to 0.5.
 ECHO_SIGMAS = 2.5  # The same in standard deviations above chance, for small cells.
+SECOND_ECHO = 0.5  # Of the highest echo. A surface has one echo each way, and fringes have many.
 MAX_STRETCH = 0.12  # Of the correlation peak, as the mean of 5 x 5 cells. One layer gives almost none.
+MIN_MIXED_CELLS = 6  # Of those 25. Fewer give no reliable mean.
 UNMIXED = 0.9  # A ZNCC. A better match is no mix of a still layer and a moving one.
 MIXED_PX = 3.0  # Nor is a longer vector, as the two peaks are then apart.
 HOT_PIXEL_QUALITY = 0.8  # A ZNCC. Hot pixels alone match a lit reference less well.
@@ -118,7 +134,22 @@ SMOOTH_PASSES = 2  # With these, the noise is about that of a plain cell.
 SHARP_NOISE = 1.65  # A sharp point's sigma over that of a plain cell.
 SHARP_SIGMA_PX = 0.09  # A point that would be less certain gives up detail for less noise.
 MIN_CALM = 0.85  # Of a point's weight. With less away from tears and spots, it is fitted alone.
+MIN_USED = 0.4  # The same of its whole window, on the part or not.
 TORN_PX = 2.0  # Between two cells' motions where they meet. A bend leaves less.
 TEAR_PX = 0.05  # With six sigma. A smaller step between cells counts as strain.
 SHARED_NOISE = 0.35  # Of a cell's side. At this distance, the correlation of two errors is 1/e.
 RIGID_PX = 0.1  # With three sigma. Cells this close to one motion move as one.
+MIN_RIGID_CELLS = 3  # Two cells fit any motion, so nothing would check it.
+
+# A series of references
+STRAY_PX = 0.5  # With six sigma. A cell this far from the nearest one's motion is other material.
+TEAR_SLOPE = 0.03  # A larger change of slope at one cell is taken for a tear.
+REACH_CELLS = 0.8  # Of a cell's side. A motion is continued this far past the last cell.
+BACK_INSIDE_CELLS = 0.4  # Of a cell's side. A point so far inside the frame has nearly all its cell in view.
+MIN_MISLEADING_CELLS = 0.35  # Of a cell's side. A spot of this diameter covers a tenth of a cell.
+MISLED_CELLS = 0.4  # Of a cell's side. A cell whose centre is this near such a spot would follow the spot.
+FADED = 0.2  # Of the pattern's first strength, relative to the whole part. A place with less is a stain.
+RECOVERED = 0.4  # Likewise. A stain with more is gone.
+STAIN_WINDOW_PX = 16  # The side of the square in which that strength is measured.
+STAIN_SPECKLES = 4  # The same in speckle diameters, as coarse speckle has wide dark places.
+OUTLINE_BLOCKS = 3  # The outlines of one part in two frames agree to this.

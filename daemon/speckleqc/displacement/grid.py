@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.jit import kernel
 from speckleqc.displacement.blocks import BLOCK_PX
+from speckleqc.displacement.criteria import MIN_BOX_PX
 from speckleqc.displacement.search.windows import Rectangle
 
 TILE_PX = 300
-MIN_BOX_PX = 48  # a smaller box cannot be found at half resolution
 
 
 class Grid:

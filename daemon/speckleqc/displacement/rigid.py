@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from speckleqc.displacement.criteria import RIGID_PX
+from speckleqc.displacement.criteria import MIN_RIGID_CELLS, RIGID_PX
 
 Points = NDArray[np.complex128]
 
-MIN_CELLS = 3
 GUESSES = 48
 JUDGES = 512  # cells at most that vote on the guesses
 
@@ -41,7 +40,7 @@ def fit_rigid(
 
     The set is found by sample consensus (Torr and Zisserman, 2000), and then fitted by least squares.
     """
-    if places.size < MIN_CELLS:
+    if places.size < MIN_RIGID_CELLS:
         return None
     moved, tolerance = places + vectors, RIGID_PX + 3 * np.nan_to_num(sigma)
     together = _largest_agreement(places, moved, tolerance, scaling)

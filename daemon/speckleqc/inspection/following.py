@@ -13,11 +13,11 @@ from functools import cached_property
 import numpy as np
 
 from speckleqc.displacement.checks.spots import MAX_SPOTS
-from speckleqc.displacement.criteria import MIN_VALID_SHARE
+from speckleqc.displacement.criteria import MIN_VALID_SHARE, RECOVERED
 from speckleqc.displacement.field import Field, Status
 from speckleqc.displacement.series.chain import Chain, Fallback, Sighting, Spare
 from speckleqc.displacement.series.link import Link, touch
-from speckleqc.displacement.series.stains import RECOVERED, StainFinder
+from speckleqc.displacement.series.stains import StainFinder
 from speckleqc.images import Image
 from speckleqc.inspection.inspector import Baseline, Findings, Inspector
 from speckleqc.inspection.trust import fixed_pattern_doubts

@@ -12,7 +12,15 @@ import numpy as np
 
 from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.displacement.blocks import grown
-from speckleqc.displacement.criteria import ECHO_SIGMAS, MAX_STRETCH, MIN_ECHO, ONE_LAYER, STILL_PX
+from speckleqc.displacement.criteria import (
+    ECHO_SIGMAS,
+    MAX_STRETCH,
+    MIN_ECHO,
+    MIN_MIXED_CELLS,
+    ONE_LAYER,
+    SECOND_ECHO,
+    STILL_PX,
+)
 from speckleqc.displacement.prepare.contrast import Contrast
 from speckleqc.displacement.prepare.reference import PreparedReference
 from speckleqc.displacement.search import propagation
@@ -59,7 +67,7 @@ def held_back(matches: Matches) -> Flags:
     mean = np.hypot(sums[:, 0], sums[:, 1]) / count
     scatter = np.sqrt(np.maximum(sums[:, 2] / count - mean**2, 0) / (2 * count))
     found = np.zeros_like(mixed)
-    found[mixed] = (mean > MAX_STRETCH + 3 * scatter) & (count >= 6)
+    found[mixed] = (mean > MAX_STRETCH + 3 * scatter) & (count >= MIN_MIXED_CELLS)
     return found
 
 
@@ -74,7 +82,7 @@ def _hidden_shift(reference: PreparedReference, image: Contrast, square: Rectang
     # Nearer than this, a shift of a fraction of a pixel has an echo too.
     peaks = peaks[np.hypot(peaks[:, 0], peaks[:, 1]) > max(2.5, 1.5 * reference.speckle.diameter_px)]
     # A surface has one echo each way. Fringes and the edges of shadows have many.
-    return peaks[0, :2] if len(peaks) and (peaks[2:, 2] < 0.5 * peaks[0, 2]).all() else None
+    return peaks[0, :2] if len(peaks) and (peaks[2:, 2] < SECOND_ECHO * peaks[0, 2]).all() else None
 
 
 def _echoing(reference: PreparedReference, image: Contrast, shift: Doubles) -> Flags:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles, Flags, Floats
 from speckleqc.compute.jit import kernel
-from speckleqc.displacement.criteria import MIN_EVENNESS
+from speckleqc.displacement.criteria import MIN_EVENNESS, SMEARED_SHARE
 from speckleqc.displacement.grid import Grid
 
 
@@ -27,7 +27,7 @@ def smeared(reference: Floats, image: Floats, grid: Grid, motions: Doubles, susp
     roundness = 4 * (a * c - b * b) * (d * f - e * e) / ((a * f + c * d - 2 * b * e) ** 2 + 1e-30)
     found = np.zeros(grid.shape, bool)
     found[suspect] = roundness < 4 * MIN_EVENNESS / (1 + MIN_EVENNESS) ** 2
-    return found & (cv2.blur(found.astype(np.float32), (3, 3)) > 0.4)
+    return found & (cv2.blur(found.astype(np.float32), (3, 3)) > SMEARED_SHARE)
 
 
 def _tensors(image: Floats, corners: NDArray[np.int64], side: int) -> Doubles:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from speckleqc.compute.arrays import Floats
 from speckleqc.compute.jit import kernel, unsigned
 from speckleqc.compute.pool import parallel_map
+from speckleqc.displacement.criteria import MAX_SHOT_NOISE, NOISY_SLOPES
 from speckleqc.displacement.prepare.speckle_size import Speckle
 
 STRIP_ROWS = 128
@@ -32,11 +33,10 @@ def choose_filter(speckle: Speckle) -> Filter:
     """Smooth only where the finest detail is noisy or aliased, as smoothing costs precision elsewhere."""
     diameter_px, noise = speckle.diameter_px, speckle.noise_share
     smoothing_px = 0.0
-    if noise * diameter_px**2 > 0.2:  # in proportion to the noise's share of the slopes
+    if noise * diameter_px**2 > NOISY_SLOPES:  # in proportion to the noise's share of the slopes
         smoothing_px = (0.2 + 1.5 * noise**0.5) * max(1, diameter_px / 5)
-    return Filter(
-        min(max(41, round(7 * diameter_px)), MAX_LIGHTING_PX) | 1, smoothing_px, 0.85 if noise < 0.1 else 0.0
-    )
+    lighting_px = min(max(41, round(7 * diameter_px)), MAX_LIGHTING_PX) | 1
+    return Filter(lighting_px, smoothing_px, 0.85 if noise < MAX_SHOT_NOISE else 0.0)
 
 
 def local_contrast(image: NDArray[Any], how: Filter, full_scale: int) -> Contrast:

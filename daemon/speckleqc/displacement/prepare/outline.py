@@ -13,8 +13,10 @@ from speckleqc.displacement.criteria import (
     BROAD_PX,
     CAPTION_PX,
     CLEAR_DETAIL,
+    ENCLOSED_SHARE,
     FLAT_DETAIL,
     GAP_SPECKLES,
+    MAX_STRONG_SHARE,
     MIN_GAP_PX,
     MIN_ISLAND_PX,
     MIN_STROKE_PIXELS,
@@ -34,12 +36,12 @@ def find_part(survey: Survey, speckle_px: float, cell_px: int) -> Flags:
     strong = _closed(patterned & majority(contrast > WEAK_CONTRAST * usual, survey.span), radius)
     reach = BROAD_PX // BLOCK_PX // 2
     middles = shrunk(np.pad(_closed(weak | strong, radius), 1), reach)[1:-1, 1:-1]
-    middles &= cv2.blur(strong.astype(np.float32), (2 * reach + 1,) * 2) < 0.25
+    middles &= cv2.blur(strong.astype(np.float32), (2 * reach + 1,) * 2) < MAX_STRONG_SHARE
     part = _closed(strong | grown(middles, reach), radius)
     # So is one that the part encloses.
     count, gaps = cv2.connectedComponents((~part).view(np.uint8))
     clear = weak & majority(survey.detail > CLEAR_DETAIL * survey.noise, survey.span)
-    enclosed = np.bincount(gaps[clear], minlength=count) > 0.9 * np.bincount(gaps.ravel())
+    enclosed = np.bincount(gaps[clear], minlength=count) > ENCLOSED_SHARE * np.bincount(gaps.ravel())
     part = shrunk(part | np.take(enclosed, gaps.astype(np.intp)), RIM_BLOCKS)
     _, labels, stats, _ = cv2.connectedComponentsWithStats(part.view(np.uint8), connectivity=4)
     least_px = min(max(cell_px, MIN_ISLAND_PX) ** 2, part.size * BLOCK_PX**2) / 2

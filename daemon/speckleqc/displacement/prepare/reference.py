@@ -20,6 +20,7 @@ from speckleqc.displacement.criteria import (
     MIN_ON_ARM,
     MIN_ON_PART,
     MIN_SAMPLES,
+    NEAR_PX,
     PATTERN,
     RIM_CELL_BLOCKS,
     TWIN,
@@ -35,8 +36,6 @@ from speckleqc.displacement.prepare.speckle_size import describe_speckle
 from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.matches import Matches
 from speckleqc.displacement.search.windows import PEAKS, Rectangle, propose_close, repeats
-
-NEAR_PX = 24  # the reach of the first search for lookalikes
 
 
 def suiting_cell_px(needed_px: Doubles, cell_px: int) -> int | None:

@@ -18,6 +18,7 @@ from speckleqc.displacement.criteria import (
     MIN_FINE_SHARE,
     MIN_IN_VIEW,
     MIN_QUALITY,
+    MIN_QUICK_ZNCC,
     MIN_ROUNDNESS,
     MIN_SUPPORT,
     MIXED_PX,
@@ -162,7 +163,7 @@ def try_motion(
     """Refine a candidate on the cell's own pixels. Returns whether it became the cell's motion."""
     if (
         steepness(start) * work.side < 0.5
-        and _whole_pixel_correlation(pair, left, top, work.side, start) < 0.13
+        and _whole_pixel_correlation(pair, left, top, work.side, start) < MIN_QUICK_ZNCC
     ):
         return False
     if mark_seen(work, pair.mask, left, top, start) < MIN_IN_VIEW:

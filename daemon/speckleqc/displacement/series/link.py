@@ -12,13 +12,11 @@ from numpy.typing import NDArray
 from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.displacement.blocks import BLOCK_PX, block_shape, grown, pixels_of, shrunk
 from speckleqc.displacement.checks.spots import MAX_SPOTS
+from speckleqc.displacement.criteria import BACK_INSIDE_CELLS, MIN_MISLEADING_CELLS, MISLED_CELLS
 from speckleqc.displacement.field import EdgeCell, Field, Spot, Status
 from speckleqc.displacement.rigid import Points
 from speckleqc.displacement.series.sampling import sample
 from speckleqc.images import Image, image_id
-
-BACK_INSIDE_CELLS = 0.4  # a point so far inside the frame has nearly all of its cell in view
-MIN_MISLEADING_CELLS = 0.35  # a spot of this diameter covers a tenth of a cell
 
 
 @dataclass(frozen=True)
@@ -93,7 +91,7 @@ class Link:
         status = self.status.copy()
         for x, y, size_px in self.spots:
             if size_px > MIN_MISLEADING_CELLS * self.cell_px:
-                near = np.abs(self.origins - complex(x, y)) < size_px / 2 + 0.4 * self.cell_px
+                near = np.abs(self.origins - complex(x, y)) < size_px / 2 + MISLED_CELLS * self.cell_px
                 status[near & (status == Status.VALID)] = Status.DECORRELATED
         return replace(self, status=status, sigma=np.where(status == Status.VALID, self.sigma, np.nan))
 

@@ -7,12 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles, Flags
+from speckleqc.displacement.criteria import REACH_CELLS, STRAY_PX
 from speckleqc.displacement.field import Field, Status
 from speckleqc.displacement.rigid import Points
 from speckleqc.displacement.series.slopes import slopes_of
-
-TEAR_PX = 0.5  # plus six sigma: a cell that strays so far from the nearest one's motion is other material
-REACH_CELLS = 0.8  # how far a motion is continued past the last cell, at the edge of the view or the part
 
 
 class Samples(NamedTuple):
@@ -48,7 +46,7 @@ def sample(field: Field, places: Points) -> Samples:
         weight = (1 - np.abs(rows - row)) * (1 - np.abs(columns - column))
         cells = row.clip(max=last_row), column.clip(max=last_column)
         stray_px = np.abs(vectors[cells] - vectors[anchor] - change(anchor, centres[cells] - centres[anchor]))
-        untorn = stray_px < TEAR_PX + 6 * field.sigma[anchor] + slopes.bend[anchor] * step_px**2
+        untorn = stray_px < STRAY_PX + 6 * field.sigma[anchor] + slopes.bend[anchor] * step_px**2
         kept = tuple(np.where(untorn, each, other) for each, other in zip(cells, anchor, strict=True))
         used.append((kept, weight * untorn))
     total = sum(weight for _, weight in used)

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from speckleqc.compute.arrays import Doubles
+from speckleqc.displacement.criteria import TEAR_SLOPE
 from speckleqc.displacement.rigid import Points
-
-TEAR_SLOPE = 0.03  # a larger change of slope at one cell is taken for a tear
 
 
 class Slopes(NamedTuple):

@@ -9,20 +9,16 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Flags
 from speckleqc.displacement.blocks import BLOCK_PX, shrunk
+from speckleqc.displacement.criteria import FADED, OUTLINE_BLOCKS, STAIN_SPECKLES, STAIN_WINDOW_PX
 from speckleqc.displacement.field import Spot
 from speckleqc.displacement.series.link import Link
 from speckleqc.images import Image
-
-FADED = 0.2  # of the pattern's strength in the zero, where that of the whole part is taken as unchanged
-RECOVERED = 0.4  # likewise, for a stain to count as gone
-MIN_WINDOW_PX, WINDOW_SPECKLES = 16, 4
-OUTLINE_BLOCKS = 3  # the outlines of one part in two frames agree to this
 
 
 class StainFinder:
     def __init__(self, zero: Image, speckle_px: float, part: Flags, hidden: Flags | None) -> None:
         """`part` is for each block, and `hidden` for each pixel."""
-        self._window_px = max(MIN_WINDOW_PX, round(WINDOW_SPECKLES * speckle_px))
+        self._window_px = max(STAIN_WINDOW_PX, round(STAIN_SPECKLES * speckle_px))
         self._shown = np.ones_like(part) if hidden is None else ~hidden[::BLOCK_PX, ::BLOCK_PX]
         self._part = shrunk(part, OUTLINE_BLOCKS) & self._shown
         strength = self._strength(zero)

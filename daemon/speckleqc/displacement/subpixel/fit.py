@@ -18,6 +18,12 @@ from speckleqc.displacement.criteria import (
     MAX_DISTORTION,
     MAX_STEPS,
     MAX_TAIL,
+    MAX_TRAVEL_PX,
+    MAX_TRAVEL_SPECKLES,
+    MIN_START_ZNCC,
+    MIN_STEP_ZNCC,
+    NEW_GRADIENT_PX,
+    OUTLIER_FACTOR,
     OUTLIER_MISMATCH,
     STAY_AFFINE,
     SUPPORT_TO_BEND,
@@ -111,7 +117,7 @@ def _reject_outliers(work: Workspace, whole: ZnccFit) -> tuple[float, float]:
         if as_good >= fifth:
             typical = min(typical, mismatch[block])
     for block in range(sums.shape[1]):
-        if mismatch[block] > max(OUTLIER_MISMATCH, min(3.5 * typical, typical + 0.5)):
+        if mismatch[block] > max(OUTLIER_MISMATCH, min(OUTLIER_FACTOR * typical, typical + 0.5)):
             sums[t.USED, block] = 0
     return 1 - typical, worst
 
@@ -189,13 +195,13 @@ def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, s
 
     If the steps do not converge near the start, the match has no evidence.
     """
-    leash_px = max(1.5, 0.6 * math.sqrt(speckle_area))
+    max_travel_px = max(MAX_TRAVEL_PX, MAX_TRAVEL_SPECKLES * math.sqrt(speckle_area))
     motion, best, may_bend = start, 0.0, True
     for count in range(MAX_STEPS):
         motion = _on_phase(motion)
         whole = _compare(work, image, left, top, motion)
         evidence = _evidence(work, whole, speckle_area)
-        if not whole.correlation > (0.15 if count else 0.05):
+        if not whole.correlation > (MIN_STEP_ZNCC if count else MIN_START_ZNCC):
             break
         best = max(best, whole.correlation)
         top_correlation, worst_mismatch = _reject_outliers(work, whole)
@@ -205,12 +211,12 @@ def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, s
         slope_gain = max(fine_gain, 0.3 * like.contrast)  # off the peak the true gain would overshoot
         _sum_residuals(work, like, slope_gain)
         following, sigma = _advance(work, motion, may_bend)
-        if not (apart_px(following, start) < leash_px and distortion(following) < MAX_DISTORTION):
+        if not (apart_px(following, start) < max_travel_px and distortion(following) < MAX_DISTORTION):
             break
         step_px = max(apart_px(following, motion), gradient_gap(following, motion) * work.side / 8)
         if step_px >= max(CONVERGED_PX, sigma):
             motion = following
-        elif support < SUPPORT_TO_BEND and gradient_gap(following, start) * work.side > 0.25:
+        elif support < SUPPORT_TO_BEND and gradient_gap(following, start) * work.side > NEW_GRADIENT_PX:
             motion, may_bend = start, False
         else:
             fine_share = fine_gain / (like.correlation * like.contrast)
