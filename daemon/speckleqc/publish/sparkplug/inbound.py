@@ -1,28 +1,14 @@
 """What a host tells an edge node: NCMD and STATE."""
 
 import re
-from typing import Any
 
 from google.protobuf.message import DecodeError
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from speckleqc.publish.command_parser import MAX_COMMAND_BYTES, command_from, json_pairs, tags_of
-from speckleqc.publish.sparkplug.tags import AT_REST, REBIRTH, TYPES
+from speckleqc.publish.sparkplug.tags import AT_REST, COMMANDS, REBIRTH, RESEND, SET_TAGS, TYPES
 from speckleqc.publish.sparkplug.wire import VALUE_FIELD, Payload
 from speckleqc.records.commands import Command, Reply
-
-# The JSON command that each metric stands for, and the key that takes the metric's text.
-_COMMANDS: dict[str, tuple[dict[str, Any], str | None]] = {
-    "Command/Inspect": ({"command": "inspect"}, None),
-    "Command/Inspect Part": ({"command": "inspect"}, "part_id"),
-    "Command/Reference": ({"command": "reference"}, None),
-    "Command/Reference Part": ({"command": "reference"}, "part_id"),
-    "Command/Replace Reference": ({"command": "reference", "replace": True}, None),
-    "Command/New Area": ({"command": "reference", "replace": True, "new_area": True}, None),
-    "Command/Recipe": ({"command": "recipe"}, "name"),
-    "Command/Reset Baseline": ({"command": "baseline"}, None),
-    "Command/Check Specimen": ({"command": "check"}, None),
-}
 
 
 def parse_ncmd(payload: bytes) -> tuple[bool, list[Command | Reply]]:
@@ -43,12 +29,12 @@ def parse_ncmd(payload: bytes) -> tuple[bool, list[Command | Reply]]:
             continue  # a button that is released
         elif name == REBIRTH:
             rebirth = True
-        elif name == "Command/Resend":
+        elif name == RESEND:
             commands.append(_resend(value))
-        elif name == "Command/Tags":
+        elif name == SET_TAGS:
             commands.append(_tags(value))
         else:
-            keys, text_key = _COMMANDS[name]
+            keys, text_key = COMMANDS[name]
             commands.append(command_from(keys | {text_key: value} if text_key else keys))
     return rebirth, commands
 
@@ -57,21 +43,19 @@ def _resend(text: str | bytes) -> Command | Reply:
     """Protobuf gives bytes for text that is not UTF-8."""
     ids = isinstance(text, str) and re.fullmatch(r"\s*(\d{1,19})(?:\s*(?:\.\.|-)\s*(\d{1,19}))?\s*", text)
     if not ids:
-        return _refusal("Command/Resend holds no ids. Write a result's id, or a range such as 100..200.")
+        return _refusal(f"{RESEND} holds no ids. Write a result's id, or a range such as 100..200.")
     first_id, last_id = int(ids[1]), int(ids[2] or ids[1])
-    return command_from(
-        {"command": "resend", "first_id": first_id, "last_id": last_id, "format": "sparkplug"}
-    )
+    return command_from(COMMANDS[RESEND][0] | {"first_id": first_id, "last_id": last_id})
 
 
 def _tags(text: str | bytes) -> Command | Reply:
     """A JSON object, or one tag as name=value."""
     if isinstance(text, bytes) or text.lstrip().startswith("{"):
-        return command_from(
-            {"command": "tags", "tags": tags_of(json_pairs(text.encode() if isinstance(text, str) else text))}
-        )
-    name, equals, value = text.partition("=")
-    return command_from({"command": "tags", "tags": equals and {name: value}})
+        tags: object = tags_of(json_pairs(text.encode() if isinstance(text, str) else text))
+    else:
+        name, equals, value = text.partition("=")
+        tags = equals and {name: value}
+    return command_from(COMMANDS[SET_TAGS][0] | {"tags": tags})
 
 
 def _refusal(error: str) -> Reply:

@@ -38,7 +38,7 @@ class EdgeNode(Link):
             self._bd_seq = int(context.ledger.database.state(BD_SEQ_KEY) or 0)
         self._seq = 0
         self._live: tags.Values = dict.fromkeys(tags.TYPES) | tags.AT_REST  # what a host holds
-        self._live |= {tags.FIELD: tags.NO_FIELD, "Reply/Count": 0}
+        self._live |= {tags.FIELD: tags.NO_FIELD, tags.REPLY_COUNT: 0}
         self._datasets = context.station.sparkplug.datasets
         self._sent_id = self._sent_event_id = self._sent_turn = 0
         self._birth_id = 0  # results up to this one are history
@@ -52,7 +52,7 @@ class EdgeNode(Link):
         return f"spBv1.0/{self._group}/{kind}/{self._context.station.station}"
 
     def _will(self) -> Message:
-        death = Payload(timestamp=_now_ms(), metrics=[tags.metric("bdSeq", self._bd_seq, _now_ms())])
+        death = Payload(timestamp=_now_ms(), metrics=[tags.metric(tags.BD_SEQ, self._bd_seq, _now_ms())])
         return Message(self._topic("NDEATH"), death.SerializeToString(), retain=False)
 
     def _serve(self, connection: Connection) -> None:
@@ -88,7 +88,7 @@ class EdgeNode(Link):
 
     def _send(self, connection: Connection) -> None:
         if self._receipts.needs_probe(connection):
-            self._live["Status/Ready"] = None  # so that it counts as changed
+            self._live[tags.READY] = None  # so that it counts as changed
         if self._receipts.start_over:
             self._receipts.start_over, self._birth_due = False, True
             self._sent_id = self._sent_event_id = self._sent_turn = 0
@@ -98,7 +98,7 @@ class EdgeNode(Link):
         if self._room(connection) and (status := self._fresh_status()):
             self._send_values(connection, self._changes(tags.status_values(status)))
         while self._room(connection) and self._desk.replies:
-            count = self._live["Reply/Count"] + 1
+            count = self._live[tags.REPLY_COUNT] + 1
             self._send_values(connection, tags.reply_values(self._desk.replies.popleft(), count))
         if self._room(connection) and self._sent_id < self._newest_id:
             self._send_results(connection)
@@ -128,7 +128,7 @@ class EdgeNode(Link):
             except ValueError:
                 log.warning("Event %d is garbled in the database, and is not published", event_id)
                 continue
-            time_ms = values["Event/Time"]
+            time_ms = values[tags.EVENT_TIME]
             stored = Stored(self._events.acknowledge, event_id, is_result=False)
             if time_ms < self._birth_ms and event_id != waiting[-1][0]:  # the live tags show the newest
                 self._publish(connection, "NDATA", tags.history(values, time_ms), stored)
@@ -144,18 +144,18 @@ class EdgeNode(Link):
                 return
             self._sent_turn = turn
             stored = Stored(self._resends.acknowledge, turn)
-            self._publish(connection, "NDATA", tags.history(values, values["Result/Time"]), stored)
+            self._publish(connection, "NDATA", tags.history(values, values[tags.RESULT_TIME]), stored)
 
     def _room(self, connection: Connection) -> int:
         return max(0, min(connection.room, self._receipts.room))
 
     def _send_birth(self, connection: Connection) -> None:
         measured = {}
-        if (newest := self._newest) and newest.id >= (self._live["Result/Id"] or 0):
+        if (newest := self._newest) and newest.id >= (self._live[tags.RESULT_ID] or 0):
             measured = self._without_other_figures(self._result_values(newest))
         status = self._context.status()
         self._declare(tags.figure_values(status.figures), live=False)
-        self._live |= measured | tags.status_values(status) | {"bdSeq": self._bd_seq}
+        self._live |= measured | tags.status_values(status) | {tags.BD_SEQ: self._bd_seq}
         self._birth_id = newest.id if newest else 0
         self._publish_birth(connection)
 
@@ -192,12 +192,12 @@ class EdgeNode(Link):
 
     def _send_result(self, connection: Connection, result: Result) -> None:
         values, stored = self._result_values(result), Stored(self._outbox.acknowledge, result.id)
-        self._sent_id, time_ms = result.id, values["Result/Time"]
+        self._sent_id, time_ms = result.id, values[tags.RESULT_TIME]
         if result.id <= self._birth_id:
             self._publish(connection, "NDATA", tags.history(values, time_ms), stored)
         else:
             # Every part states its verdict, or after a lost message a host would show it the last one's.
-            verdict = {name: values[name] for name in ("Result/Verdict", "Result/Passed")}
+            verdict = {name: values[name] for name in (tags.VERDICT, tags.PASSED)}
             changes = self._changes(self._without_other_figures(values))
             self._send_values(connection, changes | verdict, time_ms, stored)
 

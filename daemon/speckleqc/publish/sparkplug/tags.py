@@ -2,8 +2,9 @@
 
 import json
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,76 +19,107 @@ from speckleqc.records.summary import summarise
 
 Values = dict[str, Any]  # by metric name; None is null
 
-REBIRTH = "Node Control/Rebirth"
+BD_SEQ, REBIRTH = "bdSeq", "Node Control/Rebirth"
+REPLY_COUNT, EVENT_TIME, READY = "Reply/Count", "Event/Time", "Status/Ready"
+RESULT_ID, RESULT_TIME, VERDICT, PASSED = "Result/Id", "Result/Time", "Result/Verdict", "Result/Passed"
+SET_TAGS, RESEND = "Command/Tags", "Command/Resend"
 FIELD = "Displacement/Field"
 FIGURES = "Figures/"  # and then a figure's name, a slash and one of FIGURE_KEYS
 FIGURE_KEYS = {"Value": "value", "Unit": "unit", "Limit": "limit", "Min Limit": "min_limit", "Sigma": "sigma"}
 GOOD, BAD = 192, 0
 
-TYPES = {
-    "bdSeq": DataType.INT64,
-    REBIRTH: DataType.BOOLEAN,
-    "Command/Inspect": DataType.BOOLEAN,
-    "Command/Inspect Part": DataType.STRING,
-    "Command/Reference": DataType.BOOLEAN,
-    "Command/Reference Part": DataType.STRING,
-    "Command/Replace Reference": DataType.BOOLEAN,
-    "Command/New Area": DataType.BOOLEAN,
-    "Command/Recipe": DataType.STRING,
-    "Command/Tags": DataType.STRING,
-    "Command/Reset Baseline": DataType.BOOLEAN,
-    "Command/Check Specimen": DataType.BOOLEAN,
-    "Command/Resend": DataType.STRING,
-    "Reply/Count": DataType.INT64,
-    "Reply/Ok": DataType.BOOLEAN,
-    "Reply/Error": DataType.STRING,
-    "Reply/Result Id": DataType.INT64,
-    "Reply/Queued": DataType.INT64,
-    "Reply/Missing": DataType.STRING,
-    "Event/Id": DataType.INT64,
-    "Event/Time": DataType.DATETIME,
-    "Event/Kind": DataType.STRING,
-    "Event/Interface": DataType.STRING,
-    "Event/User": DataType.STRING,
-    "Event/Message": DataType.STRING,
-    "Event/Details": DataType.STRING,
-    "Status/Ready": DataType.BOOLEAN,
-    "Status/Recipe": DataType.STRING,
-    "Status/Tags": DataType.STRING,
-    "Status/Alarm Count": DataType.INT64,
-    "Status/Alarms": DataType.STRING,
-    "Status/Pass Count": DataType.INT64,
-    "Status/Fail Count": DataType.INT64,
-    "Status/Invalid Count": DataType.INT64,
-    "Properties/Version": DataType.STRING,
-    "Result/Id": DataType.INT64,
-    "Result/Time": DataType.DATETIME,
-    "Result/Part Id": DataType.STRING,
-    "Result/Source": DataType.STRING,
-    "Result/Recipe": DataType.STRING,
-    "Result/Verdict": DataType.STRING,
-    "Result/Passed": DataType.BOOLEAN,
-    "Result/Reasons": DataType.STRING,
-    "Result/Tags": DataType.STRING,
-    "Displacement/Max": DataType.DOUBLE,
-    "Displacement/Max Strain": DataType.DOUBLE,
-    "Displacement/Valid Share": DataType.DOUBLE,
-    FIELD: DataType.DATASET,
-    "Roughness/Ra": DataType.DOUBLE,
-    "Roughness/Class": DataType.INT64,
+
+class Tag(NamedTuple):
+    kind: DataType
+    read: Callable[[Any], Any] | None  # takes its value from a record; None if that is not in the record
+    unit: str | None = None
+
+
+def _copied(kind: DataType, attribute: str, unit: str | None = None) -> Tag:
+    return Tag(kind, attrgetter(attribute), unit)
+
+
+def _as_json(attribute: str) -> Tag:
+    return Tag(DataType.STRING, lambda record: json.dumps(getattr(record, attribute), ensure_ascii=False))
+
+
+def _missing(reply: Reply) -> str | None:
+    if not isinstance(reply, ResendReply):
+        return None
+    return " ".join(f"{run.first_id}..{run.last_id}" for run in reply.missing)
+
+
+# The JSON command that each metric stands for, and the key that takes its text. A button has no text.
+COMMANDS: dict[str, tuple[dict[str, Any], str | None]] = {
+    "Command/Inspect": ({"command": "inspect"}, None),
+    "Command/Inspect Part": ({"command": "inspect"}, "part_id"),
+    "Command/Reference": ({"command": "reference"}, None),
+    "Command/Reference Part": ({"command": "reference"}, "part_id"),
+    "Command/Replace Reference": ({"command": "reference", "replace": True}, None),
+    "Command/New Area": ({"command": "reference", "replace": True, "new_area": True}, None),
+    "Command/Recipe": ({"command": "recipe"}, "name"),
+    SET_TAGS: ({"command": "tags"}, "tags"),
+    "Command/Reset Baseline": ({"command": "baseline"}, None),
+    "Command/Check Specimen": ({"command": "check"}, None),
+    RESEND: ({"command": "resend", "format": "sparkplug"}, "first_id"),
 }
-UNITS = {
-    "Displacement/Max": "px",
-    "Displacement/Max Strain": "px/px",
-    "Displacement/Valid Share": "1",
-    FIELD: "px",
-    "Roughness/Ra": "µm",
+AT_REST: Values = {REBIRTH: False} | {name: "" if key else False for name, (_, key) in COMMANDS.items()}
+
+_TIME = Tag(DataType.DATETIME, lambda record: round(unix_s(record.time) * 1000))
+_REPLY = {
+    REPLY_COUNT: Tag(DataType.INT64, None),
+    "Reply/Ok": _copied(DataType.BOOLEAN, "ok"),
+    "Reply/Error": Tag(DataType.STRING, lambda reply: reply.error or ""),
+    "Reply/Result Id": _copied(DataType.INT64, "id"),
+    "Reply/Queued": Tag(DataType.INT64, lambda reply: getattr(reply, "queued", None)),
+    "Reply/Missing": Tag(DataType.STRING, _missing),
 }
-AT_REST: Values = {
-    name: False if kind == DataType.BOOLEAN else ""
-    for name, kind in TYPES.items()
-    if name == REBIRTH or name.startswith("Command/")
+_EVENT = {
+    "Event/Id": _copied(DataType.INT64, "id"),
+    EVENT_TIME: _TIME,
+    "Event/Kind": _copied(DataType.STRING, "kind"),
+    "Event/Interface": _copied(DataType.STRING, "interface"),
+    "Event/User": _copied(DataType.STRING, "user"),
+    "Event/Message": _copied(DataType.STRING, "message"),
+    "Event/Details": _as_json("details"),
 }
+_STATUS = {
+    READY: _copied(DataType.BOOLEAN, "ready"),
+    "Status/Recipe": _copied(DataType.STRING, "recipe.name"),
+    "Status/Tags": _as_json("tags"),
+    "Status/Alarm Count": Tag(DataType.INT64, lambda status: len(status.alarms)),
+    "Status/Alarms": Tag(
+        DataType.STRING, lambda status: "\n".join(f"{alarm.code}: {alarm.message}" for alarm in status.alarms)
+    ),
+    "Status/Pass Count": Tag(DataType.INT64, lambda status: status.counters.get("pass", 0)),
+    "Status/Fail Count": Tag(DataType.INT64, lambda status: status.counters.get("fail", 0)),
+    "Status/Invalid Count": Tag(DataType.INT64, lambda status: status.counters.get("invalid", 0)),
+    "Properties/Version": Tag(DataType.STRING, lambda status: status.versions.get("speckleqc")),
+}
+_SUMMARY = {
+    RESULT_ID: _copied(DataType.INT64, "id"),
+    RESULT_TIME: _TIME,
+    "Result/Part Id": _copied(DataType.STRING, "part_id"),
+    "Result/Source": _copied(DataType.STRING, "source"),
+    "Result/Recipe": _copied(DataType.STRING, "recipe"),
+    VERDICT: _copied(DataType.STRING, "verdict"),
+    PASSED: Tag(DataType.BOOLEAN, lambda summary: summary.verdict == "PASS"),
+    "Result/Reasons": _copied(DataType.STRING, "reasons"),
+    "Result/Tags": _as_json("tags"),
+    "Displacement/Max": _copied(DataType.DOUBLE, "max_px", "px"),
+    "Displacement/Max Strain": _copied(DataType.DOUBLE, "max_strain", "px/px"),
+    "Displacement/Valid Share": _copied(DataType.DOUBLE, "valid_share", "1"),
+    FIELD: Tag(DataType.DATASET, None, "px"),
+    "Roughness/Ra": _copied(DataType.DOUBLE, "ra_um", "µm"),
+    "Roughness/Class": _copied(DataType.INT64, "roughness_class"),
+}
+_TAGS = _REPLY | _EVENT | _STATUS | _SUMMARY
+TYPES = (
+    {BD_SEQ: DataType.INT64}
+    | {name: DataType.STRING if value == "" else DataType.BOOLEAN for name, value in AT_REST.items()}
+    | {name: tag.kind for name, tag in _TAGS.items()}
+)
+UNITS = {name: tag.unit for name, tag in _TAGS.items() if tag.unit}
 
 _COLUMNS = ("x", "y", "dx", "dy", "sigma")
 NO_FIELD: bytes = DataSet(
@@ -145,61 +177,25 @@ def history(values: Values, time_ms: int) -> list[Any]:
 
 
 def result_values(result: Result, *, with_field: bool) -> Values:
-    summary = summarise(result, {})
-    return {
-        "Result/Id": summary.id,
-        "Result/Time": round(unix_s(summary.time) * 1000),
-        "Result/Part Id": summary.part_id,
-        "Result/Source": summary.source,
-        "Result/Recipe": summary.recipe,
-        "Result/Verdict": summary.verdict,
-        "Result/Passed": summary.verdict == "PASS",
-        "Result/Reasons": summary.reasons,
-        "Result/Tags": json.dumps(summary.tags, ensure_ascii=False),
-        "Displacement/Max": summary.max_px,
-        "Displacement/Max Strain": summary.max_strain,
-        "Displacement/Valid Share": summary.valid_share,
-        FIELD: _data_set(result.displacement) if result.displacement and with_field else NO_FIELD,
-        "Roughness/Ra": summary.ra_um,
-        "Roughness/Class": summary.roughness_class,
-    } | figure_values(result.figures)
+    field = _data_set(result.displacement) if result.displacement and with_field else NO_FIELD
+    return _read(_SUMMARY, summarise(result, {})) | {FIELD: field} | figure_values(result.figures)
 
 
 def event_values(text: bytes) -> Values:
-    event = Event.model_validate_json(text)
-    return {
-        "Event/Id": event.id,
-        "Event/Time": round(unix_s(event.time) * 1000),
-        "Event/Kind": event.kind,
-        "Event/Interface": event.interface,
-        "Event/User": event.user,
-        "Event/Message": event.message,
-        "Event/Details": json.dumps(event.details, ensure_ascii=False),
-    }
+    return _read(_EVENT, Event.model_validate_json(text))
 
 
 def status_values(status: StationStatus) -> Values:
-    return {
-        "Status/Ready": status.ready,
-        "Status/Recipe": status.recipe.name,
-        "Status/Tags": json.dumps(status.tags, ensure_ascii=False),
-        "Status/Alarm Count": len(status.alarms),
-        "Status/Alarms": "\n".join(f"{alarm.code}: {alarm.message}" for alarm in status.alarms),
-        "Status/Pass Count": status.counters.get("pass", 0),
-        "Status/Fail Count": status.counters.get("fail", 0),
-        "Status/Invalid Count": status.counters.get("invalid", 0),
-        "Properties/Version": status.versions.get("speckleqc"),
-    }
+    return _read(_STATUS, status)
 
 
 def reply_values(reply: Reply, count: int) -> Values:
     """With the command metrics at rest again, which tells a host that its write is over."""
-    answer: Values = {"Reply/Count": count, "Reply/Ok": reply.ok, "Reply/Error": reply.error or ""}
-    answer |= {"Reply/Result Id": reply.id, "Reply/Queued": None, "Reply/Missing": None}
-    if isinstance(reply, ResendReply):
-        missing = " ".join(f"{run.first_id}..{run.last_id}" for run in reply.missing)
-        answer |= {"Reply/Queued": reply.queued, "Reply/Missing": missing}
-    return AT_REST | answer
+    return AT_REST | _read(_REPLY, reply) | {REPLY_COUNT: count}
+
+
+def _read(tags: dict[str, Tag], record: object) -> Values:
+    return {name: tag.read(record) if tag.read else None for name, tag in tags.items()}
 
 
 def _data_set(field: Displacement) -> bytes:
