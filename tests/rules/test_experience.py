@@ -4,12 +4,9 @@ import numpy as np
 import pytest
 from support.parts import Judged, behind, inspector, on_background
 from support.station import write_images
-from support.stored import Store
 
 from speckleqc.errors import Refused
 from speckleqc.rules.reference_record import ReferenceRecord
-from speckleqc.rules.referencing import Referencing
-from speckleqc.store.references import References
 from speckleqc.synth.motions import Shift
 from speckleqc.synth.scenes import make_scene
 
@@ -18,18 +15,6 @@ Y, X = np.indices(SHAPE)
 SCENES = [make_scene(seed, SHAPE, Shift(0.15, 0.1), grain_px=2.5, correlation=0.9) for seed in range(6)]
 FILM, OTHER = SCENES[4].reference, SCENES[5].reference
 PER_PART = inspector(reference="per_part")
-
-
-@pytest.fixture
-def store(tmp_path):
-    with Store(tmp_path) as store:
-        yield store
-
-
-@pytest.fixture
-def started(tmp_path, store):
-    """Each call is a restart."""
-    return lambda: Referencing(References(tmp_path, 1e9), store.database, "replay", store.health)
 
 
 def judged(station, rules, part_id, image):

@@ -6,7 +6,7 @@ from queue import Queue
 import pytest
 from support.parts import inspector
 from support.station import part, write_station
-from support.stored import Store, unwritable
+from support.stored import unwritable
 
 from speckleqc.cameras.base import Edge
 from speckleqc.errors import StoreError
@@ -19,12 +19,6 @@ from speckleqc.settings.station import load_station
 
 def recipes(second="box", file="box.yaml"):
     return {1: inspector("carton"), 2: inspector(second)}, {1: "carton.yaml", 2: file}
-
-
-@pytest.fixture
-def store(tmp_path):
-    with Store(tmp_path) as store:
-        yield store
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@ import shutil
 import numpy as np
 import pytest
 from support.station import part
-from support.stored import Store
 
 from speckleqc.errors import Refused
 from speckleqc.images import read_image
@@ -18,12 +17,6 @@ from speckleqc.store.retention import prune
 
 FIRST, SECOND = part().before, part(seed=2).before
 CARTON = Inspector(Recipe(name="carton"))
-
-
-@pytest.fixture
-def store(tmp_path):
-    with Store(tmp_path) as store:
-        yield store
 
 
 def started(store, max_bytes=1e9):

@@ -8,12 +8,11 @@ import cv2
 import numpy as np
 import pytest
 from support.station import part, write_images
-from support.stored import Store
 
 from speckleqc.errors import Refused
 from speckleqc.inspection.inspector import Inspector
 from speckleqc.recipe import Recipe
-from speckleqc.rules.referencing import Referencing, Unusable
+from speckleqc.rules.referencing import Unusable
 from speckleqc.store.references import DamagedReference, References, StoredReference
 
 IMAGE = part().before
@@ -21,20 +20,6 @@ IMAGE = part().before
 
 def inspector(name="carton", **displacement):
     return Inspector(Recipe(name=name, displacement=displacement))
-
-
-@pytest.fixture
-def store(tmp_path):
-    with Store(tmp_path) as store:
-        yield store
-
-
-@pytest.fixture
-def started(tmp_path, store):
-    """Each call is a restart."""
-    return lambda geometry="replay": Referencing(
-        References(tmp_path, 1e9), store.database, geometry, store.health
-    )
 
 
 def why_not(referencing, *arguments):

@@ -15,12 +15,12 @@ Breach = Literal[
     "spot_limit",
     "roughness_limit",
 ]
-Doubt = Literal[
+# The doubts that come of judging a measurement. A replay judges these anew.
+JudgedDoubt = Literal[
     "failed_cells",
     "lost_patch",
     "spot",
     "spots_unseen",
-    "changed_spot",
     "fixed_pattern",
     "uncertain",
     "unmeasured",
@@ -37,6 +37,10 @@ Doubt = Literal[
     "roughness_patchy",
     "roughness_unfamiliar",
     "collecting",
+]
+Doubt = Literal[
+    JudgedDoubt,
+    "changed_spot",
     "check_specimen",
     "setup",
     "no_recipe",

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from speckleqc.displacement.overlap.network import OverlapManifest
 from speckleqc.displacement.stored import stored_field
@@ -18,26 +18,13 @@ from speckleqc.inspection.inspector import Baseline, Findings, Inspector
 from speckleqc.inspection.roughness_limits import roughness_reasons
 from speckleqc.recipe import Recipe
 from speckleqc.records import Verdict, unix_s
-from speckleqc.records.reasons import Reason, verdict_of
+from speckleqc.records.reasons import Breach, JudgedDoubt, Reason, verdict_of
 from speckleqc.records.result import Displacement, Result
 from speckleqc.review import measurements
 from speckleqc.roughness.grade import RoughnessManifest, read_roughness_bundle
 from speckleqc.store.history import History
 
-# The doubts that come of judging a measurement. Any other tells how the part was captured, and stands.
-_JUDGED_ANEW = (
-    "failed_cells",
-    "lost_patch",
-    "spot",
-    "fixed_pattern",
-    "uncertain",
-    "unmeasured",
-    "out_of_view",
-    "nothing_measured",
-    "no_rigid_motion",
-    "roughness_",
-    "collecting",
-)
+_JUDGED_ANEW = (*get_args(Breach), *get_args(JudgedDoubt))  # any other reason tells how the part was captured
 _TOO_CLOSE = "It lies within rounding of a limit, and its images are not kept."
 
 Basis = Literal["images", "stored figures"]
@@ -65,11 +52,7 @@ class Replay:
 
     def judge(self, result: Result) -> Rejudged:
         """Raises CannotJudge."""
-        faults = [
-            reason
-            for reason in result.reasons
-            if not reason.code.endswith("_limit") and not reason.code.startswith(_JUDGED_ANEW)
-        ]
+        faults = [reason for reason in result.reasons if reason.code not in _JUDGED_ANEW]
         images, findings = self._history.images(result), Findings()
         bases: set[Basis] = set()
         lacks = []

@@ -22,6 +22,11 @@ def frame_path(data_dir: Path, result_id: int, camera: str) -> Path:
     return data_dir / IMAGES / str(result_id // 1000) / f"{result_id}-{camera}.tif"
 
 
+def newest_frame_path(data_dir: Path, camera: str) -> Path | None:
+    kept = (data_dir / IMAGES).glob(f"*/*-{camera}.tif")
+    return max(kept, key=lambda path: int(path.name.partition("-")[0]), default=None)
+
+
 def reference_path(data_dir: Path, reference_id: str) -> Path:
     return data_dir / IMAGES / "references" / f"{reference_id}.tif"
 

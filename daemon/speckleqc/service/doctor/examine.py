@@ -16,6 +16,7 @@ from speckleqc.service.doctor.broker import check_broker
 from speckleqc.service.doctor.finding import Finding
 from speckleqc.service.setup import Setup
 from speckleqc.settings.cameras import MicroscopeSettings, SpeckleSettings, SpinnakerSettings, UvcSettings
+from speckleqc.store.evidence import newest_frame_path
 from speckleqc.store.folder import in_use, owning
 
 STOP_FIRST = "For a new frame, run 'systemctl stop speckleqc' first."
@@ -52,10 +53,8 @@ def examine(setup: Setup, out: Path) -> Iterator[Finding]:
 
 
 def _kept_frame(role: str, data_dir: Path) -> tuple[Image | None, Finding]:
-    kept = list(data_dir.glob(f"images/*/*-{role}.tif"))
-    if not kept:
+    if (newest := newest_frame_path(data_dir, role)) is None:
         return None, Finding("WARN", role, f"The station is running, and has kept no frame yet. {STOP_FIRST}")
-    newest = max(kept, key=lambda path: int(path.name.partition("-")[0]))
     image = read_image(newest)
     taken = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(newest.stat().st_mtime))
     return image, Finding(
