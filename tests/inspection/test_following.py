@@ -3,6 +3,7 @@ import json
 import cv2
 import numpy as np
 import pytest
+from support.fields import as_uint8
 from support.series import STEPS, errors, frames
 from support.station import write_images
 
@@ -13,6 +14,8 @@ from speckleqc.images import image_files, image_id, read_image
 from speckleqc.inspection.following import Follower
 from speckleqc.inspection.inspector import Findings, Inspector
 from speckleqc.recipe import Recipe
+from speckleqc.synth.sensor import Sensor
+from speckleqc.synth.speckle import Surface
 
 
 def follow(images, **settings):
@@ -102,6 +105,17 @@ def test_a_stain_that_darkens_slowly_is_found():
     passed = [not each.reasons for each in found]
     assert passed == sorted(passed, reverse=True)
     assert field(found[-1]).spots[0][:2] == pytest.approx((122, 127), abs=10)
+
+
+def test_a_stain_that_only_partly_recovers_does_not_pass():
+    rng, images = np.random.default_rng(1), []
+    surface = Surface(rng, (250, 250))
+    stain = np.clip(2 - np.hypot(*np.indices((250, 250)) - 125) / 35, 0, 1)
+    for step in range(34):
+        brightness = max(0.9**step, 0.12) if step < 26 else 0.3
+        images.append(as_uint8(Sensor().expose(rng, surface.light()) * (1 - stain * (1 - brightness))))
+        surface = surface.decorrelated(rng, 0.985)
+    assert all(each.reasons for each in follow(images)[20:])
 
 
 def test_masks_hold_along_the_chain():

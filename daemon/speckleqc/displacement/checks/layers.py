@@ -12,15 +12,7 @@ import numpy as np
 
 from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.displacement.blocks import grown
-from speckleqc.displacement.criteria import (
-    ECHO_SIGMAS,
-    MAX_STRETCH,
-    MIN_ECHO,
-    MIN_MIXED_CELLS,
-    ONE_LAYER,
-    SECOND_ECHO,
-    STILL_PX,
-)
+from speckleqc.displacement.criteria import ECHO_SIGMAS, MAX_STRETCH, MIN_ECHO, SECOND_ECHO, STILL_PX
 from speckleqc.displacement.prepare.contrast import Contrast
 from speckleqc.displacement.prepare.reference import PreparedReference
 from speckleqc.displacement.search import propagation
@@ -36,7 +28,7 @@ def falsely_still(reference: PreparedReference, image: Contrast, matches: Matche
     """The cells whose match is a fixed pattern. The search starts where still cells match worst."""
     cells, grid = matches.cells, reference.grid
     quality = cells[..., propagation.QUALITY]
-    suspect = (quality > 0) & (quality < ONE_LAYER) & (np.hypot(cells[..., 0], cells[..., 1]) < STILL_PX)
+    suspect = (quality > 0) & (np.hypot(cells[..., 0], cells[..., 1]) < STILL_PX)
     found = np.zeros(grid.shape, bool)
     for _ in range(TRIES):
         mismatch = _least_of_square(np.where(suspect & ~found, 1 - quality, 0))
@@ -67,7 +59,7 @@ def held_back(matches: Matches) -> Flags:
     mean = np.hypot(sums[:, 0], sums[:, 1]) / count
     scatter = np.sqrt(np.maximum(sums[:, 2] / count - mean**2, 0) / (2 * count))
     found = np.zeros_like(mixed)
-    found[mixed] = (mean > MAX_STRETCH + 3 * scatter) & (count >= MIN_MIXED_CELLS)
+    found[mixed] = mean > MAX_STRETCH + 3 * scatter
     return found
 
 

@@ -18,7 +18,6 @@ from speckleqc.displacement.criteria import (
     MIN_CALM,
     MIN_IN_VIEW,
     MIN_ON_PART,
-    MIN_USED,
     SHARP_NOISE,
     SHARP_SIGMA_PX,
     TORN_PX,
@@ -121,7 +120,7 @@ class Points:
         found[..., QUALITY] = quality
         hidden = seen_share < MIN_IN_VIEW * part_share
         fine = (found[..., SIGMA] <= MAX_SIGMA_PX) & ~self._of_cell(grown(torn, 1))
-        return fine & (used_share > MIN_CALM * part_share) & (used_share > MIN_USED), hidden
+        return fine & (used_share > MIN_CALM * part_share), hidden
 
     def _fit_alone(self, pair: Pair, cells: Doubles, wanted: Flags, found: Doubles) -> None:
         corners, side = self._corners[wanted], self._reference.grid.cell_px

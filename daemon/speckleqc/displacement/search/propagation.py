@@ -19,7 +19,6 @@ from speckleqc.displacement.criteria import (
     MIN_IN_VIEW,
     MIN_QUALITY,
     MIN_QUICK_ZNCC,
-    MIN_ROUNDNESS,
     MIN_SUPPORT,
     MIXED_PX,
     UNLIKE,
@@ -109,8 +108,7 @@ def _record(cell: Doubles, match: Match, lookalike: float, evidence: float) -> b
     real = match.evidence >= evidence and match.support >= MIN_SUPPORT and match.fine_share >= MIN_FINE_SHARE
     if not real or (cell[QUALITY] > 0 and apart_px(match.motion, motion_in(cell)) < 1):
         return False
-    like_another = lookalike > 0 and 1 - match.correlation > UNLIKE * (1 - lookalike)
-    if like_another or match.roundness < MIN_ROUNDNESS:
+    if lookalike > 0 and 1 - match.correlation > UNLIKE * (1 - lookalike):
         cell[CONFUSED] = 1
         return False
     cell[FURTHEST] = max(cell[FURTHEST], math.hypot(match.motion.dx, match.motion.dy))

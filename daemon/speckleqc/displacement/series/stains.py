@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Flags
-from speckleqc.displacement.blocks import BLOCK_PX, shrunk
-from speckleqc.displacement.criteria import FADED, OUTLINE_BLOCKS, STAIN_SPECKLES, STAIN_WINDOW_PX
+from speckleqc.displacement.blocks import BLOCK_PX
+from speckleqc.displacement.criteria import FADED, STAIN_SPECKLES, STAIN_WINDOW_PX
 from speckleqc.displacement.field import Spot
 from speckleqc.displacement.series.link import Link
 from speckleqc.images import Image
@@ -20,7 +20,7 @@ class StainFinder:
         """`part` is for each block, and `hidden` for each pixel."""
         self._window_px = max(STAIN_WINDOW_PX, round(STAIN_SPECKLES * speckle_px))
         self._shown = np.ones_like(part) if hidden is None else ~hidden[::BLOCK_PX, ::BLOCK_PX]
-        self._part = shrunk(part, OUTLINE_BLOCKS) & self._shown
+        self._part = part & self._shown
         strength = self._strength(zero)
         # A glint or an edge in the zero is no pattern that has to stay.
         self._expected = np.minimum(strength, np.median(strength[part]) if part.any() else 0)

@@ -61,7 +61,6 @@ class Match(NamedTuple):
     quality: float  # correlation of the blocks that match
     support: float  # their share of the pixels in view
     fine_share: float  # how well fine detail matches, against the cell as a whole
-    roundness: float  # 1 for slopes in every direction, 0 for slopes in only one
     evidence: float  # how many standard deviations the correlation of all blocks lies above chance
     worst_mismatch: float  # of any block
 
@@ -139,12 +138,6 @@ def _fine_gain(work: Workspace, like: ZnccFit) -> float:
     fine = used_sum(work, t.SFINE)
     shared = used_sum(work, t.FINE_J) - fine * like.match_mean
     return shared / (used_sum(work, t.FINE_T) - fine * like.cell_mean)
-
-
-@inner
-def _roundness(work: Workspace) -> float:
-    xx, xy, yy = used_sum(work, t.HXX), used_sum(work, t.HXY), used_sum(work, t.HYY)
-    return 4 * (xx * yy - xy * xy) / (xx + yy) ** 2
 
 
 @inner
@@ -228,11 +221,10 @@ def refine(work: Workspace, image: Floats, left: int, top: int, start: Motion, s
                 like.correlation,
                 support,
                 fine_share,
-                _roundness(work),
                 evidence,
                 worst_mismatch,
             )
-    return Match(motion, math.inf, best, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
+    return Match(motion, math.inf, best, 0.0, 0.0, 0.0, 0.0, 1.0)
 
 
 @inner
