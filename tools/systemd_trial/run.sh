@@ -20,7 +20,8 @@ fi
 rm -rf "$ROOT/trial"
 mkdir "$ROOT/trial"
 cp -r "$HERE/../../deploy" "$HERE/guest.sh" "$ROOT/trial"
-"$HERE/../../deploy/install.sh" --python python3.11 --make-wheels "$ROOT/trial/wheels"
+# Debian's own Python, as some wheels depend on the last part of its version.
+"$HERE/../../deploy/install.sh" --python /usr/bin/python3.11 --make-wheels "$ROOT/trial/wheels"
 cat >"$ROOT/etc/systemd/system/trial.service" <<END
 [Unit]
 Requires=multi-user.target
