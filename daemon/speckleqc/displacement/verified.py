@@ -30,7 +30,7 @@ from speckleqc.displacement.field import Field, Status
 from speckleqc.displacement.grid import one_cell
 from speckleqc.displacement.outcome import expected_motions, failure_causes, make_field, valid_cells
 from speckleqc.displacement.overlap.inputs import OVERLAPS
-from speckleqc.displacement.prepare.contrast import local_contrast
+from speckleqc.displacement.prepare.contrast import local_contrast, spare_contrast
 from speckleqc.displacement.prepare.exposure import Causes, blank_cells, survey
 from speckleqc.displacement.prepare.reference import PreparedReference
 from speckleqc.displacement.search import propagation
@@ -79,7 +79,7 @@ class _Search:
     def __init__(self, reference: PreparedReference, image: NDArray[Any]) -> None:
         self.reference, self.grid = reference, reference.grid
         self.image, white = reference.developed(image)
-        self.contrast = local_contrast(self.image, reference.filter, white)
+        self.contrast = local_contrast(self.image, reference.filter, white, spare_contrast(image.shape))
         self.blank = cache(lambda: survey(self.image, white, reference.speckle.diameter_px).blank)
         self.matches = reference.matches_in(self.contrast.full)
         self.overlap = np.full(self.grid.shape, np.nan)

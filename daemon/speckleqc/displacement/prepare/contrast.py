@@ -1,5 +1,6 @@
 """Taking the lighting out of an image, so that only the surface's own pattern is compared."""
 
+import threading
 from typing import Any, NamedTuple
 
 import cv2
@@ -39,9 +40,26 @@ def choose_filter(speckle: Speckle) -> Filter:
     return Filter(lighting_px, smoothing_px, 0.85 if noise < MAX_SHOT_NOISE else 0.0)
 
 
-def local_contrast(image: NDArray[Any], how: Filter, full_scale: int) -> Contrast:
-    height, width = image.shape
-    result = Contrast(np.empty(image.shape, np.float32), np.empty((height // 2, width // 2), np.float32))
+_local = threading.local()
+
+
+def _empty(shape: tuple[int, ...]) -> Contrast:
+    return Contrast(np.empty(shape, np.float32), np.empty((shape[0] // 2, shape[1] // 2), np.float32))
+
+
+def spare_contrast(shape: tuple[int, ...]) -> Contrast:
+    """The calling thread's own, until its next call. New memory costs more to touch than to fill."""
+    spare: Contrast | None = getattr(_local, "spare", None)
+    if spare is None or spare.full.shape != shape:
+        spare = _local.spare = _empty(shape)
+    return spare
+
+
+def local_contrast(
+    image: NDArray[Any], how: Filter, full_scale: int, into: Contrast | None = None
+) -> Contrast:
+    height = len(image)
+    result = into or _empty(image.shape)
     margin = how.lighting_px // 2
     # A frame that is narrower than the square is mirrored more than once.
     rows, columns = (np.pad(np.arange(length), margin, "reflect") for length in image.shape)
