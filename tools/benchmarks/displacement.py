@@ -21,6 +21,7 @@ from benchmarks.score import score
 from speckleqc import Tracker
 from speckleqc.images import Image
 from speckleqc.synth.scenes import Scene, make_scene
+from speckleqc.tracker import warm_up
 
 BASELINE_SECONDS = 2.5
 BATCH_IMAGES = 41
@@ -28,6 +29,7 @@ DENSE_CELL_PX, DENSE_STEP_PX = 33, 10
 
 
 def report(seed: int) -> Iterator[str]:
+    warm_up()  # or a first run that compiles would be the only one
     accuracy, speed = [], []
     for name, make in SCENES.items():
         scene = make(seed)
