@@ -1,10 +1,11 @@
 """One set of worker threads for every tracker. The work releases the GIL, and idle threads sleep."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -38,3 +39,16 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
         if not helper.cancel():
             helper.result()
     return [results[index] for index in range(len(items))]
+
+
+def per_thread(make: Callable[[Item], Result], kept: int = 1) -> Callable[[Item], Result]:
+    """`make` with a cache for each thread, so that scratch memory is used again but never shared."""
+    local = threading.local()
+
+    def own(key: Item) -> Result:
+        if not hasattr(local, "make"):
+            local.make = lru_cache(kept)(make)
+        made: Result = local.make(key)
+        return made
+
+    return own

@@ -1,6 +1,5 @@
 """Taking the lighting out of an image, so that only the surface's own pattern is compared."""
 
-import threading
 from typing import Any, NamedTuple
 
 import cv2
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Floats
 from speckleqc.compute.jit import kernel, unsigned
-from speckleqc.compute.pool import parallel_map
+from speckleqc.compute.pool import parallel_map, per_thread
 from speckleqc.displacement.criteria import MAX_SHOT_NOISE, NOISY_SLOPES
 from speckleqc.displacement.prepare.speckle_size import Speckle
 
@@ -40,19 +39,11 @@ def choose_filter(speckle: Speckle) -> Filter:
     return Filter(lighting_px, smoothing_px, 0.85 if noise < MAX_SHOT_NOISE else 0.0)
 
 
-_local = threading.local()
-
-
 def _empty(shape: tuple[int, ...]) -> Contrast:
     return Contrast(np.empty(shape, np.float32), np.empty((shape[0] // 2, shape[1] // 2), np.float32))
 
 
-def spare_contrast(shape: tuple[int, ...]) -> Contrast:
-    """The calling thread's own, until its next call. New memory costs more to touch than to fill."""
-    spare: Contrast | None = getattr(_local, "spare", None)
-    if spare is None or spare.full.shape != shape:
-        spare = _local.spare = _empty(shape)
-    return spare
+spare_contrast = per_thread(_empty)  # new memory costs more to touch than to fill
 
 
 def local_contrast(

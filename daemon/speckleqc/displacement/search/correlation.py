@@ -1,18 +1,14 @@
 """Phase correlation of two windows (Kuglin and Hines, 1975), on pyFFTW."""
 
-import threading
-from functools import lru_cache
-
 import numpy as np
 import pyfftw
 from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Floats
 from speckleqc.compute.jit import kernel
+from speckleqc.compute.pool import per_thread
 
 Spectrum = NDArray[np.complex64]
-
-_local = threading.local()
 
 
 class Correlator:
@@ -47,12 +43,7 @@ class Correlator:
         return self._plane
 
 
-def correlator(shape: tuple[int, int]) -> Correlator:
-    """The calling thread's own correlator for windows of this (height, width)."""
-    if not hasattr(_local, "correlator"):
-        _local.correlator = lru_cache(32)(Correlator)
-    found: Correlator = _local.correlator(shape)
-    return found
+correlator = per_thread(Correlator, 32)  # by the window's (height, width)
 
 
 @kernel

@@ -1,6 +1,5 @@
 """A reference subset made ready for fitting: its pixels, their weighted slopes, and sums over its blocks."""
 
-import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles, Floats
 from speckleqc.compute.jit import inner, kernel, unsigned
+from speckleqc.compute.pool import per_thread
 from speckleqc.displacement.motion import Motion, motion_in
 from speckleqc.displacement.subpixel.resample import BEFORE, SLOPE, TAPS, convolve, copy_patch
 
@@ -31,18 +31,8 @@ class Workspace(NamedTuple):
     normal: Doubles  # the normal equations, and then their solution
 
 
-_local = threading.local()
-
-
+@per_thread
 def workspace(side: int) -> Workspace:
-    """The calling thread's own."""
-    work: Workspace | None = getattr(_local, "work", None)
-    if work is None or work.side != side:
-        work = _local.work = _make_workspace(side)
-    return work
-
-
-def _make_workspace(side: int) -> Workspace:
     stride = -(-(side + TAPS) // 16) * 16
     edges = np.linspace(0, side, 6 if side >= 40 else 5).round().astype(np.int64)
     middles = (edges[:-1] + edges[1:] - side) / 2
