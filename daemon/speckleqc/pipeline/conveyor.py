@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from queue import Queue
 
@@ -53,6 +54,7 @@ class Conveyor:
         self._ledger = ledger
         self._health = health
         self._capture = Capture(station, cameras)
+        self._grader = ThreadPoolExecutor(1, "grade")
         recording = Stage("record", self._record, Queue(MAX_WAITING_FRAMES), None)
         self._examining = Stage("examine", self._examine, Queue(MAX_WAITING_FRAMES), recording)
         self._stages = [Stage("capture", self._fill, Queue(), self._examining), self._examining, recording]
@@ -83,6 +85,7 @@ class Conveyor:
         for stage in self._stages:
             stage.join(max(deadline_s - time.monotonic(), 0))
         self._capture.close()
+        self._grader.shutdown(wait=False)
         self.intake.drift.close()
         if any(stage.is_alive() for stage in self._stages):
             raise RuntimeError("An inspection is stuck. Its part is answered at the next start.")
@@ -120,7 +123,7 @@ class Conveyor:
         if job.doubt:
             job.findings.reasons.append(job.doubt)
         else:
-            examine(job, self._referencing, self.check)
+            examine(job, self._referencing, self.check, self._grader)
         return job.trigger is not None
 
     def _record(self, job: Job) -> bool:

@@ -1,6 +1,9 @@
 """The second stage: frames become findings, a reference, or a check."""
 
+from concurrent.futures import Executor, wait
+
 from speckleqc.errors import SpeckleError
+from speckleqc.inspection.inspector import Findings
 from speckleqc.pipeline.job import Job, Order
 from speckleqc.records.reasons import Reason
 from speckleqc.rules.referencing import Referencing, Unusable
@@ -11,7 +14,7 @@ COLLECTING = Reason(
 )
 
 
-def examine(job: Job, referencing: Referencing, check: SpecimenCheck) -> None:
+def examine(job: Job, referencing: Referencing, check: SpecimenCheck, grader: Executor) -> None:
     inspector = job.inspector
     if job.order and not job.reference_command:
         _check_specimen(job, job.order, check)
@@ -19,17 +22,31 @@ def examine(job: Job, referencing: Referencing, check: SpecimenCheck) -> None:
     if job.order or ("speckle" in job.frames and referencing.takes_first_frame(inspector)):
         _take_reference(job, referencing)
         return
-    if "speckle" in job.frames:
-        _track(job, referencing)
-    if "microscope" in job.frames:
-        inspector.add_roughness(job.findings, job.frames["microscope"])
-        if inspector.roughness.judge and (doubt := check.doubt(inspector)):
-            trusted = [each for each in job.findings.reasons if each.code != "roughness_limit"]
-            job.findings.reasons = [*trusted, doubt]
+    _measure(job, referencing, grader)
+    if "microscope" in job.frames and inspector.roughness.judge and (doubt := check.doubt(inspector)):
+        trusted = [each for each in job.findings.reasons if each.code != "roughness_limit"]
+        job.findings.reasons = [*trusted, doubt]
     judged = {"speckle": inspector.displacement.judge, "microscope": inspector.roughness.judge}
     job.findings.reasons += [fault for role, fault in sorted(job.faults.items()) if judged[role]]
     if inspector.roughness.collect and not (judged["speckle"] and "speckle" in job.frames | job.faults):
         job.findings.reasons.append(job.faults.get("microscope", COLLECTING))
+
+
+def _measure(job: Job, referencing: Referencing, grader: Executor) -> None:
+    """Both frames at once, as grading uses only one core, and so does much of tracking and judging."""
+    graded, surface = Findings(), job.frames.get("microscope")
+    gradings = [] if surface is None else [grader.submit(job.inspector.add_roughness, graded, surface)]
+    try:
+        if "speckle" in job.frames:
+            _track(job, referencing)
+    finally:
+        wait(gradings)  # the model serves one part at a time
+    for grading in gradings:
+        grading.result()
+        job.findings.reasons += graded.reasons
+        job.findings.figures += graded.figures
+        job.findings.models |= graded.models
+        job.findings.roughness = graded.roughness
 
 
 def _check_specimen(job: Job, order: Order, check: SpecimenCheck) -> None:
