@@ -242,3 +242,13 @@ def test_a_new_figure_or_unit_is_announced_by_a_birth_before_its_live_value(host
 def test_a_host_sets_tags(text, changes):
     (command,) = parse_ncmd(ncmd({"Command/Tags": text}))[1]
     assert getattr(command, "tags", None) == changes
+
+
+@pytest.mark.parametrize("side", [0, 3])
+def test_a_stored_result_gives_the_same_metrics_without_its_unused_lists(tmp_path, side):
+    with Linked(tmp_path, free_port()) as line:
+        line.produce(side=side, part_id=',"quality":[', tags={"lot": "L1", "quality": "[", "rigid": "yes"})
+        result = line.ledger.newest()
+    lean = tags.lean_result(result.to_json().encode())
+    assert tags.result_values(lean, with_field=True) == tags.result_values(result, with_field=True)
+    assert not side or (result.displacement.quality and not lean.displacement.quality)

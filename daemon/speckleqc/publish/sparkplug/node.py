@@ -110,7 +110,7 @@ class EdgeNode(Link):
     def _send_results(self, connection: Connection) -> None:
         for result_id, text in self._outbox.after(self._sent_id, self._room(connection)):
             newest = self._newest
-            result = newest if newest and newest.id == result_id else Result.model_validate_json(text)
+            result = newest if newest and newest.id == result_id else tags.lean_result(text)
             self._wake()  # there may be more, and no answer need come
             if self._declare(tags.figure_values(result.figures), live=result.id > self._birth_id):
                 self._publish_birth(connection)
@@ -138,7 +138,7 @@ class EdgeNode(Link):
     def _send_again(self, connection: Connection) -> None:
         for turn, text in self._resends.after(self._sent_turn, 1):
             self._wake()
-            values = self._result_values(Result.model_validate_json(text))
+            values = self._result_values(tags.lean_result(text))
             if self._declare(values, live=False):
                 self._publish_birth(connection)
                 return

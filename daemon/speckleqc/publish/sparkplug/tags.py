@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -125,6 +126,7 @@ _COLUMNS = ("x", "y", "dx", "dy", "sigma")
 NO_FIELD: bytes = DataSet(
     num_of_columns=len(_COLUMNS), columns=_COLUMNS, types=[DataType.FLOAT] * len(_COLUMNS)
 ).SerializeToString()
+_EMPTY_LISTS = b',"quality":[],"status":[],"overlap":[],"strain":{"xx":[],"yy":[],"xy":[]}'
 _ROW = np.dtype([("head", "S2"), ("elements", [("head", "S3"), ("value", "<f4")], len(_COLUMNS))])
 
 
@@ -176,6 +178,13 @@ def history(values: Values, time_ms: int) -> list[Any]:
     return metrics
 
 
+def lean_result(text: bytes) -> Result:
+    """A stored result without the per-cell lists that no metric holds. They are most of the time to parse."""
+    start = text.find(b',"quality":[')
+    end = text.find(b',"rigid":', start)
+    return Result.model_validate_json(text[:start] + _EMPTY_LISTS + text[end:] if 0 < start < end else text)
+
+
 def result_values(result: Result, *, with_field: bool) -> Values:
     field = _data_set(result.displacement) if result.displacement and with_field else NO_FIELD
     return _read(_SUMMARY, summarise(result, {})) | {FIELD: field} | figure_values(result.figures)
@@ -203,11 +212,17 @@ def _data_set(field: Displacement) -> bytes:
 
     Every row has the same layout on the wire, so they are filled as one array, not as thousands of objects.
     """
-    x, y = np.tile(field.x, field.rows), np.repeat(field.y, field.columns)
-    cells = np.array([x, y, field.dx, field.dy, field.sigma], np.float32).T
-    cells = cells[np.isfinite(cells).all(axis=1)]
-    rows = np.empty(len(cells), _ROW)
+    rows = np.frombuffer(bytearray(_grid_rows(tuple(field.x), tuple(field.y))), _ROW)
+    vectors = np.array([field.dx, field.dy, field.sigma], np.float32)
+    rows["elements"]["value"][:, 2:] = vectors.T
+    return NO_FIELD + rows.compress(np.isfinite(vectors).all(axis=0)).tobytes()
+
+
+@lru_cache(1)
+def _grid_rows(x: tuple[float, ...], y: tuple[float, ...]) -> bytes:
+    """With all but the vectors filled in."""
+    rows = np.zeros(len(x) * len(y), _ROW)
     rows["head"] = bytes([0x22, _ROW.itemsize - 2])  # DataSet.rows, and its length
     rows["elements"]["head"] = b"\x0a\x05\x1d"  # Row.elements, its length, DataSetValue.float_value
-    rows["elements"]["value"] = cells
-    return NO_FIELD + rows.tobytes()
+    rows["elements"]["value"][:, :2] = np.reshape(np.meshgrid(x, y), (2, -1)).T
+    return rows.tobytes()
