@@ -52,7 +52,7 @@ class Limits(Section):
         return {key: "" if value is None else value for key, value in data.items()}
 
     def __bool__(self) -> bool:
-        return any(value is not None for _, value in self)
+        return any(value is not None for value in vars(self).values())
 
 
 class DisplacementLimits(Limits):

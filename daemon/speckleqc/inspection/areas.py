@@ -13,6 +13,7 @@ from speckleqc.displacement.field import EdgeCell, Spot
 from speckleqc.displacement.part import MAX_POLYGONS
 from speckleqc.errors import InputError
 from speckleqc.images import read_image, size_text
+from speckleqc.inspection.figures import displacement_plans
 from speckleqc.recipe import Area, DisplacementRecipe, Place, Zone
 
 Outline = list[list[tuple[int, int]]]  # polygons of (x, y)
@@ -60,6 +61,7 @@ class Layout:
         seat_px: tuple[int, int] = (0, 0),
     ) -> None:
         self._recipe, self._shape, self.seat_px = recipe, shape, seat_px
+        self.plans = displacement_plans(recipe)
         self._masks = read_masks(recipe) if masks is None else masks
         self.measured: Flags | None = None  # per pixel; None for all of them
         if recipe.ignore:
@@ -157,7 +159,7 @@ def largest_patch(cells: Flags) -> int:
 
 def largest_patch_cells(cells: Flags) -> Flags:
     """The largest group of these cells, where a corner counts as touching."""
-    if not cells.any():
+    if not np.count_nonzero(cells):
         return cells
     labels = cv2.connectedComponents(cells.astype(np.uint8), connectivity=8)[1]
     return np.asarray(labels == np.bincount(labels[cells]).argmax())

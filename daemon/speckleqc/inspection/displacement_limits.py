@@ -12,7 +12,7 @@ from speckleqc.displacement.criteria import MIN_VALID_SHARE
 from speckleqc.displacement.field import Field, Status
 from speckleqc.inspection import guard
 from speckleqc.inspection.areas import Layout, Region, largest_patch, largest_patch_cells
-from speckleqc.inspection.figures import Bound, Plan, Reading, displacement_plans
+from speckleqc.inspection.figures import Bound, Plan, Reading
 from speckleqc.inspection.guard import Band
 from speckleqc.inspection.points import Interpolator
 from speckleqc.inspection.trust import doubts, fixed_pattern_doubts, no_part, spot_doubts
@@ -28,7 +28,7 @@ class Assessment:
         self.field = field
         self.layout = layout
         self._recipe = recipe
-        self._plans = displacement_plans(recipe)
+        self._plans = layout.plans
         self._part = field.on_part
         self._lost = self._part & ~field.valid & (field.status != Status.OUT_OF_VIEW)
         self._areas = {None: (layout.whole, recipe.limits)} | {
@@ -138,8 +138,8 @@ class Assessment:
         ]:
             columns = list(np.hstack([columns, np.transpose(edge)]))
         if (reading := _peak(*columns)) and field.step_px == field.cell_px:
-            high_px = np.nanmax(self._summits_px[region.cells], initial=reading.band.high)
-            return reading._replace(band=reading.band._replace(high=float(high_px)))
+            high_px = np.fmax.reduce(self._summits_px[region.cells], initial=reading.band.high)
+            return reading._replace(band=Band(*reading.band[:2], float(high_px)))
         return reading
 
     @cached_property
@@ -197,9 +197,9 @@ def _largest(values: Doubles) -> float | None:
 
 
 def _peak(values: Doubles, sigma: Doubles, x: Doubles, y: Doubles, *, ways: int = 1) -> Reading | None:
-    if not (band := guard.largest(values, sigma, ways)):
+    if not (found := guard.largest(values, sigma, ways)):
         return None
-    cell = int((values == band.value).argmax())
+    band, cell = found
     return Reading(band, sigma.item(cell), (x.item(cell), y.item(cell)))
 
 

@@ -85,6 +85,7 @@ class Bound(NamedTuple):
 class Plan(NamedTuple):
     """A figure before it is measured."""
 
+    name: str
     owner: str | None  # a zone, point or extensometer
     quantity_name: str
     place: str  # in words
@@ -92,15 +93,7 @@ class Plan(NamedTuple):
     unit: str  # that people see
     factor: float  # from the quantity's unit to that
     bounds: list[Bound]
-
-    @property
-    def name(self) -> str:
-        return self.quantity_name if self.owner is None else f"{self.owner}.{self.quantity_name}"
-
-    @property
-    def bound(self) -> Bound | None:
-        """The tightest."""
-        return min(self.bounds, key=lambda each: each.limit / each.factor, default=None)
+    bound: Bound | None  # the tightest
 
     def figure(self, reading: Reading | None, *, judged: bool) -> Figure:
         bound = self.bound if judged else None
@@ -130,7 +123,9 @@ def displacement_plans(recipe: DisplacementRecipe) -> list[Plan]:
                 if (limit := getattr(limits, key)) is not None
             ]
             if bounds or not quantity.optional:
-                yield Plan(owner, name, place, quantity, *units[-1], bounds)
+                tightest = min(bounds, key=lambda each: each.limit / each.factor, default=None)
+                full_name = name if owner is None else f"{owner}.{name}"
+                yield Plan(full_name, owner, name, place, quantity, *units[-1], bounds, tightest)
 
     found = list(plans(None, "in the part", OF_AREA, recipe.limits))
     for words, table, owners in (

@@ -28,14 +28,15 @@ def fail_sigmas(count: int) -> float:
     return math.sqrt(2 * math.log(max(count, 1) / RISK))
 
 
-def largest(values: Doubles, sigma: Doubles, ways: int = 1) -> Band | None:
-    """Of the readings that are known. Each is itself the largest of its noise in `ways` directions."""
-    known = np.isfinite(values)
-    if not known.any():
+def largest(values: Doubles, sigma: Doubles, ways: int = 1) -> tuple[Band, int] | None:
+    """Of the known readings, with its index. Each is itself the largest of its noise in `ways` directions."""
+    (known,) = np.isfinite(values).nonzero()
+    if not known.size:
         return None
     values, sigma = values[known], sigma[known]
     low, high = values - fail_sigmas(ways * values.size) * sigma, values + PASS_SIGMAS * sigma
-    return Band(float(values.max()), float(low.max()), float(high.max()))
+    top = values.argmax()  # on a zone's few cells, it takes a fraction of the time of `max`
+    return Band(values.item(top), low.item(low.argmax()), high.item(high.argmax())), known.item(top)
 
 
 def summits(lengths_px: Doubles, sigma: Doubles) -> Doubles:

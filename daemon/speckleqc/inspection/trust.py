@@ -35,14 +35,15 @@ _CURES = {
 def doubts(field: Field, failed: Flags, area: Flags, trust: Trust, zone: str | None) -> Iterator[Reason]:
     """`area` holds the cells of the whole part, or those of a zone that lie on it."""
     status = field.status
-    place, total = place_text(zone), int(area.sum())
-    failed = failed & area
-    out_of_view = int((area & (status == Status.OUT_OF_VIEW)).sum())
+    place, failed = place_text(zone), failed & area
+    total, failures, out_of_view = (
+        int(np.count_nonzero(cells)) for cells in (area, failed, status[area] == Status.OUT_OF_VIEW.value)
+    )
     if not total:
         message = f"No cell of {place} is measured. Check the recipe's zones and ignored areas."
         yield Reason(code="nothing_measured", zone=zone, message=message)
         return
-    if (share := int(failed.sum()) / total) > trust.max_failed_share:
+    if (share := failures / total) > trust.max_failed_share:
         message = (
             f"{share:.1%} of the cells of {place} failed, over the {trust.max_failed_share:.1%} allowed. "
             f"{causes_text(status[failed], _ambiguity_cure(field))}"
@@ -68,7 +69,7 @@ def doubts(field: Field, failed: Flags, area: Flags, trust: Trust, zone: str | N
             message=message,
             at_px=_middle(field, failed),
         )
-    elif failed.sum() + out_of_view == total:
+    elif failures + out_of_view == total:
         yield Reason(code="nothing_measured", zone=zone, message=f"No cell of {place} has a trusted vector.")
     if (share := out_of_view / total) > trust.max_out_of_view_share:
         limit_share = trust.max_out_of_view_share
