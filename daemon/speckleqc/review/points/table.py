@@ -5,7 +5,7 @@ from typing import BinaryIO
 import numpy as np
 
 from speckleqc.records.result import Displacement
-from speckleqc.review.csv_file import as_text, write_header, write_rows
+from speckleqc.review.csv_file import number_cells, text_cell, write_header
 from speckleqc.review.points.quantities import lengths_px, plain_numbers
 
 ROWS_AT_ONCE = 10_000
@@ -23,10 +23,8 @@ def write_points(
     if number == 1:
         write_header(file, ["frame", "image", *columns], decimal_comma=decimal_comma)
     table = np.stack([values.ravel() for values in columns.values()], axis=1).round(9) + 0.0
-    source, mark = (number, as_text(name)), "," if decimal_comma else "."
+    separator, pattern = ";" if decimal_comma else ",", ",".join(["%.8g"] * len(columns))
+    source = f"{number}{separator}{text_cell(name, separator)}{separator}"
     for first in range(0, len(table), ROWS_AT_ONCE):
-        rows = (
-            [*source, *(f"{value:.8g}".replace("nan", "").replace(".", mark) for value in point)]
-            for point in table[first : first + ROWS_AT_ONCE].tolist()
-        )
-        write_rows(file, rows, decimal_comma=decimal_comma)
+        rows = (pattern % tuple(point) for point in table[first : first + ROWS_AT_ONCE].tolist())
+        file.write("".join(f"{source}{number_cells(row, decimal_comma)}\r\n" for row in rows).encode())
