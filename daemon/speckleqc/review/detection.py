@@ -4,6 +4,9 @@ Hits and misses are fitted by a logistic curve in the logarithm of the size, as 
 """
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import cycle
 from typing import NamedTuple
 
 import cv2
@@ -11,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from speckleqc.compute.arrays import Floats
 from speckleqc.displacement.field import Field, Status
 from speckleqc.images import Image
 from speckleqc.inspection.inspector import Baseline, Inspector
@@ -20,6 +24,7 @@ TRIALS = 60  # for each kind of defect
 SIZE_RANGE = 0.25, 3.0  # times the smallest spot that results state, or that the recipe allows
 STEP_PX = 3  # between the places that a defect can take
 MIN_SLIP_PX = 3.0
+AT_ONCE = 2  # trials; one alone leaves cores idle, and each holds frames in memory
 DEVIANCE = 2.706  # chi-squared for a one-sided bound with 95% confidence
 
 
@@ -46,15 +51,21 @@ def detections(
     stated_px = max(sample.field.smallest_spot_px or 0 for sample in samples)
     middle_px = max(stated_px, recipe.trust.max_spot_px, recipe.spot_limit_px or 0)
     sizes_px = np.geomspace(middle_px * SIZE_RANGE[0], middle_px * SIZE_RANGE[1], trials)
-    for kind, plant in DEFECTS.items():
-        caught = np.zeros(trials, bool)
-        for trial in tqdm(range(trials), kind, unit="defect", delay=2, leave=False, disable=None):
-            baseline, image, field = samples[trial % len(samples)]
-            slip_px = max(MIN_SLIP_PX, baseline.tracker.speckle_px)
-            spoiled = plant(image, _site(rng, field, sizes_px[trial]), slip_px)
-            caught[trial] = any(inspector.assess(baseline, spoiled).reasons())
-        missed_px = None if caught.all() else float(sizes_px[~caught].max())
-        yield Detection(kind, a90_95(sizes_px, caught), missed_px, float(sizes_px[-1]))
+    depths_px = [_depths_px(sample.field) for sample in samples]
+
+    def is_caught(kind: str, sample: Sample, site: Site) -> bool:
+        spoiled = DEFECTS[kind](sample.image, site, max(MIN_SLIP_PX, sample.baseline.tracker.speckle_px))
+        return any(inspector.assess(sample.baseline, spoiled).reasons())
+
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        for kind in DEFECTS:
+            turns = zip(cycle(samples), cycle(depths_px), sizes_px, strict=False)
+            sites = [_site(rng, sample.field, depth_px, size_px) for sample, depth_px, size_px in turns]
+            outcomes = pool.map(partial(is_caught, kind), cycle(samples), sites)
+            shown = tqdm(outcomes, kind, trials, unit="defect", delay=2, leave=False, disable=None)
+            caught = np.fromiter(shown, bool)
+            missed_px = None if caught.all() else float(sizes_px[~caught].max())
+            yield Detection(kind, a90_95(sizes_px, caught), missed_px, float(sizes_px[-1]))
 
 
 def a90_95(sizes: NDArray[np.float64], caught: NDArray[np.bool_]) -> float | None:
@@ -67,21 +78,23 @@ def a90_95(sizes: NDArray[np.float64], caught: NDArray[np.bool_]) -> float | Non
     return float(candidates[bound]) if bound < candidates.size else None
 
 
-def _site(rng: np.random.Generator, field: Field, size_px: float) -> Site:
-    """Wholly on the measured part if it fits there, at the place that the material went to."""
+def _depths_px(field: Field) -> Floats:
+    """How far inside the measured part each place lies."""
     assert field.part
     inside = np.zeros(field.part.frame_px[::-1], np.uint8)
     cv2.fillPoly(inside, [np.array(polygon) for polygon in field.part.outline], (1,))
     for row, column in np.argwhere(field.status == Status.OUT_OF_VIEW) * field.step_px:
         inside[row : row + field.cell_px, column : column + field.cell_px] = 0
-    depth_px = (
-        STEP_PX * cv2.distanceTransform(np.pad(inside[::STEP_PX, ::STEP_PX], 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
-    )
-    places = np.argwhere(depth_px >= min(size_px / 2, depth_px.max()))[:, ::-1] * STEP_PX
+    steps = cv2.distanceTransform(np.pad(inside[::STEP_PX, ::STEP_PX], 1), cv2.DIST_L2, 3)
+    return np.asarray(STEP_PX * steps[1:-1, 1:-1])
+
+
+def _site(rng: np.random.Generator, field: Field, depths_px: Floats, size_px: float) -> Site:
+    """Wholly on the measured part if it fits there, at the place that the material went to."""
+    chosen = rng.choice(np.flatnonzero(depths_px >= min(size_px / 2, depths_px.max())), 2)
+    places = STEP_PX * np.transpose(np.unravel_index(chosen, depths_px.shape)[::-1])
     centres, vectors = (
         np.stack(pair, axis=-1)[field.valid] for pair in ((field.x, field.y), (field.dx, field.dy))
     )
-    here, other = (
-        place + vectors[np.abs(centres - place).sum(axis=1).argmin()] for place in rng.choice(places, 2)
-    )
+    here, other = (place + vectors[np.abs(centres - place).sum(axis=1).argmin()] for place in places)
     return Site(here[0], here[1], size_px, rng.uniform(0, 2 * np.pi), (other[0], other[1]))
