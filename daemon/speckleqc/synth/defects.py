@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from speckleqc.compute.arrays import Floats
-
 SCRATCH_ASPECT = 25  # its length over its width
 
 
@@ -57,7 +55,7 @@ DEFECTS: dict[str, Callable[[NDArray[Any], Site, float], NDArray[Any]]] = {
 }
 
 
-def _near(image: NDArray[Any], site: Site, size_px: float) -> tuple[Pixels, Floats, Floats]:
+def _near(image: NDArray[Any], site: Site, size_px: float) -> tuple[Pixels, NDArray[Any], NDArray[Any]]:
     """The pixels of a square around the site, with their offsets from it along x and y."""
     rows, columns = np.meshgrid(
         *(
