@@ -3,7 +3,6 @@
 import logging
 import time
 from contextlib import suppress
-from typing import Any
 
 from speckleqc.errors import StoreError
 from speckleqc.publish.connection import WINDOW, Connection, Message
@@ -12,7 +11,7 @@ from speckleqc.publish.sources import RESENT_WINDOW
 from speckleqc.publish.sparkplug import tags
 from speckleqc.publish.sparkplug.inbound import parse_ncmd, parse_state
 from speckleqc.publish.sparkplug.receipts import Receipts, Stored
-from speckleqc.publish.sparkplug.wire import DataType, Payload
+from speckleqc.publish.sparkplug.wire import Envelope, Payload
 from speckleqc.records.event import Origin
 from speckleqc.records.result import Result
 
@@ -40,6 +39,8 @@ class EdgeNode(Link):
         self._live: tags.Values = dict.fromkeys(tags.TYPES) | tags.AT_REST  # what a host holds
         self._live |= {tags.FIELD: tags.NO_FIELD, tags.REPLY_COUNT: 0}
         self._datasets = context.station.sparkplug.datasets
+        if not self._datasets:
+            del self._live[tags.FIELD]
         self._sent_id = self._sent_event_id = self._sent_turn = 0
         self._birth_id = 0  # results up to this one are history
         self._birth_ms = 0
@@ -108,14 +109,17 @@ class EdgeNode(Link):
             self._send_again(connection)
 
     def _send_results(self, connection: Connection) -> None:
-        for result_id, text in self._outbox.after(self._sent_id, self._room(connection)):
-            newest = self._newest
-            result = newest if newest and newest.id == result_id else tags.lean_result(text)
+        if waiting := self._outbox.after(self._sent_id, self._room(connection)):
             self._wake()  # there may be more, and no answer need come
-            if self._declare(tags.figure_values(result.figures), live=result.id > self._birth_id):
+        for result_id, text in waiting:
+            newest = self._newest
+            values = self._result_values(
+                newest if newest and newest.id == result_id else tags.lean_result(text)
+            )
+            if self._declare(values, live=result_id > self._birth_id):
                 self._publish_birth(connection)
                 return
-            self._send_result(connection, result)
+            self._send_result(connection, result_id, values)
 
     def _send_events(self, connection: Connection) -> None:
         room = self._room(connection)
@@ -131,7 +135,7 @@ class EdgeNode(Link):
             time_ms = values[tags.EVENT_TIME]
             stored = Stored(self._events.acknowledge, event_id, is_result=False)
             if time_ms < self._birth_ms and event_id != waiting[-1][0]:  # the live tags show the newest
-                self._publish(connection, "NDATA", tags.history(values, time_ms), stored)
+                self._send_history(connection, values, time_ms, stored)
             else:
                 self._send_values(connection, values, time_ms, stored)
 
@@ -143,8 +147,9 @@ class EdgeNode(Link):
                 self._publish_birth(connection)
                 return
             self._sent_turn = turn
-            stored = Stored(self._resends.acknowledge, turn)
-            self._publish(connection, "NDATA", tags.history(values, values[tags.RESULT_TIME]), stored)
+            self._send_history(
+                connection, values, values[tags.RESULT_TIME], Stored(self._resends.acknowledge, turn)
+            )
 
     def _room(self, connection: Connection) -> int:
         return max(0, min(connection.room, self._receipts.room))
@@ -186,15 +191,18 @@ class EdgeNode(Link):
         if values:
             self._live |= values
             time_ms = max(time_ms or _now_ms(), self._birth_ms)
-            self._publish(
-                connection, "NDATA", [tags.metric(*item, time_ms) for item in values.items()], stored
-            )
+            self._publish(connection, "NDATA", tags.data(values, time_ms), stored)
 
-    def _send_result(self, connection: Connection, result: Result) -> None:
-        values, stored = self._result_values(result), Stored(self._outbox.acknowledge, result.id)
-        self._sent_id, time_ms = result.id, values[tags.RESULT_TIME]
-        if result.id <= self._birth_id:
-            self._publish(connection, "NDATA", tags.history(values, time_ms), stored)
+    def _send_history(
+        self, connection: Connection, values: tags.Values, time_ms: int, stored: Stored
+    ) -> None:
+        self._publish(connection, "NDATA", tags.data(values, time_ms, historical=True), stored)
+
+    def _send_result(self, connection: Connection, result_id: int, values: tags.Values) -> None:
+        stored = Stored(self._outbox.acknowledge, result_id)
+        self._sent_id, time_ms = result_id, values[tags.RESULT_TIME]
+        if result_id <= self._birth_id:
+            self._send_history(connection, values, time_ms, stored)
         else:
             # Every part states its verdict, or after a lost message a host would show it the last one's.
             verdict = {name: values[name] for name in (tags.VERDICT, tags.PASSED)}
@@ -207,16 +215,18 @@ class EdgeNode(Link):
         return dict.fromkeys(figures) | values
 
     def _result_values(self, result: Result) -> tags.Values:
-        return tags.result_values(result, with_field=self._datasets and self._receipts.with_field)
+        values = tags.result_values(result, with_field=self._datasets and self._receipts.with_field)
+        if not self._datasets:
+            del values[tags.FIELD]
+        return values
 
     def _changes(self, values: tags.Values) -> tags.Values:
         return {name: value for name, value in values.items() if value != self._live[name]}
 
     def _publish(
-        self, connection: Connection, kind: str, metrics: list[Any], stored: Stored | None = None
+        self, connection: Connection, kind: str, metrics: list[bytes], stored: Stored | None = None
     ) -> None:
-        metrics = [metric for metric in metrics if self._datasets or metric.datatype != DataType.DATASET]
-        payload = Payload(timestamp=_now_ms(), metrics=metrics, seq=self._seq).SerializeToString()
+        payload = Envelope(timestamp=_now_ms(), metrics=metrics, seq=self._seq).SerializeToString()
         self._seq = (self._seq + 1) % 256
         self._receipts.sent(payload, stored)
         if connection.fits(self._topic(kind), payload):  # if not, it is missed like any that was dropped

@@ -130,7 +130,9 @@ _EMPTY_LISTS = b',"quality":[],"status":[],"overlap":[],"strain":{"xx":[],"yy":[
 _ROW = np.dtype([("head", "S2"), ("elements", [("head", "S3"), ("value", "<f4")], len(_COLUMNS))])
 
 
-def metric(name: str, value: Any, time_ms: int, *, birth: bool = False, unit: str | None = None) -> Any:
+def metric(
+    name: str, value: Any, time_ms: int | None, *, birth: bool = False, unit: str | None = None
+) -> Any:
     """It states its type even in data, as Eclipse Tahu's JavaScript decoder reads no value without it."""
     kind = TYPES.get(name) or (DataType.STRING if is_unit(name) else DataType.DOUBLE)
     made = Metric(name=name, timestamp=time_ms, datatype=kind)
@@ -151,11 +153,14 @@ def metric(name: str, value: Any, time_ms: int, *, birth: bool = False, unit: st
     return made
 
 
-def birth(values: Values, time_ms: int) -> list[Any]:
+def birth(values: Values, time_ms: int) -> list[bytes]:
     def unit(name: str) -> str | None:
         return None if is_unit(name) else UNITS.get(name) or values.get(f"{name.rpartition('/')[0]}/Unit")
 
-    return [metric(name, value, time_ms, birth=True, unit=unit(name)) for name, value in values.items()]
+    return [
+        metric(name, value, time_ms, birth=True, unit=unit(name)).SerializeToString()
+        for name, value in values.items()
+    ]
 
 
 def is_unit(name: str) -> bool:
@@ -170,12 +175,25 @@ def figure_values(figures: Sequence[Figure]) -> Values:
     }
 
 
-def history(values: Values, time_ms: int) -> list[Any]:
-    """Metrics that a host stores, and that do not replace its live values."""
-    metrics = [metric(name, value, time_ms) for name, value in values.items()]
-    for each in metrics:
-        each.is_historical = True
-    return metrics
+def data(values: Values, time_ms: int, *, historical: bool = False) -> list[bytes]:
+    """Encoded metrics. A host stores historical ones, and they do not replace its live values."""
+    stamp = Metric(timestamp=time_ms).SerializeToString()
+    return [
+        stamp.join((_timeless if name == FIELD else _recurring)(name, value, historical))
+        for name, value in values.items()
+    ]
+
+
+def _timeless(name: str, value: Any, historical: bool) -> tuple[bytes, bytes]:
+    """What comes before a metric's time on the wire, and what comes after."""
+    made = metric(name, value, None)
+    made.ClearField("name")
+    if historical:
+        made.is_historical = True
+    return Metric(name=name).SerializeToString(), made.SerializeToString()
+
+
+_recurring = lru_cache(5000)(_timeless)  # three in four metrics, such as limits, are the same for each part
 
 
 def lean_result(text: bytes) -> Result:

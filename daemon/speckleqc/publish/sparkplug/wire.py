@@ -31,6 +31,11 @@ VALUE_FIELD = {
 # Each message's fields by number. A type that ends in [] is repeated.
 _SCHEMA = {
     "Payload": {1: "uint64 timestamp", 2: "Metric[] metrics", 3: "uint64 seq"},
+    "Envelope": {
+        1: "uint64 timestamp",
+        2: "bytes[] metrics",
+        3: "uint64 seq",
+    },  # a Payload of encoded metrics
     "Metric": {
         1: "string name",
         3: "uint64 timestamp",
@@ -66,4 +71,4 @@ def _message_classes() -> dict[str, Any]:
 
 
 _CLASSES = _message_classes()
-Payload, Metric, DataSet = _CLASSES["Payload"], _CLASSES["Metric"], _CLASSES["DataSet"]
+Payload, Envelope, Metric, DataSet = (_CLASSES[name] for name in ("Payload", "Envelope", "Metric", "DataSet"))
