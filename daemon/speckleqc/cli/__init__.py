@@ -1,6 +1,8 @@
 """The command line. Each command is a module with `add_arguments(parser)` and `run(arguments)`."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -37,6 +39,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # or Python walks all the libraries' objects, several times, before it exits
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(prog="speckleqc", description="Laser-speckle and roughness inspection.")
     parser.add_argument("--version", action="version", version=f"speckleqc {__version__}")

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +22,7 @@ class NamedFrame(NamedTuple):
 
 
 class Frames:
-    """In the order given, each read when its turn comes. A folder's images are in natural name order."""
+    """In the order given, and read one frame ahead. A folder's images are in natural name order."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.files = [file for path in paths for file in (image_files(path) if path.is_dir() else [path])]
@@ -31,6 +32,14 @@ class Frames:
         return sum(self._lengths.get(path, 1) for path in self.files)
 
     def __iter__(self) -> Iterator[NamedFrame]:
+        frames = self._read()
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(next, frames, None)
+            while frame := coming.result():
+                coming = reader.submit(next, frames, None)
+                yield frame
+
+    def _read(self) -> Iterator[NamedFrame]:
         for path in self.files:
             if path in self._lengths:
                 yield from _video_frames(path, self._lengths[path])

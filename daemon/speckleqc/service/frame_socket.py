@@ -11,15 +11,18 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from speckleqc.cameras.base import Camera
 from speckleqc.errors import CameraError
 from speckleqc.images import Image
-from speckleqc.pipeline.conveyor import Conveyor
 from speckleqc.settings.station import Station
 from speckleqc.worker import Worker
+
+if TYPE_CHECKING:  # `capture` starts sooner without the measuring code
+    from speckleqc.pipeline.conveyor import Conveyor
 
 NAME = "frames.socket"
 IDLE_AFTER_S = 5  # with no trigger; only then is a camera asked for a frame that no part needs
@@ -31,7 +34,7 @@ log = logging.getLogger(__name__)
 class FrameServer(Worker):
     """The socket's permissions are those of the daemon's files, so only its user and root can connect."""
 
-    def __init__(self, station: Station, cameras: Mapping[str, Camera], conveyor: Conveyor) -> None:
+    def __init__(self, station: Station, cameras: Mapping[str, Camera], conveyor: "Conveyor") -> None:
         super().__init__("frames")
         self._station, self._cameras, self._conveyor = station, cameras, conveyor
         self._listener = socket.socket(socket.AF_UNIX)
