@@ -1,5 +1,6 @@
 """A real daemon on Mosquitto, with both formats on, and a subscriber that notes when each result arrives."""
 
+import json
 import shutil
 import socket
 import subprocess
@@ -31,7 +32,7 @@ MOSQUITTO = shutil.which("mosquitto") or shutil.which("/usr/sbin/mosquitto")
 
 class Subscriber:
     def __init__(self, port: int) -> None:
-        kinds = ("status", "summary", "reply", "result", "NBIRTH", "NDATA")
+        kinds = ("status", "summary", "reply", "result", "resent", "NBIRTH", "NDATA")
         self.last: dict[str, bytes] = {}
         self._arrivals = {kind: SimpleQueue[float]() for kind in kinds}
         self._client = Client(CallbackAPIVersion.VERSION2)
@@ -40,12 +41,12 @@ class Subscriber:
             socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
         )
         self._client.connect(HOST, port)
-        self._client.subscribe([(f"speckleqc/+/{kind}", 1) for kind in kinds[:4]])
-        self._client.subscribe([(f"spBv1.0/+/{kind}/+", 0) for kind in kinds[4:]])
+        self._client.subscribe([(f"speckleqc/+/{kind}", 1) for kind in kinds[:5]])
+        self._client.subscribe([(f"spBv1.0/+/{kind}/+", 0) for kind in kinds[5:]])
         self._client.loop_start()
 
-    def send(self, command: str) -> None:
-        self._client.publish("speckleqc/line-1/command", f'{{"command": "{command}"}}', qos=1)
+    def send(self, command: str, **keys: object) -> None:
+        self._client.publish("speckleqc/line-1/command", json.dumps({"command": command, **keys}), qos=1)
 
     def take(self, kind: str, count: int = 1) -> list[float]:
         """Wait for the next messages of a kind, and give the times at which they came."""
