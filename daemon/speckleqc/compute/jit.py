@@ -18,7 +18,10 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
     "_nrt": False,  # no reference counting of array views
 }
-_SOURCES = [Path(__file__), *sorted((Path(__file__).parents[1] / "displacement").rglob("*.py"))]
+_PACKAGE = Path(__file__).parents[1]
+_SOURCES = sorted(
+    path for folder in ("compute", "displacement") for path in (_PACKAGE / folder).rglob("*.py")
+)
 _VERSION = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 
@@ -33,7 +36,7 @@ def kernel(function: Function) -> Function:
 
 
 def inner(function: Function) -> Function:
-    """A function for kernels to call, which Python can call too, uncompiled."""
+    """A function for kernels to call. If it uses no lanes, Python can call it too, uncompiled."""
     return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -52,3 +52,8 @@ def per_thread(make: Callable[[Item], Result], kept: int = 1) -> Callable[[Item]
         return made
 
     return own
+
+
+def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
+    """The results of jobs that do not depend on each other."""
+    return parallel_map(lambda job: job(), jobs)

@@ -16,14 +16,20 @@ def block_shape(image_shape: tuple[int, ...]) -> tuple[int, int]:
 
 
 def pixels_of(blocks: Flags, image_shape: tuple[int, ...]) -> Flags:
-    grown = cv2.resize(blocks.view(np.uint8), None, fx=BLOCK_PX, fy=BLOCK_PX, interpolation=cv2.INTER_NEAREST)
-    return np.ascontiguousarray(grown[: image_shape[0], : image_shape[1]]).view(np.bool_)
+    wide = (
+        (blocks * np.uint32(0x01010101)).astype(np.uint32, "C", copy=False).view(np.bool_)
+    )  # four times each
+    return np.ascontiguousarray(wide[:, : image_shape[1]].repeat(BLOCK_PX, axis=0)[: image_shape[0]])
 
 
 def whole_blocks(pixels: Flags) -> Flags:
     """The blocks in which every pixel is set."""
-    square = np.ones((BLOCK_PX, BLOCK_PX), np.uint8)
-    return cv2.erode(pixels.view(np.uint8), square, anchor=(0, 0))[::BLOCK_PX, ::BLOCK_PX] > 0
+    rows, columns = block_shape(pixels.shape)
+    every = np.ones((rows, columns * BLOCK_PX), bool)
+    for line in range(BLOCK_PX):
+        lines = pixels[line::BLOCK_PX]
+        every[: len(lines), : pixels.shape[1]] &= lines
+    return np.equal(every.view(np.uint32), 0x01010101)
 
 
 def majority(flags: Flags, side: int) -> Flags:

@@ -40,7 +40,7 @@ from speckleqc.displacement.search.windows import Rectangle, propose, propose_cl
 # Takes the reference, the image, cell_px and the cells wanted; gives an overlap for each, row by row.
 ChooseOverlaps = Callable[[NDArray[Any], NDArray[Any], int, Flags], Doubles]
 
-TURNED_TRIES = 4
+TURNED_ROUNDS = 2  # of two cells each
 
 
 def measure_verified(
@@ -57,7 +57,7 @@ def measure_verified(
     search.try_any_angle()
     search.try_turning()
     if choose is not None:
-        search.try_own_windows(choose)
+        search.try_own_windows(choose, guessed)
     if guessed:
         search.try_whole_reach()
     search.try_close_by()
@@ -150,28 +150,34 @@ class _Search:
         if self.matches.unmatched.sum() <= enough_lost:
             return
         lost = self.lost()
-        for _ in range(TURNED_TRIES):
-            if lost.sum() <= enough_lost:
-                return
-            row, column = _innermost(lost)
-            cell = one_cell(row, column)
-            halves = self.reference.contrast.half, self.contrast.half
+        halves = self.reference.contrast.half, self.contrast.half
+
+        def search(cell: Rectangle) -> None:
             found = propose_turned(*halves, self.grid.pixels(cell), self.reference.reach_px)
             self.matches.offer(cell, found, found[:, 2])
+
+        for _ in range(TURNED_ROUNDS):
+            if lost.sum() <= enough_lost:
+                return
+            parallel_map(search, [_take_innermost(lost) for _ in range(min(2, lost.sum()))])
             self.matches.settle()
             lost &= self.matches.unmatched
-            lost[row, column] = False
 
-    def try_own_windows(self, choose: ChooseOverlaps) -> None:
+    def try_own_windows(self, choose: ChooseOverlaps, guessed: bool) -> None:
         if not self.matches.unmatched.any():
             return
         lost = self.lost()
-        sample = _thinned(lost, SAMPLED_WINDOWS)
-        self._choose_own_windows(choose, sample)
-        # Where a sample of many lost cells finds nothing, their material is gone, and the part cannot pass.
-        if (sample & ~self.matches.unmatched).any() or lost.sum() <= 2 * SAMPLED_WINDOWS:
-            rest = lost & self.matches.unmatched & ~sample
-            self._choose_own_windows(choose, _thinned(rest, max(MIN_OWN_WINDOWS, OWN_WINDOWS * lost.size)))
+        if lost.sum() > 2 * SAMPLED_WINDOWS:
+            sample = _thinned(lost, SAMPLED_WINDOWS)
+            if guessed:  # for scattered cells, the widest window costs less than the network's choice
+                self._search_whole_reach(sample)
+            else:
+                self._choose_own_windows(choose, sample)
+            # Where a sample of many lost cells finds nothing, their material is gone, and the part cannot pass.
+            if self.matches.unmatched[sample].all():
+                return
+            lost &= self.matches.unmatched & ~sample
+        self._choose_own_windows(choose, _thinned(lost, max(MIN_OWN_WINDOWS, OWN_WINDOWS * lost.size)))
 
     def _choose_own_windows(self, choose: ChooseOverlaps, wanted: Flags) -> None:
         if not wanted.any():
@@ -184,11 +190,13 @@ class _Search:
 
     def try_whole_reach(self) -> None:
         """A verdict may excuse a few lost cells, so none of a few is left lost by too small a window."""
-        needed = self.reference.reach_px / self.grid.cell_px
-        wanted = self.matches.unmatched & (self.overlap < needed)
+        wanted = self.matches.unmatched & (self.overlap < self.reference.reach_px / self.grid.cell_px)
         if wanted.any() and _are_few(self.lost()):
-            self.overlap[wanted] = max(needed, OVERLAPS[-1])
-            self._search_own_windows(wanted)
+            self._search_whole_reach(wanted)
+
+    def _search_whole_reach(self, wanted: Flags) -> None:
+        self.overlap[wanted] = max(self.reference.reach_px / self.grid.cell_px, OVERLAPS[-1])
+        self._search_own_windows(wanted)
 
     def try_close_by(self) -> None:
         """A window mistakes a small cell's short slip for the motion around it, so look at the cell alone."""
@@ -216,9 +224,12 @@ def _are_few(cells: Flags) -> bool:
     return bool(0 < cells.sum() <= max(FEW_LOST * cells.size, 4))
 
 
-def _innermost(cells: Flags) -> tuple[int, int]:
+def _take_innermost(cells: Flags) -> Rectangle:
+    """The cell that lies deepest among these, which is then cleared."""
     depth = cv2.distanceTransform(np.pad(cells, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
-    return divmod(int(depth.argmax()), int(cells.shape[1]))
+    row, column = divmod(int(depth.argmax()), int(cells.shape[1]))
+    cells[row, column] = False
+    return one_cell(row, column)
 
 
 def _thinned(cells: Flags, most: float) -> Flags:

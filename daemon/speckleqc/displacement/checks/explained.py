@@ -5,8 +5,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from speckleqc.compute.arrays import Doubles, Flags, Floats
+from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.displacement.blocks import grown
+from speckleqc.displacement.checks.residual import Leftover
 from speckleqc.displacement.criteria import (
     BENT_PX,
     CLEARED_MISMATCH,
@@ -56,20 +57,16 @@ def explain(reference: PreparedReference, matches: Matches, status: Causes, ever
         room = np.minimum(10 / reference.speckle_areas, 1) * min(50 / grid.cell_px, 1) ** 2
         wanted = wanted & ~(valid & untied & (matches.cells[..., WORST_MISMATCH] < CLEARED_MISMATCH * room))
     on_part = np.where(wanted[..., None], motions, np.nan)
-    mismatch, checked, shift_px = reference.residual.leftover(matches.pair.image, on_part)
-    found = reference.spot_finder.find(mismatch, checked, valid, bent)
-    uneven_px = _uneven_px(grid, shift_px, valid, wanted) if wanted.any() else np.zeros(grid.shape)
-    return Explained(motions, excused, checked, *found, uneven_px)
+    left = reference.residual.leftover(matches.pair.image, on_part)
+    found = reference.spot_finder.find(left, valid, bent)
+    return Explained(motions, excused, left.checked, *found, _uneven_px(left, valid, wanted))
 
 
-def _uneven_px(grid: Grid, shift_px: Floats, valid: Flags, compared: Flags) -> Doubles:
+def _uneven_px(left: Leftover, valid: Flags, compared: Flags) -> Doubles:
     """From the largest shift that is left over in each cell, as far as that is beyond the noise around."""
-    bands = np.maximum.reduceat(shift_px, grid.block_rows[:-1].clip(max=len(shift_px) - 1), axis=0)
-    largest_px = np.maximum.reduceat(bands, grid.block_columns[:-1].clip(max=bands.shape[1] - 1), axis=1)
-    counts = grid.block_sums((shift_px > 0).view(np.uint8))
-    means_px = grid.block_sums(shift_px) / np.maximum(counts, 1)
-    typical_px = np.median(means_px[valid & ((counts > 0) | ~compared)].tolist() or 0)
-    noise_px = cv2.medianBlur(np.where(valid & (counts > 0), means_px, typical_px).astype(np.float32), 5)
+    means_px, largest_px = left.mean_shift_px, left.largest_shift_px
+    typical_px = np.median(means_px[valid & ((means_px > 0) | ~compared)].tolist() or 0)
+    noise_px = cv2.medianBlur(np.where(valid & (means_px > 0), means_px, typical_px).astype(np.float32), 5)
     beyond_px = np.minimum(largest_px - UNEVEN_FACTOR * noise_px, UNEVEN_SHARE * largest_px)
     return np.where(largest_px > UNEVEN_PX, np.maximum(beyond_px, 0.0), 0.0)
 

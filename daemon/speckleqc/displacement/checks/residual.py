@@ -1,99 +1,73 @@
-"""Every pixel of the image, warped back by the measured motion, against the reference.
-
-Both are compared as square roots of the light, whose noise is about the same in dark and bright speckles.
-"""
+"""Every pixel of the image, warped back by the measured motion, against the reference."""
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles, Flags, Floats
 from speckleqc.compute.jit import inner, kernel, unsigned
+from speckleqc.compute.lanes import LANES, broadcast, load, prefetch, store
 from speckleqc.compute.pool import parallel_map
 from speckleqc.displacement.blocks import BLOCK_PX, shrunk, whole_blocks
-from speckleqc.displacement.criteria import MAX_MISMATCH, OWN_ENERGY, SHADING
-from speckleqc.displacement.grid import Grid, cells_of
+from speckleqc.displacement.checks.mismatch import (
+    CHECKED,
+    PRODUCT,
+    SHIFT_BLOCKS,
+    SLOPES,
+    TileMaps,
+    find_mismatch,
+    find_shift,
+    tile_maps,
+)
+from speckleqc.displacement.grid import Grid
 from speckleqc.displacement.motion import Motion, carried, motion_in
+from speckleqc.displacement.patches import RUN, block_totals, copy_patch, root_of_light
 from speckleqc.displacement.search.windows import Rectangle
-from speckleqc.displacement.subpixel.resample import TAPS, copy_patch, resampled
-
-# Planes of the sums over each block. A is the reference, and B the image.
-# ALONG_X and ALONG_Y are the images' difference times the reference's slope, and SLOPES its squared slope.
-A, B, SQUARES, PRODUCT, ALONG_X, ALONG_Y, SLOPES, CHECKED = range(8)
-_MAPS = CHECKED + 5  # with those that the results are worked out in
-SHIFT_BLOCKS = 7  # the side of the square in which a shift that is left over is measured
-_PIXELS = BLOCK_PX**2
+from speckleqc.displacement.subpixel.resample import patch_planes, patch_stride, resampled
 
 
 class Leftover(NamedTuple):
-    """Maps with a value for each block."""
-
-    mismatch: Floats  # 0 where the image repeats the reference, and 1 where they are unrelated
-    checked: Flags
-    shift_px: Floats  # how far the surface around it moved otherwise than its cell
+    mismatch: (
+        Floats  # for each block: 0 where the image repeats the reference, and 1 where they are unrelated
+    )
+    checked: Flags  # for each block
+    mean_mismatch: Doubles  # for each cell, as the next two
+    mean_shift_px: Doubles  # how far the surface around a block moved otherwise than its cell; 0 if not known
+    largest_shift_px: Doubles
 
 
 class Residual:
     """For one reference. `part` and `covers` are for each pixel; a cover hides what moves under it."""
 
-    def __init__(self, contrast: Floats, part: Flags, covers: Flags, grid: Grid, speckle_px: float) -> None:
-        self._contrast, self._part, self._grid = contrast, part, grid
+    def __init__(self, contrast: Floats, part: Flags, covers: Flags, grid: Grid, span: int) -> None:
+        """The lighting is even over `span` blocks."""
+        self._contrast, self._grid, self._span = contrast, grid, span
         self.part_blocks = whole_blocks(part)
         self.part_blocks[part.shape[0] // BLOCK_PX :] = False
         self.part_blocks[:, part.shape[1] // BLOCK_PX :] = False
         self._open = shrunk(whole_blocks(~covers), 1)
         # Near an outline the two images' local means differ, which reads as a shift.
-        self._inner = shrunk(np.pad(self.part_blocks, 1), SHIFT_BLOCKS)[1:-1, 1:-1]
-        self._span = max(3, round(0.75 * speckle_px) | 1)  # blocks over which the lighting is even
-
-    def speckle_areas(self) -> Doubles:
-        """Pixels for each independent sample in each cell, from the likeness of neighbouring pixels."""
-        grid, side, around = self._grid, self._grid.cell_px, BLOCK_PX * self._span + 1
-
-        def likeness(top: int) -> Doubles:
-            first = max(top - around // 2, 0)
-            root = cv2.sqrt(np.maximum(self._contrast[first : top + side + around // 2] + 1.05, 0))
-            fine = (root - cv2.blur(root, (around, around)))[top - first :][:side] * self._part[
-                top : top + side
-            ]
-            pairs = (fine, fine), (fine[1:], fine[:-1]), (fine, np.roll(fine, 1, 1))
-            sums = np.cumsum([np.append(0, np.einsum("ij,ij->j", *pair)) for pair in pairs], axis=1)
-            sums = sums[:, grid.lefts + side] - sums[:, grid.lefts]
-            return np.asarray(sums[1:] / (sums[0] + 1e-12) * [[side / (side - 1)], [1]])
-
-        down, across = np.log(
-            np.clip(np.stack(parallel_map(likeness, grid.tops.tolist()), axis=1), 0.05, 0.99)
-        )
-        return np.asarray(np.maximum(np.pi / (2 * np.sqrt(down * across)), 1))
+        self._inner = shrunk(np.pad(self.part_blocks, 1), SHIFT_BLOCKS)[1:-1, 1:-1].copy()
 
     def leftover(self, image: Floats, motions: Doubles) -> Leftover:
         """`motions` has a Motion for each cell, or NaN for a cell to leave out."""
-        grid = self._grid
-        mismatch, checked = np.zeros(self._open.shape, np.float32), np.zeros(self._open.shape, bool)
-        shift_px = np.zeros_like(mismatch)
-        side = grid.cell_px + BLOCK_PX
-        stride = -(-(side + TAPS) // 16) * 16
-        frames = _Frames(self._contrast, image, self.part_blocks, self._open)
+        grid, side = self._grid, self._grid.cell_px + BLOCK_PX
+        found = Leftover(
+            np.zeros(self._open.shape, np.float32), np.zeros_like(self._open), *np.zeros((3, *grid.shape))
+        )
+        frames = _Frames(self._contrast, image, self.part_blocks, self._open, self._inner)
+        cells = _Cells(motions, grid.x, grid.y, grid.block_rows, grid.block_columns)
 
         def compare(tile: Rectangle) -> None:
-            rows, columns = (
-                grid.block_rows[tile.top : tile.bottom + 1],
-                grid.block_columns[tile.left : tile.right + 1],
+            rows, columns = grid.block_rows, grid.block_columns
+            maps = tile_maps(
+                rows[tile.bottom] - rows[tile.top], columns[tile.right] - columns[tile.left], self._span
             )
-            planes = np.zeros((4, (2 * side + 2 * TAPS) * stride), np.float32)
-            sums = np.zeros((_MAPS, rows[-1] - rows[0], columns[-1] - columns[0]), np.float32)
-            own, xs, ys = (np.ascontiguousarray(each[cells_of(tile)]) for each in (motions, grid.x, grid.y))
-            _sum_tile(frames, own, xs, ys, rows, columns, planes, stride, sums)
-            _mismatch(sums, self._span)
-            _shift(sums)
-            blocks = np.s_[rows[0] : rows[-1], columns[0] : columns[-1]]
-            mismatch[blocks], checked[blocks] = sums[PRODUCT], sums[CHECKED]
-            shift_px[blocks] = sums[SLOPES] * self._inner[blocks]
+            _compare_tile(frames, cells, tile, patch_planes(3, side), patch_stride(side), maps, found)
 
         parallel_map(compare, grid.tiles_with(np.isfinite(motions[..., 0])))
-        return Leftover(mismatch, checked, shift_px)
+        return found
 
 
 class _Frames(NamedTuple):
@@ -101,120 +75,42 @@ class _Frames(NamedTuple):
     image: Floats
     part: Flags  # for each block
     uncovered: Flags  # likewise
+    inner: Flags  # likewise: away from the outline
+
+
+class _Cells(NamedTuple):
+    motions: Doubles
+    x: Doubles
+    y: Doubles
+    block_rows: NDArray[np.int64]
+    block_columns: NDArray[np.int64]
 
 
 @inner
-def _box_sum(values: Floats, side: int, spare: Floats, out: Floats) -> None:
-    """The sum of the square around each value, as far as the map goes."""
-    height, width = values.shape
-    reach = side // 2
-    for row in range(height):
-        line = spare[row]
-        for i in range(width):
-            line[i] = 0
-        for other in range(max(row - reach, 0), min(row + reach + 1, height)):
-            source = values[other]
-            for i in range(width):
-                line[i] += source[i]
-        target = out[row]
-        for i in range(width):
-            target[i] = line[i]
-        for shift in range(1, min(reach + 1, width)):
-            after, later = line[shift:], target[shift:]
-            for i in range(width - shift):
-                target[i] += after[i]
-            for i in range(width - shift):
-                later[i] += line[i]
-
-
-@kernel
-def _mismatch(sums: Floats, span: int) -> None:
-    """Replace the products by the squared difference over the local energy, both about the local mean."""
-    weight, spare, count, near_a, near_b = sums[CHECKED], sums[-4], sums[-3], sums[-2], sums[-1]
-    _box_sum(weight, span, spare, count)
-    _box_sum(sums[A], span, spare, near_a)
-    _box_sum(sums[B], span, spare, near_b)
-    pixels, tiny, two = np.float32(_PIXELS), np.float32(1e-9), np.float32(2)
-    for row in range(weight.shape[0]):
-        for i in range(weight.shape[1]):
-            a, b, squares = sums[A, row, i], sums[B, row, i], sums[SQUARES, row, i]
-            scale = weight[row, i] / (pixels * count[row, i] + tiny)
-            mean_a, mean_b = near_a[row, i] * scale, near_b[row, i] * scale
-            gap = min(max(mean_a - mean_b, np.float32(-SHADING)), np.float32(SHADING))
-            sums[SQUARES, row, i] = (
-                squares - two * (mean_a * a + mean_b * b) + pixels * (mean_a**2 + mean_b**2)
-            )
-            sums[PRODUCT, row, i] = (
-                squares - two * (sums[PRODUCT, row, i] + gap * (a - b)) + pixels * gap * gap
-            )
-    _box_sum(weight, span + 8, spare, count)
-    _box_sum(sums[SQUARES], span + 8, spare, near_a)
-    for row in range(weight.shape[0]):
-        for i in range(weight.shape[1]):
-            around = near_a[row, i] / (count[row, i] + tiny)
-            expected = np.float32(OWN_ENERGY) * (sums[SQUARES, row, i] - around) + around + tiny
-            sums[PRODUCT, row, i] = min(sums[PRODUCT, row, i] / expected, np.float32(MAX_MISMATCH))
-
-
-@kernel
-def _shift(sums: Floats) -> None:
-    """Replace the slopes by the length of one Lucas-Kanade step, weighted by how much pattern it rests on."""
-    spare, along_x, along_y, near, wide, count = sums[-4], sums[-3], sums[-2], sums[-1], sums[A], sums[B]
-    _box_sum(sums[ALONG_X], SHIFT_BLOCKS, spare, along_x)
-    _box_sum(sums[ALONG_Y], SHIFT_BLOCKS, spare, along_y)
-    _box_sum(sums[SLOPES], SHIFT_BLOCKS, spare, near)
-    _box_sum(sums[SLOPES], 2 * SHIFT_BLOCKS + 1, spare, wide)
-    _box_sum(sums[CHECKED], 2 * SHIFT_BLOCKS + 1, spare, count)
-    scale, tiny = np.float32(4 / SHIFT_BLOCKS**2), np.float32(1e-12)
-    for row in range(near.shape[0]):
-        for i in range(near.shape[1]):
-            squared = (along_x[row, i] ** 2 + along_y[row, i] ** 2) * count[row, i] * sums[CHECKED, row, i]
-            sums[SLOPES, row, i] = np.sqrt(scale * squared / (near[row, i] * wide[row, i] + tiny))
-
-
-@inner
-def _root(contrast: np.float32) -> np.float32:
-    return np.float32(np.sqrt(max(contrast + np.float32(1.05), np.float32(0))) - np.float32(1))
-
-
-@inner
-def _sum_band(planes: Floats, first: int, stride: int, count: int, sums: Floats, row: int, left: int) -> None:
-    """One row of `count` blocks. The pixels are summed down their columns first, which vectorises."""
-    above, left_of, cell = (
-        planes[0, first + 1 :],
-        planes[0, first + stride :],
-        planes[0, first + stride + 1 :],
-    )
-    right_of, below, match = cell[1:], cell[stride:], planes[1, first:]
-    sum_a, sum_b = planes[3], planes[3, stride:]
-    squares, product = planes[3, 2 * stride :], planes[3, 3 * stride :]
-    for i in range(stride):
-        total_a = total_b = total_squares = total_product = np.float32(0)
+def _sum_columns(planes: Floats, first: int, stride: int, side: int) -> None:
+    """Down the pixels of one row of blocks, the sums from A to SLOPES, into the last plane."""
+    cell, match = planes[0], planes[1]
+    for column in range(0, side, LANES):
+        sum_a = sum_b = squares = product = along_x = along_y = slopes = broadcast(0)
         for line in range(BLOCK_PX):
-            at = unsigned(line * stride + i)
-            a, b = _root(cell[at]), _root(match[at])
-            total_a += a
-            total_b += b
-            total_squares += a * a + b * b
-            total_product += a * b
-        sum_a[i], sum_b[i], squares[i], product[i] = total_a, total_b, total_squares, total_product
-    along_x, along_y, slopes = planes[3, 4 * stride :], planes[3, 5 * stride :], planes[3, 6 * stride :]
-    for i in range(stride):
-        total_x = total_y = total_slopes = np.float32(0)
-        for line in range(BLOCK_PX):
-            at = unsigned(line * stride + i)
-            slope_x, slope_y = right_of[at] - left_of[at], below[at] - above[at]
-            total_x += slope_x * (match[at] - cell[at])
-            total_y += slope_y * (match[at] - cell[at])
-            total_slopes += slope_x * slope_x + slope_y * slope_y
-        along_x[i], along_y[i], slopes[i] = total_x, total_y, np.float32(0.5) * total_slopes
-    for plane in range(CHECKED):
-        columns, out = planes[3, plane * stride :], sums[plane, row, left:]
-        for block in range(count):
-            total = np.float32(0)
-            for i in range(BLOCK_PX):
-                total += columns[unsigned(BLOCK_PX * block + i)]
-            out[block] = total * sums[CHECKED, row, left + block]
+            at = first + line * stride + column
+            here = at + stride + 1
+            before, after = load(cell, here), load(match, at)
+            a, b = root_of_light(before), root_of_light(after)
+            sum_a, sum_b, squares, product = sum_a + a, sum_b + b, squares + a * a + b * b, product + a * b
+            slope_x = load(cell, here + 1) - load(cell, here - 1)
+            slope_y = load(cell, here + stride) - load(cell, here - stride)
+            along_x, along_y = along_x + slope_x * (after - before), along_y + slope_y * (after - before)
+            slopes += slope_x * slope_x + slope_y * slope_y
+        for plane, sums in enumerate((sum_a, sum_b, squares, product, along_x, along_y, 0.5 * slopes)):
+            store(planes[2], plane * stride + column, sums)
+
+
+@inner
+def _prefetch_band(image: Floats, left: int, top: int, side: int) -> None:
+    for row in range(top, top + BLOCK_PX):
+        for column in range(left + LANES, left + side + 2 * LANES, 2 * LANES):
+            prefetch(image, row * image.shape[1] + column)
 
 
 @inner
@@ -232,31 +128,85 @@ def _mark_checked(frames: _Frames, row: int, column: int, motion: Motion, count:
         x, y = x + step_x, y + step_y
 
 
+@inner
+def _sum_cell(
+    frames: _Frames, motion: Motion, blocks: Rectangle, planes: Floats, stride: int, sums: Floats, at: int
+) -> None:
+    """`motion` is that of the first pixel of the blocks, and `at` their first place in a plane of `sums`."""
+    bands, count = blocks.bottom - blocks.top, blocks.right - blocks.left
+    left, top, side = BLOCK_PX * blocks.left, BLOCK_PX * blocks.top, BLOCK_PX * max(count, bands)
+    copy_patch(frames.reference, left - 1, top - 1, side + 2, stride, planes[0])
+    resampled(frames.image, left, top, motion, side, stride, planes[2], planes[1])
+    for band in range(bands):
+        down, first = BLOCK_PX * band, at + band * sums.shape[2]
+        # The cell to the right is next.
+        _prefetch_band(frames.reference, left + side, top + down, side)
+        _prefetch_band(frames.image, left + side + int(motion.dx), top + down + int(motion.dy), side)
+        checked = sums[CHECKED, first // sums.shape[2], first % sums.shape[2] :]
+        _mark_checked(
+            frames, blocks.top + band, blocks.left, carried(motion, 1.5, down + 1.5), count, checked
+        )
+        _sum_columns(planes, down * stride, stride, BLOCK_PX * count)
+        for block in range(0, count, RUN // BLOCK_PX):
+            weights = load(sums[CHECKED], first + block)  # zero beyond this cell
+            for plane in range(CHECKED):
+                totals = block_totals(planes[2], plane * stride + BLOCK_PX * block)
+                store(sums[plane], first + block, weights * totals)
+
+
+@inner
+def _hand_over(
+    sums: Floats, down: int, across: int, blocks: Rectangle, inside: Flags, found: Leftover
+) -> tuple[float, float, float]:
+    """Copy a cell's blocks out of its tile's maps. Returns their mean mismatch, and mean and largest shift."""
+    mismatches = shifts_px = largest_px = np.float32(0)
+    checked = shifted = 0
+    for row in range(blocks.top, blocks.bottom):
+        for column in range(blocks.left, blocks.right):
+            y, x, block = unsigned(row + down), unsigned(column + across), (unsigned(row), unsigned(column))
+            mismatch, seen, shift_px = (
+                sums[PRODUCT, y, x],
+                sums[CHECKED, y, x] > 0,
+                sums[SLOPES, y, x] * inside[block],
+            )
+            found.mismatch[block], found.checked[block] = mismatch, seen
+            mismatches, checked = mismatches + mismatch, checked + seen
+            shifts_px, shifted, largest_px = (
+                shifts_px + shift_px,
+                shifted + (shift_px > 0),
+                max(largest_px, shift_px),
+            )
+    return float(mismatches / max(checked, 1)), float(shifts_px / max(shifted, 1)), float(largest_px)
+
+
 @kernel
-def _sum_tile(
+def _compare_tile(
     frames: _Frames,
-    motions: Doubles,
-    xs: Doubles,
-    ys: Doubles,
-    rows: NDArray[np.int64],
-    columns: NDArray[np.int64],
+    cells: _Cells,
+    tile: Rectangle,
     planes: Floats,
     stride: int,
-    sums: Floats,
+    maps: TileMaps,
+    found: Leftover,
 ) -> None:
-    for index in range(xs.size):
-        row, column = index // xs.shape[1], index % xs.shape[1]
-        if np.isnan(motions[row, column, 0]):
-            continue
-        bands, count = rows[row + 1] - rows[row], columns[column + 1] - columns[column]
-        left, top, side = BLOCK_PX * columns[column], BLOCK_PX * rows[row], BLOCK_PX * max(count, bands)
-        motion = carried(motion_in(motions[row, column]), left - xs[row, column], top - ys[row, column])
-        copy_patch(frames.reference, left - 1, top - 1, side + 2, stride, planes[0])
-        resampled(frames.image, left, top, motion, side, stride, planes[2], planes[1])
-        for band in range(bands):
-            down, across = rows[row] + band - rows[0], columns[column] - columns[0]
-            first = carried(motion, 1.5, BLOCK_PX * band + 1.5)
-            _mark_checked(
-                frames, rows[row] + band, columns[column], first, count, sums[CHECKED, down, across:]
-            )
-            _sum_band(planes, BLOCK_PX * band * stride, stride, count, sums, down, across)
+    rows, columns, sums = cells.block_rows, cells.block_columns, maps.sums
+    top, left = rows[tile.top], columns[tile.left]
+    for row in range(tile.top, tile.bottom):
+        for column in range(tile.left, tile.right):
+            if not np.isnan(cells.motions[row, column, 0]):
+                blocks = Rectangle(rows[row], rows[row + 1], columns[column], columns[column + 1])
+                across, down = (
+                    BLOCK_PX * blocks.left - cells.x[row, column],
+                    BLOCK_PX * blocks.top - cells.y[row, column],
+                )
+                motion = carried(motion_in(cells.motions[row, column]), across, down)
+                at = (maps.margin + blocks.top - top) * sums.shape[2] + blocks.left - left
+                _sum_cell(frames, motion, blocks, planes, stride, sums, at)
+    find_mismatch(maps)
+    find_shift(maps)
+    for row in range(tile.top, tile.bottom):
+        for column in range(tile.left, tile.right):
+            blocks = Rectangle(rows[row], rows[row + 1], columns[column], columns[column + 1])
+            figures = _hand_over(sums, maps.margin - top, -left, blocks, frames.inner, found)
+            found.mean_mismatch[row, column], found.mean_shift_px[row, column] = figures[:2]
+            found.largest_shift_px[row, column] = figures[2]

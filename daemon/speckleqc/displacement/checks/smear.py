@@ -6,8 +6,11 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles, Flags, Floats
 from speckleqc.compute.jit import kernel
+from speckleqc.compute.lanes import LANES, broadcast, counted_from, total
+from speckleqc.compute.pool import parallel_map
 from speckleqc.displacement.criteria import MIN_EVENNESS, SMEARED_SHARE
 from speckleqc.displacement.grid import Grid
+from speckleqc.displacement.patches import diagonal_steps
 
 
 def smeared(reference: Floats, image: Floats, grid: Grid, motions: Doubles, suspect: Flags) -> Flags:
@@ -17,8 +20,10 @@ def smeared(reference: Floats, image: Floats, grid: Grid, motions: Doubles, susp
         0, np.subtract(image.shape, grid.cell_px)
     )
     deformation = np.eye(2) + motions[:, 2:].reshape(-1, 2, 2)
-    before = _tensors(reference, corners, grid.cell_px)
-    after = deformation.swapaxes(1, 2) @ _tensors(image, moved, grid.cell_px) @ deformation
+    before, after = parallel_map(
+        lambda each: _tensors(*each, grid.cell_px), ((reference, corners), (image, moved))
+    )
+    after = deformation.swapaxes(1, 2) @ after @ deformation
     # Pooled with the suspect neighbours, as one small cell's slopes are uneven by chance.
     pooled = np.zeros((*grid.shape, 8))
     pooled[suspect] = np.concatenate([before.reshape(-1, 4), after.reshape(-1, 4)], axis=1)
@@ -41,14 +46,19 @@ def _sum_slopes(image: Floats, corners: NDArray[np.int64], side: int, found: Dou
     """Each square's structure tensor, scaled so that every square weighs alike."""
     for index in range(len(corners)):
         top, left = corners[index, 0], corners[index, 1]
-        xx = xy = yy = np.float32(1e-12)
-        for row in range(top, top + side - 1, max(side // 12, 2)):
-            upper, lower = image[row, left:], image[row + 1, left:]
-            for i in range(side - 1):
-                falling, rising = lower[i + 1] - upper[i], upper[i + 1] - lower[i]
-                across, down = falling + rising, falling - rising
-                xx += across * across
-                xy += across * down
-                yy += down * down
+        falls = rises = both = broadcast(0)
+        for start in range(0, side - 1, LANES):
+            column = min(start, side - 1 - LANES)  # the last lanes end with the square, and may repeat some
+            new = start <= counted_from(column)
+            for row in range(top, top + side - 1, max(side // 12, 2)):
+                falling, rising = diagonal_steps(image, row * image.shape[1] + left + column, image.shape[1])
+                falling, rising = new * falling, new * rising
+                falls, rises, both = (
+                    falls + falling * falling,
+                    rises + rising * rising,
+                    both + falling * rising,
+                )
+        xx, yy = total(falls + rises + 2 * both) + 1e-12, total(falls + rises - 2 * both) + 1e-12
+        xy = total(falls - rises)
         found[index, 0, 0], found[index, 1, 1] = xx / (xx + yy), yy / (xx + yy)
         found[index, 0, 1] = found[index, 1, 0] = xy / (xx + yy)

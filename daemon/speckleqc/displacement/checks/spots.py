@@ -8,9 +8,12 @@ import math
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles, Flags, Floats
+from speckleqc.compute.jit import kernel
 from speckleqc.displacement.blocks import BLOCK_PX
+from speckleqc.displacement.checks.residual import Leftover
 from speckleqc.displacement.criteria import BENT_EVIDENCE, LEAST_USUAL, MOST_USUAL, SPOT_EVIDENCE, SURE_FACTOR
 from speckleqc.displacement.field import Spot
 from speckleqc.displacement.grid import Grid
@@ -28,53 +31,41 @@ class SpotFinder:
         typical = cv2.medianBlur(self._samples.astype(np.float32), 3)
         self._least_usual = LEAST_USUAL * np.clip(typical / 1.6, 0.2, 1)
 
-    def find(
-        self, mismatch: Floats, checked: Flags, valid: Flags, bent: Flags
-    ) -> tuple[Flags, list[Spot], float]:
+    def find(self, left: Leftover, valid: Flags, bent: Flags) -> tuple[Flags, list[Spot], float]:
         """The blocks in spots, the largest spots, and the diameter of the smallest that would be seen.
 
-        `mismatch` and `checked` are for each block, `valid` and `bent` for each cell.
+        `valid` and `bent` are for each cell.
         """
-        any_checked = checked.any()
-        usual = self._usual(mismatch, checked, valid) if any_checked else self._least_usual
+        any_checked = left.checked.any()
+        usual = self._usual(left.mean_mismatch, valid) if any_checked else self._least_usual
         # A sum of squares follows a gamma distribution, so the ratio is linear in it.
         slope, offset = self._samples / 2 * (1 / usual - 1), self._samples / 2 * np.log(1 / usual)
         weakest = np.quantile((slope - offset)[valid], 0.02)
         smallest_px = _diameter_px(SURE_FACTOR * SPOT_EVIDENCE / weakest) + BLOCK_PX
         if not any_checked:
-            return checked, [], smallest_px
-        ratios = mismatch * self._by_block(slope) - checked * self._by_block(offset)
+            return left.checked, [], smallest_px
+        ratios = self._by_block(slope)
+        ratios *= left.mismatch
+        cv2.subtract(ratios, self._by_block(offset), ratios, left.checked.view(np.uint8))
         return *self._spots(ratios, bent), smallest_px
 
     def _by_block(self, cells: Doubles) -> Floats:
         return self._grid.by_block(cells.astype(np.float32))
 
-    def _usual(self, mismatch: Floats, checked: Flags, valid: Flags) -> Doubles:
+    def _usual(self, own: Doubles, valid: Flags) -> Doubles:
         """For each cell, the mismatch of the surface around it, as light and focus differ over a part."""
-        own = self._grid.block_sums(mismatch) / np.maximum(self._grid.block_sums(checked.view(np.uint8)), 1)
         filled = np.where(valid, own, np.median(own[valid])).astype(np.float32)
         return np.asarray(np.clip(cv2.medianBlur(filled, 5), self._least_usual, MOST_USUAL), np.float64)
 
     def _spots(self, ratios: Floats, bent: Flags) -> tuple[Flags, list[Spot]]:
         suspect = cv2.GaussianBlur(ratios, (5, 5), 0.9) > 0
         count, labels = cv2.connectedComponents(suspect.view(np.uint8))
-        places = np.flatnonzero(suspect)
-        groups = labels.ravel()[places]
-        rows, columns = np.divmod(places, suspect.shape[1])
-        evidence, blocks, down, across, in_bent = (
-            np.bincount(groups, weights, count)
-            for weights in (
-                ratios.ravel()[places],
-                None,
-                rows,
-                columns,
-                self._grid.by_block(bent).ravel()[places],
-            )
-        )
-
-        found = np.flatnonzero(evidence > np.where(in_bent > 0, BENT_EVIDENCE, SPOT_EVIDENCE))
-        middle = (BLOCK_PX - 1) / 2
-        suspect.ravel()[places] = np.isin(groups, found)
+        sums = np.zeros((5, count))
+        _sum_groups(labels, ratios, self._grid.by_block(bent), sums)
+        evidence, blocks, down, across, in_bent = sums
+        is_spot = evidence > np.where(in_bent > 0, BENT_EVIDENCE, SPOT_EVIDENCE)
+        suspect[suspect] = is_spot[labels[suspect]]
+        found, middle = np.flatnonzero(is_spot), (BLOCK_PX - 1) / 2
         return suspect, [
             Spot(
                 x=float(BLOCK_PX * across[group] / blocks[group] + middle),
@@ -87,3 +78,17 @@ class SpotFinder:
 
 def _diameter_px(blocks: float) -> float:
     return 2 * BLOCK_PX * math.sqrt(blocks / math.pi)
+
+
+@kernel
+def _sum_groups(labels: NDArray[np.int32], ratios: Floats, bent: Flags, sums: Doubles) -> None:
+    """For each label but 0: its ratios, blocks, rows, columns and blocks in bent cells."""
+    for row in range(labels.shape[0]):
+        for column in range(labels.shape[1]):
+            group = labels[row, column]
+            if group > 0:
+                sums[0, group] += ratios[row, column]
+                sums[1, group] += 1
+                sums[2, group] += row
+                sums[3, group] += column
+                sums[4, group] += bent[row, column]

@@ -18,8 +18,9 @@ from speckleqc.displacement.blocks import BLOCK_PX
 from speckleqc.displacement.criteria import PASSES, SMOOTH_PASSES, WINDOW_SIGMA
 from speckleqc.displacement.grid import Grid
 from speckleqc.displacement.motion import Motion, carried, motion_in
+from speckleqc.displacement.patches import copy_patch
 from speckleqc.displacement.search.propagation import Pair
-from speckleqc.displacement.subpixel.resample import BEFORE, SLOPE, TAPS, convolve, copy_patch, resampled
+from speckleqc.displacement.subpixel.resample import BEFORE, SLOPE, TAPS, convolve, resampled
 
 # Planes of the sums over each block: the normal equations, then the motion that the image was warped by.
 XX, XY, YY, RX, RY, DX, DY = range(7)

@@ -14,10 +14,11 @@ _NULL = np.array([0.25, 0.5, 0.25])  # passes nothing that repeats every two pix
 def has_mosaic(image: NDArray[Any]) -> bool:
     """Whether the four pixels of a square differ in the same way all along the rows."""
     height, width = image.shape[0] // 2 * 2, image.shape[1] // 2 * 2
-    squares = image[:height, :width].reshape(height // 2, 2, width // 2, 2)[:: max(height // 64, 1)]
-    steps = squares - squares.mean(axis=(1, 3), keepdims=True, dtype=np.float32)
-    steps = np.sign(steps) * np.sqrt(np.abs(steps))  # so that edges and stuck pixels weigh little
-    return bool(np.square(steps.mean(axis=(0, 2))).mean() > MOSAIC_SHARE * np.square(steps).mean())
+    rows = image[:height, :width].reshape(height // 2, 2, width)[:: max(height // 64, 1)]
+    steps = np.array([rows[:, down, across::2] for down in range(2) for across in range(2)], np.float32)
+    steps -= steps.mean(axis=0)
+    steps = np.copysign(np.sqrt(np.abs(steps)), steps)  # so that edges and stuck pixels weigh little
+    return bool(np.square(steps.mean(axis=(1, 2))).mean() > MOSAIC_SHARE * np.square(steps).mean())
 
 
 def without_mosaic(image: NDArray[Any]) -> NDArray[Any]:

@@ -28,6 +28,7 @@ from speckleqc.displacement.criteria import (
 from speckleqc.displacement.field import Status
 from speckleqc.displacement.grid import TILE_PX, Grid, one_cell
 from speckleqc.displacement.part import PartArea
+from speckleqc.displacement.prepare.cell_speckle import cell_speckle_areas
 from speckleqc.displacement.prepare.contrast import choose_filter, local_contrast
 from speckleqc.displacement.prepare.exposure import Causes, blank_cells, full_scale, survey
 from speckleqc.displacement.prepare.mosaic import has_mosaic, without_mosaic
@@ -77,10 +78,10 @@ class PreparedReference:
         # An arm that half fills no cell would have no vector, so its cells are tried with what they hold.
         narrow = (shares >= MIN_ON_ARM) & ~self.on_part & self.on_part.any()
         self.on_arm = narrow & grown(narrow & ~grown(self.on_part, 1), 1)
-        self.residual = Residual(
-            self.contrast.full, self.mask, ~uncovered, self.grid, self.speckle.diameter_px
-        )
-        self.speckle_areas = own_areas = self.residual.speckle_areas()
+        span = max(3, round(0.75 * self.speckle.diameter_px) | 1)  # blocks over which the lighting is even
+        self.residual = Residual(self.contrast.full, self.mask, ~uncovered, self.grid, span)
+        own_areas = cell_speckle_areas(self.contrast.full, self.mask, self.grid, BLOCK_PX * span + 1)
+        self.speckle_areas = own_areas
         self.spot_finder = SpotFinder(self.grid, own_areas)
         # For each cell, the side that holds enough independent samples to be told from chance.
         self.needed_px = np.sqrt(MIN_SAMPLES * np.clip(self.speckle_area, own_areas, MAX_TAIL * own_areas))

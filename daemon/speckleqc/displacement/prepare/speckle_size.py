@@ -27,15 +27,18 @@ def describe_speckle(image: NDArray[Any], mask: NDArray[np.bool_] | None = None)
     taper = np.hanning(side + 2)[1:-1].astype(np.float32)
     window = np.outer(taper, taper)
     near = np.arange(-(side // 4), side // 4 + 1)
-    found = []
-    for box in _samples(image, mask, side):
+
+    def describe(box: tuple[slice, slice]) -> Speckle | None:
         inside = np.ones((side, side), np.float32) if mask is None else mask[box].astype(np.float32)
         sample, around = image[box] * inside, (side // 2 | 1, side // 2 | 1)
-        lighting = cv2.blur(sample, around) / (cv2.blur(inside, around) + np.float32(1e-9))
+        lighting = cv2.blur(sample, around)
+        if not inside.all():
+            lighting /= cv2.blur(inside, around) + np.float32(1e-9)
         spectrum = cv2.dft((sample - lighting) * inside * window)
         covariance = cv2.idft(cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT)
-        if covariance[0, 0] > 0:
-            found.append(_describe(covariance[near][:, near] / covariance[0, 0]))
+        return _describe(covariance[near][:, near] / covariance[0, 0]) if covariance[0, 0] > 0 else None
+
+    found = [each for each in map(describe, _samples(image, mask, side)) if each]
     return Speckle(*np.median(found, axis=0).tolist()) if found else Speckle(1.0, 1.0, 1.0)
 
 

@@ -6,6 +6,7 @@ magnitudes correlate along circles, and phase correlation then gives the shift (
 
 import cmath
 import math
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -63,17 +64,21 @@ def _rings(half: Floats) -> NDArray[Any]:
     square = np.zeros((side, side), np.float32)
     limit = float(2 * middle[::4, ::4].std())  # edges and glints must not outweigh the speckle
     square[: middle.shape[0], : middle.shape[1]] = middle.clip(-limit, limit)
-    spectrum = cv2.dft(square, flags=cv2.DFT_COMPLEX_OUTPUT)[: side // 2]
-    magnitude = cv2.magnitude(spectrum[..., 0], spectrum[..., 1])
-    radii = np.arange(BAND[0] * side, BAND[1] * side, dtype=np.float32)[:, None]
-    angles = np.linspace(0, np.pi, 2 * side, endpoint=False, dtype=np.float32)
+    reach = int(BAND[1] * side) + 2
+    spectrum = cv2.dft(square)  # packed: after the first column, pairs of real and imaginary parts
+    spectrum = np.concatenate([spectrum[-reach:, 1 : 2 * reach + 1], spectrum[:reach, 1 : 2 * reach + 1]])
+    magnitude = np.abs(spectrum.view(np.complex64))
     rings = cv2.remap(
-        magnitude,
-        radii * np.cos(angles),
-        radii * np.sin(angles),
-        cv2.INTER_LINEAR,
-        borderMode=cv2.BORDER_WRAP,
+        magnitude, *_half_circles(side, reach), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
     )
     # The frame's own edges lie along the axes in both images.
-    around = cv2.blur(rings, (5, 31)) + np.float32(1e-12)
+    around = cv2.blur(rings, (3, 31)) + np.float32(1e-12)
     return np.fft.rfft(rings / around - 1)
+
+
+@lru_cache(4)
+def _half_circles(side: int, middle: int) -> tuple[Floats, Floats]:
+    """The x and y of their points, where zero frequency is in row `middle` and left of the first column."""
+    radii = np.arange(BAND[0] * side, BAND[1] * side, dtype=np.float32)[:, None]
+    angles = np.linspace(-np.pi / 2, np.pi / 2, side + side % 2, endpoint=False, dtype=np.float32)
+    return radii * np.cos(angles) - 1, radii * np.sin(angles) + middle

@@ -8,10 +8,9 @@ Gauss-Newton steps, with a shift or a first-order shape function (Baker and Matt
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from speckleqc.compute.arrays import Floats
-from speckleqc.compute.jit import inner, unsigned
+from speckleqc.compute.jit import inner
+from speckleqc.compute.lanes import LANES, broadcast, counted_from, load, prefetch, store, total
 from speckleqc.displacement.criteria import (
     BECOME_AFFINE,
     CONVERGED_PX,
@@ -37,10 +36,18 @@ from speckleqc.displacement.motion import (
     gradient_gap,
     steepness,
 )
+from speckleqc.displacement.patches import diagonal_steps
 from speckleqc.displacement.subpixel import subset as t
 from speckleqc.displacement.subpixel.resample import PHASES, resampled
 from speckleqc.displacement.subpixel.solve import solve_step
-from speckleqc.displacement.subpixel.subset import Workspace, block_sums, used_sum
+from speckleqc.displacement.subpixel.subset import (
+    BLOCKS,
+    Workspace,
+    keep_columns,
+    of_blocks,
+    sum_blocks,
+    used_sum,
+)
 
 
 class ZnccFit(NamedTuple):
@@ -80,16 +87,23 @@ def _zncc_fit(work: Workspace) -> ZnccFit:
 @inner
 def _compare(work: Workspace, image: Floats, left: int, top: int, motion: Motion) -> ZnccFit:
     """Read the image where `motion` takes the cell, and compare all its blocks."""
-    match, seen, spare = work.planes[t.J], work.planes[t.SEEN], work.planes[t.SPARE]
+    planes, match = work.planes, work.planes[t.J]
     corner = carried(motion, (1 - work.side) / 2, (1 - work.side) / 2)
-    resampled(image, left, top, corner, work.side, work.stride, spare, match)
-    for i in range(work.side * work.stride):
-        match[i] *= seen[i]
-    block_sums(work, t.SEEN, t.J, t.SJ)
-    block_sums(work, t.T, t.J, t.STJ)
-    block_sums(work, t.J, t.J, t.SJJ)
-    block_sums(work, t.FINE, t.J, t.FINE_J)
-    for block in range(work.sums.shape[1]):
+    resampled(image, left, top, corner, work.side, work.stride, planes[t.SPARE], match)
+    following = (top + int(corner.dy)) * image.shape[1] + left + int(corner.dx) + work.side + LANES
+    for band in range(work.edges.size - 1):
+        for column in range(0, work.side, LANES):
+            sj = stj = sjj = fine_j = broadcast(0)
+            for row in range(work.edges[band], work.edges[band + 1]):
+                at = row * work.stride + column
+                prefetch(image, following + row * image.shape[1] + column)
+                pixels = load(match, at) * load(planes[t.SEEN], at)
+                store(match, at, pixels)
+                sj, stj = sj + pixels, stj + pixels * load(planes[t.T], at)
+                sjj, fine_j = sjj + pixels * pixels, fine_j + pixels * load(planes[t.FINE], at)
+            keep_columns(work, t.SJ, band, column, (sj, stj, sjj, fine_j))
+    sum_blocks(work, t.SJ, t.FINE_J)
+    for block in range(BLOCKS):
         work.sums[t.USED, block] = work.sums[t.N, block] > 0
     return _zncc_fit(work)
 
@@ -100,36 +114,38 @@ def _reject_outliers(work: Workspace, whole: ZnccFit) -> tuple[float, float]:
 
     Returns the correlation that the best fifth of the blocks reach, and the worst block's mismatch.
     """
-    sums, mismatch = work.sums, work.columns
-    for block in range(sums.shape[1]):
-        energy = sums[t.STT, block] + sums[t.SJJ, block] / whole.contrast**2
-        difference = energy - 2 * sums[t.STJ, block] / whole.contrast
-        mismatch[block] = difference / (energy + 0.1 * whole.cell_variance * sums[t.N, block] + 1e-12)
-    worst = 0.0
-    for block in range(sums.shape[1]):
+    sums, mismatch, used = work.sums, work.sums[t.MISMATCH], work.sums[t.USED]
+    for first in range(0, BLOCKS, LANES):
+        energy = of_blocks(sums, t.STT, first) + of_blocks(sums, t.SJJ, first) / whole.contrast**2
+        difference = energy - of_blocks(sums, t.STJ, first) * (2 / whole.contrast)
+        floor = 0.1 * whole.cell_variance * of_blocks(sums, t.N, first) + 1e-12
+        store(mismatch, first, difference / (energy + floor))
+    typical, worst, fifth = 2.0, 0.0, used_sum(work, t.USED) / 5
+    for block in range((work.edges.size - 1) ** 2):
+        as_good = broadcast(0)
+        for first in range(0, BLOCKS, LANES):
+            as_good += load(used, first) * (load(mismatch, first) <= mismatch[block])
+        typical = min(typical, mismatch[block] + 2 * (total(as_good) < fifth))
         worst = max(worst, mismatch[block])
-    typical, fifth = 2.0, used_sum(work, t.USED) / 5
-    for block in range(sums.shape[1]):
-        as_good = 0.0
-        for other in range(sums.shape[1]):
-            as_good += sums[t.USED, other] * (mismatch[other] <= mismatch[block])
-        if as_good >= fifth:
-            typical = min(typical, mismatch[block])
-    for block in range(sums.shape[1]):
-        if mismatch[block] > max(OUTLIER_MISMATCH, min(OUTLIER_FACTOR * typical, typical + 0.5)):
-            sums[t.USED, block] = 0
+    limit = max(OUTLIER_MISMATCH, min(OUTLIER_FACTOR * typical, typical + 0.5))
+    for first in range(0, BLOCKS, LANES):
+        store(used, first, load(used, first) * (load(mismatch, first) <= limit))
     return 1 - typical, worst
 
 
 @inner
 def _sum_residuals(work: Workspace, like: ZnccFit, slope_gain: float) -> None:
-    cell, match, residual = work.planes[t.T], work.planes[t.J], work.planes[t.SPARE]
-    gain = np.float32(like.correlation * like.contrast)
-    offset, scale = np.float32(like.match_mean - gain * like.cell_mean), np.float32(1 / slope_gain)
-    for i in range(work.side * work.stride):
-        residual[i] = scale * (match[i] - gain * cell[i] - offset)
-    block_sums(work, t.GX, t.SPARE, t.BX)
-    block_sums(work, t.GY, t.SPARE, t.BY)
+    planes, gain = work.planes, like.correlation * like.contrast
+    offset, scale = like.match_mean - gain * like.cell_mean, 1 / slope_gain
+    for band in range(work.edges.size - 1):
+        for column in range(0, work.side, LANES):
+            bx = by = broadcast(0)
+            for row in range(work.edges[band], work.edges[band + 1]):
+                at = row * work.stride + column
+                residual = load(planes[t.J], at) - gain * load(planes[t.T], at) - offset
+                bx, by = bx + residual * load(planes[t.GX], at), by + residual * load(planes[t.GY], at)
+            keep_columns(work, t.BX, band, column, (scale * bx, scale * by))
+    sum_blocks(work, t.BX, t.BY)
 
 
 @inner
@@ -234,18 +250,19 @@ def peak_stretch(work: Workspace) -> tuple[float, float]:
     A shape is a structure tensor's (xx - yy, 2 xy) over its trace. Two layers stretch the peak between them.
     """
     cell, match, stride = work.planes[t.T], work.planes[t.J], work.stride
-    own_xy = own_gap = own_sum = both_xy = both_gap = both_sum = np.float32(0)
-    for row in range(work.side - 1):
-        for column in range(work.side - 1):
-            here, below = unsigned(row * stride + column), unsigned((row + 1) * stride + column)
-            right, corner = here + unsigned(1), below + unsigned(1)
-            falling, rising = cell[corner] - cell[here], cell[right] - cell[below]
-            also_falling, also_rising = match[corner] - match[here], match[right] - match[below]
-            own_gap += np.float32(2) * falling * rising
+    own_xy = own_gap = own_sum = both_xy = both_gap = both_sum = broadcast(0)
+    for column in range(0, work.side - 1, LANES):
+        inside = counted_from(column) <= work.side - 2
+        for row in range(work.side - 1):
+            at = row * stride + column
+            falling, rising = diagonal_steps(cell, at, stride)
+            also_falling, also_rising = diagonal_steps(match, at, stride)
+            falling, rising = inside * falling, inside * rising
+            own_gap += 2 * falling * rising
             own_xy += falling * falling - rising * rising
             own_sum += falling * falling + rising * rising
             both_gap += falling * also_rising + rising * also_falling
             both_xy += falling * also_falling - rising * also_rising
             both_sum += falling * also_falling + rising * also_rising
-    both_sum = max(both_sum, np.float32(0.1) * own_sum)
-    return float(both_gap / both_sum - own_gap / own_sum), float(both_xy / both_sum - own_xy / own_sum)
+    own, both = total(own_sum), max(total(both_sum), 0.1 * total(own_sum))
+    return total(both_gap) / both - total(own_gap) / own, total(both_xy) / both - total(own_xy) / own

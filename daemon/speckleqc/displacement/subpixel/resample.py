@@ -1,7 +1,4 @@
-"""Reading an image between its pixels.
-
-A cell's pixels lie in flat arrays, `stride` apart from row to row, so that a filter is one long loop.
-"""
+"""Reading an image between its pixels."""
 
 import math
 from typing import Any
@@ -11,7 +8,9 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Floats
 from speckleqc.compute.jit import inner, unsigned
+from speckleqc.compute.lanes import LANES, Lanes, aligned_zeros, broadcast, load, store, whole_lanes
 from speckleqc.displacement.motion import Motion, steepness
+from speckleqc.displacement.patches import copy_patch
 
 TAPS = 8
 BEFORE = 3  # taps to the left of the pixel
@@ -37,27 +36,33 @@ def _design_taps() -> tuple[Floats, Floats]:
 BETWEEN, SLOPE = _design_taps()
 
 
-@inner
-def copy_patch(image: Floats, left: int, top: int, rows: int, stride: int, out: Floats) -> None:
-    """`rows` rows of `stride` pixels; beyond the image, its edge is repeated."""
-    height, width = image.shape
-    for row in range(rows):
-        source, target = image[min(max(top + row, 0), height - 1)], out[row * stride :]
-        if left >= 0 and left + stride <= width:
-            for column in range(stride):
-                target[column] = source[unsigned(left + column)]
-        else:
-            for column in range(stride):
-                target[column] = source[unsigned(min(max(left + column, 0), width - 1))]
+def patch_stride(side: int) -> int:
+    """The length of a row that has room for a square of this side and its taps, in whole lanes."""
+    return whole_lanes(side + TAPS)
+
+
+def patch_planes(count: int, side: int) -> Floats:
+    """Scratch memory for so many squares, each with room for the rows that `resampled` passes through."""
+    return aligned_zeros(count, (2 * side + 2 * TAPS) * patch_stride(side))
 
 
 @inner
 def convolve(source: Floats, step: int, taps: Floats, count: int, out: Floats) -> None:
-    for i in range(count):
-        total = np.float32(0)
+    weights = taps[0], taps[1], taps[2], taps[3], taps[4], taps[5], taps[6], taps[7]  # kept in registers
+    for i in range(0, count, LANES):
+        total = broadcast(0)
         for tap in range(TAPS):
-            total += taps[tap] * source[unsigned(i + tap * step)]
-        out[i] = total
+            total += weights[tap] * load(source, i + tap * step)
+        store(out, i, total)
+
+
+@inner
+def slope(patch: Floats, at: int, step: int) -> Lanes:
+    """The derivative along the axis whose pixels lie `step` apart."""
+    total = broadcast(0)
+    for tap in range(1, BEFORE + 1):
+        total += SLOPE[BEFORE + tap] * (load(patch, at + tap * step) - load(patch, at - tap * step))
+    return total
 
 
 @inner

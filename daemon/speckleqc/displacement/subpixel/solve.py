@@ -7,10 +7,24 @@ the uncertainty, whether the noise comes from the sensor or from speckle that ha
 import math
 from typing import NamedTuple
 
-from speckleqc.compute.arrays import Doubles
+from speckleqc.compute.arrays import Doubles, Floats
 from speckleqc.compute.jit import inner
+from speckleqc.compute.lanes import LANES, broadcast, total
 from speckleqc.displacement.motion import Motion
-from speckleqc.displacement.subpixel.subset import BX, BY, HXX, HXY, HYY, USED, Workspace, X, Y, used_sum
+from speckleqc.displacement.subpixel.subset import (
+    BLOCKS,
+    BX,
+    BY,
+    HXX,
+    HXY,
+    HYY,
+    USED,
+    Workspace,
+    X,
+    Y,
+    of_blocks,
+    used_sum,
+)
 
 
 class Step(NamedTuple):
@@ -35,42 +49,48 @@ def _solve_in_place(system: Doubles, size: int) -> None:
 
 
 @inner
+def _moment(sums: Floats, row: int, i: int, j: int) -> float:
+    """A row's sum over the blocks in use, times two terms of the shape function: 0 is one, 1 x and 2 y."""
+    basis, found = (USED, X, Y), broadcast(0)
+    for first in range(0, BLOCKS, LANES):
+        weight = of_blocks(sums, USED, first) * of_blocks(sums, basis[i], first)
+        found += weight * of_blocks(sums, basis[j], first) * of_blocks(sums, row, first)
+    return float(total(found))
+
+
+@inner
 def _fill_normal(work: Workspace, terms: int) -> None:
     """Unknowns come in (x, y) pairs: the shift, its change along x, its change along y."""
     sums, normal = work.sums, work.normal
     for row in range(6):
         for column in range(7):
             normal[row, column] = 0
-    for block in range(sums.shape[1]):
-        basis = (1.0, sums[X, block], sums[Y, block])
-        for i in range(terms):
-            weight = sums[USED, block] * basis[i]
-            normal[2 * i, 6] -= weight * sums[BX, block]
-            normal[2 * i + 1, 6] -= weight * sums[BY, block]
-            for j in range(terms):
-                both = weight * basis[j]
-                normal[2 * i, 2 * j] += both * sums[HXX, block]
-                normal[2 * i, 2 * j + 1] += both * sums[HXY, block]
-                normal[2 * i + 1, 2 * j] += both * sums[HXY, block]
-                normal[2 * i + 1, 2 * j + 1] += both * sums[HYY, block]
+    for i in range(terms):
+        normal[2 * i, 6], normal[2 * i + 1, 6] = -_moment(sums, BX, i, 0), -_moment(sums, BY, i, 0)
+        for j in range(terms):
+            normal[2 * i, 2 * j] = _moment(sums, HXX, i, j)
+            normal[2 * i, 2 * j + 1] = normal[2 * i + 1, 2 * j] = _moment(sums, HXY, i, j)
+            normal[2 * i + 1, 2 * j + 1] = _moment(sums, HYY, i, j)
 
 
 @inner
 def _scatter(work: Workspace, change: Motion, terms: int) -> float:
     """The variance of what the blocks leave unexplained, for each unit of their weight."""
-    sums, squares, weight_squares = work.sums, 0.0, 0.0
-    for block in range(sums.shape[1]):
-        dx = change.dx + change.xx * sums[X, block] + change.xy * sums[Y, block]
-        dy = change.dy + change.yx * sums[X, block] + change.yy * sums[Y, block]
-        left_x = sums[BX, block] + sums[HXX, block] * dx + sums[HXY, block] * dy
-        left_y = sums[BY, block] + sums[HXY, block] * dx + sums[HYY, block] * dy
-        squares += sums[USED, block] * (left_x * left_x + left_y * left_y)
-        weight_squares += sums[USED, block] * (sums[HXX, block] + sums[HYY, block]) ** 2
+    sums = work.sums
+    squares = weight_squares = broadcast(0)
+    for first in range(0, BLOCKS, LANES):
+        x, y, used = of_blocks(sums, X, first), of_blocks(sums, Y, first), of_blocks(sums, USED, first)
+        xx, xy, yy = of_blocks(sums, HXX, first), of_blocks(sums, HXY, first), of_blocks(sums, HYY, first)
+        dx, dy = change.dx + change.xx * x + change.xy * y, change.dy + change.yx * x + change.yy * y
+        left_x = of_blocks(sums, BX, first) + xx * dx + xy * dy
+        left_y = of_blocks(sums, BY, first) + xy * dx + yy * dy
+        squares += used * (left_x * left_x + left_y * left_y)
+        weight_squares += used * (xx + yy) * (xx + yy)
     weight = used_sum(work, HXX) + used_sum(work, HYY)
-    blocks = weight * weight / weight_squares  # those that carry the fit
+    blocks = weight * weight / total(weight_squares)  # those that carry the fit
     if blocks <= terms:
         return math.inf
-    return squares / weight * blocks / (blocks - terms) + 1e-12
+    return float(total(squares) / weight * blocks / (blocks - terms) + 1e-12)
 
 
 @inner

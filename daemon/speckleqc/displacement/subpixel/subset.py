@@ -7,16 +7,32 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles, Floats
 from speckleqc.compute.jit import inner, kernel, unsigned
+from speckleqc.compute.lanes import (
+    LANES,
+    Lanes,
+    absolute,
+    aligned_zeros,
+    broadcast,
+    counted_from,
+    load,
+    prefetch,
+    store,
+    total,
+)
 from speckleqc.compute.pool import per_thread
 from speckleqc.displacement.motion import Motion, motion_in
-from speckleqc.displacement.subpixel.resample import BEFORE, SLOPE, TAPS, convolve, copy_patch
+from speckleqc.displacement.patches import copy_patch
+from speckleqc.displacement.subpixel.resample import BEFORE, TAPS, patch_planes, patch_stride, slope
 
 EDGE_PX = 2  # nearer the image's edge than this, a pixel cannot be interpolated
 
+BLOCKS = 32  # room for the 5 x 5 blocks of a subset, in whole lanes
+
 # Rows of Workspace.planes. T is the cell, J its match, and G the noise-weighted slope of T.
-SEEN, T, TX, TY, GX, GY, FINE, J, SPARE = range(9)
-# Rows of Workspace.sums, each a sum over every block; then whether the fit uses the block, and where it is.
-N, ST, STT, SFINE, FINE_T, HXX, HXY, HYY, SJ, STJ, SJJ, FINE_J, BX, BY, USED, X, Y = range(17)
+SEEN, T, GX, GY, FINE, J, SPARE = range(7)
+# Rows of Workspace.sums, each a sum over every block; then whether the fit uses the block, where it is, and
+# how badly it matches.
+N, ST, STT, SFINE, FINE_T, HXX, HXY, HYY, SJ, STJ, SJJ, FINE_J, BX, BY, USED, X, Y, MISMATCH = range(18)
 
 
 class Workspace(NamedTuple):
@@ -26,76 +42,78 @@ class Workspace(NamedTuple):
     stride: int
     edges: NDArray[np.int64]  # where the cell is cut into blocks, along either axis
     planes: Floats
-    columns: Floats
-    sums: Doubles
+    columns: Floats  # (sum, row of blocks, stride): the sums down each column of pixels
+    sums: Floats
     normal: Doubles  # the normal equations, and then their solution
 
 
 @per_thread
 def workspace(side: int) -> Workspace:
-    stride = -(-(side + TAPS) // 16) * 16
+    stride = patch_stride(side)
     edges = np.linspace(0, side, 6 if side >= 40 else 5).round().astype(np.int64)
     middles = (edges[:-1] + edges[1:] - side) / 2
-    sums = np.zeros((Y + 1, middles.size**2))
-    sums[X], sums[Y] = np.tile(middles, middles.size), np.repeat(middles, middles.size)
-    planes = np.zeros((SPARE + 1, (2 * side + 2 * TAPS) * stride), np.float32)
-    return Workspace(side, stride, edges, planes, np.zeros(stride, np.float32), sums, np.zeros((6, 7)))
+    sums = aligned_zeros(MISMATCH + 1, BLOCKS)
+    sums[X : Y + 1, : middles.size**2] = np.reshape(np.meshgrid(middles, middles), (2, -1))
+    columns = aligned_zeros(USED, middles.size, stride)
+    return Workspace(side, stride, edges, patch_planes(SPARE + 1, side), columns, sums, np.zeros((6, 7)))
 
 
 @inner
-def block_sums(work: Workspace, first: int, second: int, into: int) -> None:
-    """Sum the product of two planes over each block."""
-    a, b, out = work.planes[first], work.planes[second], work.sums[into]
-    edges, columns, blocks = work.edges, work.columns, work.edges.size - 1
-    for band in range(blocks):
-        for column in range(work.stride):
-            columns[column] = 0
-        for row in range(edges[band], edges[band + 1]):
-            for column in range(work.stride):
-                at = unsigned(row * work.stride + column)
-                columns[column] += a[at] * b[at]
-        for block in range(blocks):
-            total = np.float32(0)
-            for column in range(edges[block], edges[block + 1]):
-                total += columns[unsigned(column)]
-            out[band * blocks + block] = total
+def keep_columns(work: Workspace, first: int, band: int, column: int, sums: tuple[Lanes, ...]) -> None:
+    """Keep sums down these columns of one row of blocks. They are for the rows of `sums` from `first` on."""
+    for i in range(len(sums)):
+        store(work.columns, ((first + i) * work.columns.shape[1] + band) * work.stride + column, sums[i])
+
+
+@inner
+def sum_blocks(work: Workspace, first: int, last: int) -> None:
+    """Add the kept columns up to blocks, for these rows of `sums`."""
+    blocks = work.edges.size - 1
+    for block in range(blocks):
+        start, final = work.edges[block], work.edges[block + 1] - 1
+        last_start = final - (final - start) % LANES
+        in_block = counted_from(last_start) <= final
+        for row in range(first, last + 1):
+            for band in range(blocks):
+                line = (row * blocks + band) * work.stride
+                along = in_block * load(work.columns, line + last_start)
+                for column in range(start, last_start, LANES):
+                    along += load(work.columns, line + column)
+                work.sums[unsigned(row), unsigned(band * blocks + block)] = total(along)
+
+
+@inner
+def of_blocks(sums: Floats, row: int, first: int) -> Lanes:
+    return load(sums, row * BLOCKS + first)
 
 
 @inner
 def used_sum(work: Workspace, row: int) -> float:
-    total = 0.0
-    for block in range(work.sums.shape[1]):
-        total += work.sums[USED, block] * work.sums[row, block]
-    return total
+    found = broadcast(0)
+    for first in range(0, BLOCKS, LANES):
+        found += of_blocks(work.sums, USED, first) * of_blocks(work.sums, row, first)
+    return float(np.float64(total(found)))
 
 
 @inner
 def mark_seen(work: Workspace, mask: NDArray[np.bool_], left: int, top: int, motion: Motion) -> float:
     """Mark the unmasked pixels that `motion` keeps in view, and return their share of the unmasked."""
-    side, middle = work.side, (work.side - 1) / 2
+    side, middle, seen = work.side, (work.side - 1) / 2, work.planes[SEEN]
     half_height, half_width = (mask.shape[0] - 1) / 2, (mask.shape[1] - 1) / 2
-    limit_x, limit_y = np.float32(half_width - EDGE_PX), np.float32(half_height - EDGE_PX)
-    step_x, step_y = np.float32(1 + motion.xx), np.float32(motion.yx)
-    unmasked = in_view = np.float32(0)
-    last = np.float32(side - 1)
-    for row in range(side):
-        x = np.float32(left + motion.dx - motion.xx * middle + motion.xy * (row - middle) - half_width)
-        y = np.float32(top + row + motion.dy - motion.yx * middle + motion.yy * (row - middle) - half_height)
-        wanted, seen = mask[top + row, left:], work.planes[SEEN, row * work.stride :]
-        if max(abs(x), abs(x + step_x * last)) <= limit_x and max(abs(y), abs(y + step_y * last)) <= limit_y:
-            count = np.float32(0)
-            for column in range(side):
-                seen[column] = wanted[column]
-                count += seen[column]
-            unmasked, in_view = unmasked + count, in_view + count
-            continue
-        for column in range(side):
-            along = np.float32(np.int32(column))
-            inside = (abs(x + step_x * along) <= limit_x) & (abs(y + step_y * along) <= limit_y)
-            seen[column] = np.float32(wanted[column] & inside)
-            unmasked += np.float32(wanted[column])
-            in_view += seen[column]
-    return float(in_view / unmasked)
+    copy_patch(mask, left, top, side, work.stride, seen)
+    unmasked = in_view = broadcast(0)
+    for column in range(0, side, LANES):
+        across, in_cell = counted_from(column - middle), counted_from(column) <= side - 1
+        x = (1 + motion.xx) * across + (left + middle + motion.dx - motion.xy * middle - half_width)
+        y = motion.yx * across + (top + motion.dy - motion.yy * middle - half_height)
+        down = broadcast(0)
+        for row in range(side):
+            wanted = in_cell * load(seen, row * work.stride + column)
+            inside = wanted * (absolute(x + motion.xy * down) <= half_width - EDGE_PX)
+            inside *= absolute(y + (1 + motion.yy) * down) <= half_height - EDGE_PX
+            store(seen, row * work.stride + column, inside)
+            unmasked, in_view, down = unmasked + wanted, in_view + inside, down + 1
+    return float(total(in_view) / total(unmasked))
 
 
 @kernel
@@ -112,27 +130,29 @@ def load_subset(work: Workspace, reference: Floats, left: int, top: int, shot_sh
 
     `shot_share` of the noise variance at the mean level is in proportion to brightness; the rest is fixed.
     """
-    planes, stride, count = work.planes, work.stride, work.side * work.stride
-    patch = planes[SPARE]
+    planes, stride, patch = work.planes, work.stride, work.planes[SPARE]
     copy_patch(reference, left - BEFORE, top - BEFORE, work.side + TAPS, stride, patch)
-    convolve(patch[BEFORE * stride :], 1, SLOPE, count, planes[TX])
-    convolve(patch[BEFORE:], stride, SLOPE, count, planes[TY])
-    seen, cell, fine, first = planes[SEEN], planes[T], planes[FINE], BEFORE * stride + BEFORE
-    for i in range(count):
-        at = first + i
-        around = patch[unsigned(at - 1)] + patch[unsigned(at + 1)]
-        around += patch[unsigned(at - stride)] + patch[unsigned(at + stride)]
-        cell[i] = seen[i] * patch[unsigned(at)]
-        fine[i] = np.float32(4) * cell[i] - seen[i] * around
-    tx, ty, gx, gy = planes[TX], planes[TY], planes[GX], planes[GY]
-    for i in range(count):
-        weight = seen[i] / (np.float32(1) + np.float32(shot_share) * cell[i])
-        gx[i], gy[i] = weight * tx[i], weight * ty[i]
-    block_sums(work, SEEN, SEEN, N)
-    block_sums(work, SEEN, T, ST)
-    block_sums(work, T, T, STT)
-    block_sums(work, SEEN, FINE, SFINE)
-    block_sums(work, FINE, T, FINE_T)
-    block_sums(work, GX, TX, HXX)
-    block_sums(work, GX, TY, HXY)
-    block_sums(work, GY, TY, HYY)
+    following = top * reference.shape[1] + left + work.side + LANES  # the cell to the right is likely next
+    for band in range(work.edges.size - 1):
+        for column in range(0, work.side, LANES):
+            n = st = stt = sfine = fine_t = hxx = hxy = hyy = broadcast(0)
+            for row in range(work.edges[band], work.edges[band + 1]):
+                at = row * stride + column
+                here = at + BEFORE * stride + BEFORE
+                prefetch(reference, following + row * reference.shape[1] + column)
+                seen = load(planes[SEEN], at)
+                cell = seen * load(patch, here)
+                around = load(patch, here - 1) + load(patch, here + 1)
+                fine = 4 * cell - seen * (around + load(patch, here - stride) + load(patch, here + stride))
+                tx, ty = slope(patch, here, 1), slope(patch, here, stride)
+                weight = seen / (1 + shot_share * cell)
+                gx, gy = weight * tx, weight * ty
+                store(planes[T], at, cell)
+                store(planes[FINE], at, fine)
+                store(planes[GX], at, gx)
+                store(planes[GY], at, gy)
+                n, st, stt = n + seen, st + cell, stt + cell * cell
+                sfine, fine_t = sfine + fine, fine_t + fine * cell
+                hxx, hxy, hyy = hxx + gx * tx, hxy + gx * ty, hyy + gy * ty
+            keep_columns(work, N, band, column, (n, st, stt, sfine, fine_t, hxx, hxy, hyy))
+    sum_blocks(work, N, HYY)
