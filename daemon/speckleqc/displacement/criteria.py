@@ -44,6 +44,7 @@ CLOSE_BY_PX = 16  # The reach of the last search, at full resolution.
 NEAR_PX = 24  # The reach of the first search for places that look alike.
 MIN_BOX_PX = 48  # A smaller box cannot be found at half resolution.
 MIN_QUICK_ZNCC = 0.13  # At the nearest whole pixel. A candidate with less is not worth a fit.
+PLAIN_ZNCC = 0.4  # Of the first columns of a cell. With more, the others need no quick look.
 TURNED_SHARE = 0.25  # Of the cells. If so many are lost, the part may have turned.
 OWN_WINDOWS = 0.08  # Of the cells at most, so that a hopeless image still ends soon.
 MIN_OWN_WINDOWS = 48  # So many cells may have one in a small image too.

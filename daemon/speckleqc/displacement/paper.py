@@ -47,8 +47,9 @@ def measure_paper(reference: NDArray[Any], image: NDArray[Any], cell_px: int, ov
         # Scaled down, so that the cross-power of 16-bit frames stays inside float32.
         taper = np.outer(np.blackman(height), np.blackman(width)).astype(np.float32) / (height * width)
         for (row, column), area in windows:
-            np.multiply(reference[area], taper, out=correlator.reference)
-            np.multiply(image[area], taper, out=correlator.image)
+            np.multiply(image[area], taper, out=correlator.window)
+            correlator.take_image()
+            np.multiply(reference[area], taper, out=correlator.window)
             # The paper's high-pass emphasis is a positive gain on both spectra, which normalising cancels.
             plane = correlator.correlate()
             y, x = divmod(int(plane.argmax()), width)

@@ -60,6 +60,16 @@ def pair_totals(first: Lanes, second: Lanes) -> Lanes:
 
 
 @inner
+def halve(upper: NDArray[Any], lower: NDArray[Any], means: Floats) -> None:
+    """The mean of each square of four pixels in two rows, which are at least 16 pixels long."""
+    for start in range(0, means.size, LANES):
+        at = min(start, means.size - LANES)
+        left, right = 2 * at, 2 * at + LANES
+        both = pair_totals(load(upper, left) + load(lower, left), load(upper, right) + load(lower, right))
+        store(means, at, 0.25 * both)
+
+
+@inner
 def block_totals(columns: Floats, at: int) -> Lanes:
     """Of a RUN of numbers, the sum of each four."""
     left = pair_totals(load(columns, at), load(columns, at + LANES))

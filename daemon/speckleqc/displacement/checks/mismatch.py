@@ -35,14 +35,14 @@ _PIXELS = BLOCK_PX**2
 class TileMaps(NamedTuple):
     sums: Floats  # (plane, row, column)
     margin: int  # rows above the tile's first
-    rows: int
     span: int  # blocks over which the lighting is even
 
 
 def tile_maps(rows: int, columns: int, span: int) -> TileMaps:
+    """Room for a tile of up to so many blocks."""
     margin = max(SHIFT_BLOCKS, (span + _ENERGY_BLOCKS) // 2)
-    shape = rows + 2 * margin + 2, whole_lanes(columns + max(margin, LANES + 1))
-    return TileMaps(aligned_zeros(_NEAR + 3, *shape), margin, rows, span)
+    shape = rows + 2 * margin + 1, whole_lanes(columns + max(margin, LANES + 1))
+    return TileMaps(aligned_zeros(_NEAR + 3, *shape), margin, span)
 
 
 @inner
@@ -56,8 +56,8 @@ def _box_sum(maps: TileMaps, values: Floats, side: int, out: Floats) -> None:
 @inner
 def _own_blocks(maps: TileMaps) -> tuple[int, int]:
     """Where the tile's rows start and end in a plane."""
-    width = maps.sums.shape[2]
-    return maps.margin * width, (maps.margin + maps.rows) * width
+    _, height, width = maps.sums.shape
+    return maps.margin * width, (height - maps.margin - 1) * width
 
 
 @inner

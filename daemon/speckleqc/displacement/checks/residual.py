@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from speckleqc.compute.arrays import Doubles, Flags, Floats
 from speckleqc.compute.jit import inner, kernel, unsigned
 from speckleqc.compute.lanes import LANES, broadcast, load, prefetch, store
-from speckleqc.compute.pool import parallel_map
+from speckleqc.compute.pool import parallel_map, per_thread
 from speckleqc.displacement.blocks import BLOCK_PX, shrunk, whole_blocks
 from speckleqc.displacement.checks.mismatch import (
     CHECKED,
@@ -38,15 +38,20 @@ class Leftover(NamedTuple):
 
 
 class Residual:
-    """For one reference. `part` and `covers` are for each pixel; a cover hides what moves under it."""
+    """For one reference. `part` and `uncovered` are for each pixel; a cover hides what moves under it."""
 
-    def __init__(self, contrast: Floats, part: Flags, covers: Flags, grid: Grid, span: int) -> None:
+    def __init__(self, contrast: Floats, part: Flags, uncovered: Flags, grid: Grid, span: int) -> None:
         """The lighting is even over `span` blocks."""
         self._contrast, self._grid, self._span = contrast, grid, span
+        tiles, rows, columns = grid.tiles, grid.block_rows, grid.block_columns
+        self._tile_blocks = (
+            int(max(rows[tile.bottom] - rows[tile.top] for tile in tiles)),
+            int(max(columns[tile.right] - columns[tile.left] for tile in tiles)),
+        )
         self.part_blocks = whole_blocks(part)
         self.part_blocks[part.shape[0] // BLOCK_PX :] = False
         self.part_blocks[:, part.shape[1] // BLOCK_PX :] = False
-        self._open = shrunk(whole_blocks(~covers), 1)
+        self._open = shrunk(whole_blocks(uncovered), 1)
         # Near an outline the two images' local means differ, which reads as a shift.
         self._inner = shrunk(np.pad(self.part_blocks, 1), SHIFT_BLOCKS)[1:-1, 1:-1].copy()
 
@@ -60,14 +65,17 @@ class Residual:
         cells = _Cells(motions, grid.x, grid.y, grid.block_rows, grid.block_columns)
 
         def compare(tile: Rectangle) -> None:
-            rows, columns = grid.block_rows, grid.block_columns
-            maps = tile_maps(
-                rows[tile.bottom] - rows[tile.top], columns[tile.right] - columns[tile.left], self._span
-            )
-            _compare_tile(frames, cells, tile, patch_planes(3, side), patch_stride(side), maps, found)
+            planes, maps = _scratch((side, self._tile_blocks, self._span))
+            _compare_tile(frames, cells, tile, planes, patch_stride(side), maps, found)
 
         parallel_map(compare, grid.tiles_with(np.isfinite(motions[..., 0])))
         return found
+
+
+@per_thread
+def _scratch(sizes: tuple[int, tuple[int, int], int]) -> tuple[Floats, TileMaps]:
+    side, blocks, span = sizes
+    return patch_planes(3, side), tile_maps(*blocks, span)
 
 
 class _Frames(NamedTuple):
@@ -191,6 +199,8 @@ def _compare_tile(
 ) -> None:
     rows, columns, sums = cells.block_rows, cells.block_columns, maps.sums
     top, left = rows[tile.top], columns[tile.left]
+    for at in range(0, (CHECKED + 1) * sums[0].size, LANES):
+        store(sums, at, broadcast(0))
     for row in range(tile.top, tile.bottom):
         for column in range(tile.left, tile.right):
             if not np.isnan(cells.motions[row, column, 0]):

@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Floats
-from speckleqc.compute.jit import kernel, unsigned
+from speckleqc.compute.jit import kernel
+from speckleqc.compute.lanes import LANES, aligned_zeros, broadcast, load, store
 from speckleqc.compute.pool import parallel_map, per_thread
 from speckleqc.displacement.criteria import MAX_SHOT_NOISE, NOISY_SLOPES
+from speckleqc.displacement.patches import RUN, halve, sum_along
 from speckleqc.displacement.prepare.speckle_size import Speckle
 
 STRIP_ROWS = 128
-MAX_LIGHTING_PX = 181  # so that a square of 16-bit pixels sums within 31 bits
+MAX_LIGHTING_PX = 181  # so that a column of 16-bit pixels has an exact sum in float32
 
 
 class Filter(NamedTuple):
@@ -64,7 +66,7 @@ def local_contrast(
             first = max(top - taps.size // 2, 0)
             smooth = cv2.sepFilter2D(image[first : bottom + taps.size // 2], cv2.CV_32F, taps, taps)
             strip[:] = smooth[top - first : bottom - first]
-        scratch = np.zeros((2, columns.size + 1), np.int32)
+        scratch = aligned_zeros(2, columns.size + 2 * RUN)
         _divide(
             image,
             rows[top:],
@@ -87,41 +89,37 @@ def _divide(
     columns: NDArray[np.int64],
     pedestal: float,
     raw: bool,
-    scratch: NDArray[np.int32],
+    scratch: Floats,
     strip: Floats,
     half: Floats,
 ) -> None:
-    """Make `strip` the contrast: of the image if `raw`, or else of the pixels that it holds.
-
-    The sums along a row may wrap round, as their differences do not.
-    """
+    """Make `strip` the contrast: of the image if `raw`, or else of the pixels that it holds."""
     width = strip.shape[1]
-    side = columns.size - width + 1
-    margin, down, along = side // 2, scratch[0], scratch[1]
-    own, later, scale = down[margin:], along[side:], np.float32(1 / side**2)
+    side, last = columns.size - width + 1, width - LANES
+    margin, down, eights, scale = side // 2, scratch[0], scratch[1], np.float32(1 / side**2)
+    own = down[margin:]
     for row in range(1 - side, len(strip)):
-        entering = image[rows[row + side - 1]]
+        entering, leaving, left = (
+            image[rows[row + side - 1]],
+            image[rows[max(row - 1, 0)]],
+            np.float32(row > 0),
+        )
         for i in range(width):
-            own[i] += entering[i]
+            own[i] += np.float32(entering[i]) - left * np.float32(leaving[i])
         if row < 0:
             continue
         for i in range(margin):
             down[i], own[width + i] = own[columns[i]], own[columns[margin + width + i]]
-        total = np.int32(0)
-        for i in range(columns.size):
-            total = np.int32(total + down[i])
-            along[i + 1] = total
-        line, pixels, leaving = strip[row], image[rows[row + margin]], image[rows[row]]
-        if raw:
-            for i in range(width):
-                line[i] = pixels[i]
-        for i in range(width):
-            lighting = np.float32(np.int32(later[i] - along[i])) * scale
-            line[i] = (line[i] - lighting) / (lighting + np.float32(pedestal))
-        for i in range(width):
-            own[i] -= leaving[i]
+        sum_along(down, 0, 1, LANES, columns.size, eights)
+        line, pixels = strip[row], image[rows[row + margin]]
+        square = last_square = broadcast(0)
+        for i in range(side):
+            square, last_square = square + load(down, i), last_square + load(down, last + i)
+        last_pixels = load(pixels, last) if raw else load(line, last)
+        for i in range(0, last, LANES):
+            lighting = scale * square
+            store(line, i, ((load(pixels, i) if raw else load(line, i)) - lighting) / (lighting + pedestal))
+            square += load(eights, i + side) - load(eights, i)
+        store(line, last, (last_pixels - scale * last_square) / (scale * last_square + pedestal))
         if row % 2:
-            above, means = strip[row - 1], half[row // 2]
-            for i in range(width // 2):
-                left, right = unsigned(2 * i), unsigned(2 * i + 1)
-                means[i] = np.float32(0.25) * (above[left] + above[right] + line[left] + line[right])
+            halve(strip[row - 1], line, half[row // 2])

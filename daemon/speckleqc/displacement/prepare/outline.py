@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Flags, Floats
+from speckleqc.compute.pool import parallel_map
 from speckleqc.displacement.blocks import BLOCK_PX, grown, majority, shrunk
 from speckleqc.displacement.criteria import (
     BLACK_LEVEL,
@@ -23,7 +24,9 @@ from speckleqc.displacement.criteria import (
     RIM_BLOCKS,
     WEAK_CONTRAST,
 )
-from speckleqc.displacement.prepare.exposure import Survey
+from speckleqc.displacement.prepare.exposure import STRIP_BLOCKS, Survey
+
+_MEAN = np.full(3, 1 / 3)
 
 
 def find_part(survey: Survey, speckle_px: float, cell_px: int) -> Flags:
@@ -56,14 +59,23 @@ def _closed(blocks: Flags, radius: int) -> Flags:
 
 def _contrast(survey: Survey) -> Floats:
     """The detail that is neither noise nor a straight edge, over the level. Dim light leaves it as it is."""
-    slope_x, slope_y = (cv2.Sobel(survey.fine, -1, *order, ksize=1) for order in ((1, 0), (0, 1)))
-    xx, xy, yy = (
-        cv2.blur(cv2.resize(product, survey.level.shape[::-1], interpolation=cv2.INTER_AREA), (3, 3))
-        for product in (slope_x * slope_x, slope_x * slope_y, slope_y * slope_y)
-    )
-    weaker = (xx + yy) / 2 - cv2.magnitude(
-        (xx - yy) / 2, xy
-    )  # Shi and Tomasi's measure of what can be tracked
+    fine, weaker = survey.fine, np.empty(survey.level.shape, np.float32)
+
+    def fill_strip(top: int) -> None:
+        first = max(top - 2, 0)
+        strip = fine[2 * first : 2 * (top + STRIP_BLOCKS + 2)]
+        slope_x, slope_y = (cv2.Sobel(strip, -1, *order, ksize=1) for order in ((1, 0), (0, 1)))
+        xx, xy, yy = (
+            cv2.sepFilter2D(
+                cv2.resize(product, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), -1, _MEAN, _MEAN
+            )
+            for product in (slope_x * slope_x, slope_x * slope_y, slope_y * slope_y)
+        )
+        # Shi and Tomasi's measure of what can be tracked
+        found = (xx + yy) / 2 - cv2.magnitude((xx - yy) / 2, xy)
+        weaker[top : top + STRIP_BLOCKS] = found[top - first :][:STRIP_BLOCKS]
+
+    parallel_map(fill_strip, range(0, len(weaker), STRIP_BLOCKS))
     signal = weaker / (2 * survey.white**2) - 0.7 * cv2.blur(survey.noise, (3, 3))
     return np.asarray(np.sqrt(np.maximum(signal, 0)) / (survey.level + BLACK_LEVEL), np.float32)
 

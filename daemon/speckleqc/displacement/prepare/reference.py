@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles, Flags, Floats
-from speckleqc.compute.pool import parallel_map
+from speckleqc.compute.pool import parallel_map, side_by_side
 from speckleqc.displacement.blocks import BLOCK_PX, grown, pixels_of, shrunk
 from speckleqc.displacement.checks.residual import Residual
 from speckleqc.displacement.checks.spots import SpotFinder
@@ -62,33 +62,44 @@ class PreparedReference:
         blank = surveyed.blank
         # Glare stays with the lamp, not with the part, and it bends the lighting around it.
         glare = shrunk(blank == Status.SATURATED, 3) & ~found
-        uncovered &= ~pixels_of(grown(glare, 3 + GLARE_PX // BLOCK_PX), raw.shape)
-        self.mask = uncovered & pixels_of(found, raw.shape)  # the pixels that are measured
-        self.part = PartArea.of(found, self.mask)
+        if glare.any():
+            uncovered &= ~pixels_of(grown(glare, 3 + GLARE_PX // BLOCK_PX), raw.shape)
+        self.mask = pixels_of(found, raw.shape)  # the pixels that are measured
+        self.mask &= uncovered
         self.filter = choose_filter(self.speckle)
         self.contrast = local_contrast(self.pixels, self.filter, white)
-        self.speckle_area = describe_speckle(self.contrast.full, self.mask).area_px
         half = self.contrast.half
         half *= self.mask[1::2, 1::2]
-        self.status = self._status(blank, wanted)
-        self.on_part = np.equal(self.status, Status.VALID)  # for each cell
-        self.on_rim = self.grid.means(pixels_of(grown(~found, RIM_CELL_BLOCKS), raw.shape)) > 0
-        shares = self.grid.means(self.mask)
-        self.touches_part = shares > 0
-        # An arm that half fills no cell would have no vector, so its cells are tried with what they hold.
-        narrow = (shares >= MIN_ON_ARM) & ~self.on_part & self.on_part.any()
-        self.on_arm = narrow & grown(narrow & ~grown(self.on_part, 1), 1)
-        span = max(3, round(0.75 * self.speckle.diameter_px) | 1)  # blocks over which the lighting is even
-        self.residual = Residual(self.contrast.full, self.mask, ~uncovered, self.grid, span)
-        own_areas = cell_speckle_areas(self.contrast.full, self.mask, self.grid, BLOCK_PX * span + 1)
-        self.speckle_areas = own_areas
-        self.spot_finder = SpotFinder(self.grid, own_areas)
-        # For each cell, the side that holds enough independent samples to be told from chance.
-        self.needed_px = np.sqrt(MIN_SAMPLES * np.clip(self.speckle_area, own_areas, MAX_TAIL * own_areas))
-        lookalike = self._lookalikes()
+        # The first job is mostly Python, and the second needs no GIL.
+        _, repeating = side_by_side(partial(self._describe_cells, found, blank, uncovered), self._repeats)
+        lookalike = self._lookalikes(repeating)
         self.status[self.on_part & (lookalike >= TWIN)] = Status.AMBIGUOUS
         self.on_arm &= lookalike < TWIN
         self.lookalike = self._with_luck(lookalike)
+
+    def _describe_cells(self, found: Flags, blank: Causes, uncovered: Flags) -> None:
+        """`found` are the blocks of the part, and `uncovered` the pixels under no mask, glare or caption."""
+        grid = self.grid
+        self.part = PartArea.of(found, self.mask)
+        self.speckle_area = describe_speckle(self.contrast.full, self.mask).area_px
+        shares = grid.means(self.mask)
+        self.status = blank_cells(blank, grid.corners, grid.cell_px)[1]
+        self.status[shares >= MIN_ON_PART] = Status.VALID
+        self.status[grid.means(self.wanted) < MIN_ON_PART] = Status.MASKED
+        self.on_part: Flags = np.equal(self.status, Status.VALID)  # for each cell
+        self.on_rim = grid.means(pixels_of(grown(~found, RIM_CELL_BLOCKS), uncovered.shape)) > 0
+        self.touches_part = shares > 0
+        # An arm that half fills no cell would have no vector, so its cells are tried with what they hold.
+        narrow = (shares >= MIN_ON_ARM) & ~self.on_part & self.on_part.any()
+        self.on_arm: Flags = narrow & grown(narrow & ~grown(self.on_part, 1), 1)
+        span = max(3, round(0.75 * self.speckle.diameter_px) | 1)  # blocks over which the lighting is even
+        self.residual = Residual(self.contrast.full, self.mask, uncovered, grid, span)
+        self.speckle_areas = own = cell_speckle_areas(
+            self.contrast.full, self.mask, grid, BLOCK_PX * span + 1
+        )
+        self.spot_finder = SpotFinder(grid, own)
+        # For each cell, the side that holds enough independent samples to be told from chance.
+        self.needed_px = np.sqrt(MIN_SAMPLES * np.clip(self.speckle_area, own, MAX_TAIL * own))
 
     def developed(self, raw: NDArray[Any]) -> tuple[NDArray[Any], int]:
         """A frame without what its sensor added, and its level of white."""
@@ -96,13 +107,6 @@ class PreparedReference:
         if 2 * white < np.iinfo(raw.dtype).max:
             raw = np.minimum(raw, 2 * white)  # a stuck pixel would outweigh its whole cell
         return without_mosaic(raw) if self._mosaic else raw, white
-
-    def _status(self, blank: Causes, wanted: Flags) -> Causes:
-        grid = self.grid
-        status = blank_cells(blank, grid.corners, grid.cell_px)[1]
-        status[grid.means(self.mask) >= MIN_ON_PART] = Status.VALID
-        status[grid.means(wanted) < MIN_ON_PART] = Status.MASKED
-        return status
 
     def matches_in(self, image: Floats) -> Matches:
         return Matches(self._pair(image, self.lookalike), self.grid)
@@ -114,7 +118,17 @@ class PreparedReference:
             self.contrast.full, image, self.mask, self.grid.corners, trackable, lookalike, *noise
         )
 
-    def _lookalikes(self) -> Doubles:
+    def _repeats(self) -> list[list[tuple[Rectangle, Doubles]]]:
+        """For near shifts and then for far ones: each tile, with the shifts at which it seems to come again."""
+
+        def of_tile(reach_px: float, tile: Rectangle) -> tuple[Rectangle, Doubles]:
+            return tile, repeats(self.contrast.half, self.grid.pixels(tile), reach_px)
+
+        # Two shifts that are both within reach can lie twice the reach apart.
+        far = parallel_map(partial(of_tile, 2 * self.reach_px), self.grid.tiled(2 * TILE_PX))
+        return [parallel_map(partial(of_tile, NEAR_PX), self.grid.tiles), far]
+
+    def _lookalikes(self, repeating: list[list[tuple[Rectangle, Doubles]]]) -> Doubles:
         """Each cell's best correlation with another place: high in a periodic or striped pattern."""
         elsewhere_px = max(2.5, self.speckle.diameter_px)
         pair = self._pair(self.contrast.full, np.zeros(self.grid.shape))
@@ -124,13 +138,9 @@ class PreparedReference:
             peaks = peaks[np.hypot(peaks[:, 0], peaks[:, 1]) > elsewhere_px][: PEAKS // 2]
             matches.offer(cells, np.concatenate([peaks, -peaks]))  # one way may lead out of view
 
-        def offer_repeats(tile: Rectangle, reach_px: float) -> None:
-            offer(tile, repeats(self.contrast.half, self.grid.pixels(tile), reach_px))
-
-        # Two shifts that are both within reach can lie twice the reach apart.
-        near, far = (self.grid.tiles, NEAR_PX), (self.grid.tiled(2 * TILE_PX), 2 * self.reach_px)
-        for tiles, reach_px in (near, far):
-            parallel_map(partial(offer_repeats, reach_px=reach_px), tiles)
+        for tiles in repeating:
+            for tile, peaks in tiles:
+                offer(tile, peaks)
             matches.settle()
         best = matches.cells[..., propagation.BEST_SEEN]
         # Half the resolution blurs a fine pattern, and may show only its poorer repeats.

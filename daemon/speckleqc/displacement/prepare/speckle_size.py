@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from speckleqc.compute.pool import parallel_map
+
 SAMPLE_PX = 128
 SAMPLES = 9
 
@@ -38,7 +40,7 @@ def describe_speckle(image: NDArray[Any], mask: NDArray[np.bool_] | None = None)
         covariance = cv2.idft(cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT)
         return _describe(covariance[near][:, near] / covariance[0, 0]) if covariance[0, 0] > 0 else None
 
-    found = [each for each in map(describe, _samples(image, mask, side)) if each]
+    found = [each for each in parallel_map(describe, _samples(image, mask, side)) if each]
     return Speckle(*np.median(found, axis=0).tolist()) if found else Speckle(1.0, 1.0, 1.0)
 
 

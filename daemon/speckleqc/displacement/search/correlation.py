@@ -14,39 +14,50 @@ Spectrum = NDArray[np.complex64]
 
 
 class Correlator:
-    """Plans and buffers for one window shape. Fill `reference` and `image`, then call `correlate`."""
+    """Plans and memory for one window shape.
+
+    Put the image into `window` and call `take_image`. Then put a reference there, and call `correlate`.
+    """
 
     def __init__(self, shape: tuple[int, int]) -> None:
-        self.reference: Floats = pyfftw.zeros_aligned(shape, np.float32)
-        self.image: Floats = pyfftw.zeros_aligned(shape, np.float32)
-        self._plane: Floats = pyfftw.zeros_aligned(shape, np.float32)
-        # One axis at a time, with the spectra transposed, is a third faster than FFTW's guess for both axes.
-        # The rows are padded, as rows whose length is a power of two compete for the same lines of the cache.
+        # One axis at a time, with the spectra transposed, is faster than FFTW's own plan for both axes. Their
+        # rows are padded, as rows whose length is a power of two compete for the same lines of the cache.
         height, half = shape[0], shape[1] // 2 + 1
-        by_row = pyfftw.zeros_aligned((height, half), np.complex64)
-        self._spectra = [pyfftw.zeros_aligned((half, height + 4), np.complex64) for _ in range(3)]
-        before, after, by_column = (each[:, :height].T for each in self._spectra)
-        self._size = before.size
-        self._reference_steps = _plan(self.reference, by_row, 1), _plan(by_row, before, 0)
-        self._image_steps = _plan(self.image, by_row, 1), _plan(by_row, after, 0)
-        self._inverse_steps = (
-            _plan(before, by_column, 0, "BACKWARD"),
-            _plan(by_column, self._plane, 1, "BACKWARD"),
+        # Three arrays serve all steps, so that they stay in the cache.
+        self._own, between, self._image = (
+            pyfftw.zeros_aligned((half, height + 4), np.complex64) for _ in range(3)
         )
+        self.window: Floats = np.ndarray(shape, np.float32, self._own)
+        self._by_row: Spectrum = np.ndarray((height, half), np.complex64, between)
+        own, by_column, image = (each[:, :height].T for each in (self._own, between, self._image))
+        self._along_rows: dict[int, Any] = {}
+        self._to_own, self._to_image = _plan(self._by_row, own, 0), _plan(self._by_row, image, 0)
+        self._back = _plan(own, by_column, 0, "BACKWARD"), _plan(by_column, self.window, 1, "BACKWARD")
 
-    def correlate(self, damping: float = 0.0, same_image: bool = False) -> Floats:
-        """The correlation plane, valid until the next call: a shift (dx, dy) peaks at [dy, dx], wrapped.
+    def take_image(self) -> None:
+        self._transform_rows(0)
+        self._to_image.execute()
+
+    def correlate(self, damping: float = 0.0, blank_rows: int = 0) -> Floats:
+        """The correlation plane, in `window`: a shift (dx, dy) peaks at [dy, dx], wrapped.
 
         Each frequency of the cross-power spectrum is divided by its magnitude plus `damping` times the
         mean magnitude: 0 is pure phase correlation, and a large value is plain cross-correlation.
-        `same_image` reuses the last call's transform of `image`.
+        `blank_rows` at the top of the reference, and as many at its bottom, are known to be zero.
         """
-        for step in self._reference_steps + (() if same_image else self._image_steps):
+        self._transform_rows(blank_rows // 4 * 4)  # rounded, so that few plans are made
+        self._to_own.execute()
+        _cross_power(self._own.ravel(), self._image.ravel(), damping / self._by_row.size)
+        for step in self._back:
             step.execute()
-        _cross_power(self._spectra[0].ravel(), self._spectra[1].ravel(), damping / self._size)
-        for step in self._inverse_steps:
-            step.execute()
-        return self._plane
+        return self.window
+
+    def _transform_rows(self, blank: int) -> None:
+        end = len(self.window) - blank
+        if blank not in self._along_rows:
+            self._along_rows[blank] = _plan(self.window[blank:end], self._by_row[blank:end], 1)
+        self._by_row[:blank] = self._by_row[end:] = 0
+        self._along_rows[blank].execute()
 
 
 def _plan(source: NDArray[Any], target: NDArray[Any], axis: int, direction: str = "FORWARD") -> Any:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles, Floats
-from speckleqc.compute.jit import inner, kernel, unsigned
+from speckleqc.compute.jit import inner, kernel
+from speckleqc.compute.lanes import LANES, broadcast, load, total
 from speckleqc.displacement.criteria import (
     EVIDENCE_ALONE,
     EVIDENCE_BESIDE,
@@ -21,6 +22,7 @@ from speckleqc.displacement.criteria import (
     MIN_QUICK_ZNCC,
     MIN_SUPPORT,
     MIXED_PX,
+    PLAIN_ZNCC,
     UNLIKE,
     UNMIXED,
 )
@@ -70,19 +72,23 @@ def _whole_pixel_correlation(pair: Pair, left: int, top: int, side: int, motion:
     """A quick look. Both images have a local mean of zero."""
     height, width = pair.image.shape
     dx, dy = math.floor(motion.dx + 0.5), math.floor(motion.dy + 0.5)
-    first = max(left, -dx)
-    count = min(left + side, width - dx) - first
-    both = cell_energy = match_energy = np.float32(0)
-    for row in range(max(top, -dy), min(top + side, height - dy)):
-        cell, match = pair.reference[row], pair.image[row + dy]
-        for i in range(count):
-            a, b = cell[unsigned(first + i)], match[unsigned(first + dx + i)]
-            both += a * b
-            cell_energy += a * a
-            match_energy += b * b
-        if row == top + 7 and both > 0 and both * both > 0.4 * cell_energy * match_energy:
-            break  # plainly a match
-    return float(both / math.sqrt(cell_energy * match_energy + 1e-20))
+    first, end = max(left, -dx), min(left + side, width - dx)
+    if end - first < LANES:
+        return 0.0
+    both = cell_energy = match_energy = broadcast(0)
+    found = 0.0
+    for start in range(first, end, LANES):
+        column = min(start, end - LANES)  # the last lanes end with the cell, and may repeat some
+        for row in range(max(top, -dy), min(top + side, height - dy)):
+            a, b = (
+                load(pair.reference, row * width + column),
+                load(pair.image, (row + dy) * width + column + dx),
+            )
+            both, cell_energy, match_energy = both + a * b, cell_energy + a * a, match_energy + b * b
+        found = total(both) / math.sqrt(total(cell_energy) * total(match_energy) + 1e-20)
+        if start == first and found > PLAIN_ZNCC:
+            break
+    return found
 
 
 @inner

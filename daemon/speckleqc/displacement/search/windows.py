@@ -92,13 +92,12 @@ class _Window:
         side = next(side for side in _FAST_SIDES if side >= needed)
         self._inset = (side - self.box_shape[0]) // 2, (side - self.box_shape[1]) // 2
         self._correlator = correlator((side, side))
-        _paste(image, self._inset[0] - box.top // 2, self._inset[1] - box.left // 2, self._correlator.image)
-        self._transformed = False
+        _paste(image, self._inset[0] - box.top // 2, self._inset[1] - box.left // 2, self._correlator.window)
+        self._correlator.take_image()
 
     def peaks(self, template: Floats, damping: float, lowest: float = MIN_PEAK_SIGMAS) -> Doubles:
-        _paste(np.ascontiguousarray(template), *self._inset, self._correlator.reference)
-        plane = self._correlator.correlate(damping, same_image=self._transformed)
-        self._transformed = True
+        _paste(np.ascontiguousarray(template), *self._inset, self._correlator.window)
+        plane = self._correlator.correlate(damping, blank_rows=self._inset[0])
         peaks = np.zeros((PEAKS, 3))
         count = _find_peaks(plane, self._reach, lowest, peaks)
         peaks[:, :2] *= 2

@@ -101,6 +101,8 @@ def mark_seen(work: Workspace, mask: NDArray[np.bool_], left: int, top: int, mot
     side, middle, seen = work.side, (work.side - 1) / 2, work.planes[SEEN]
     half_height, half_width = (mask.shape[0] - 1) / 2, (mask.shape[1] - 1) / 2
     copy_patch(mask, left, top, side, work.stride, seen)
+    for row in range(top, top + side):
+        prefetch(mask, row * mask.shape[1] + left + side + work.stride)
     unmasked = in_view = broadcast(0)
     for column in range(0, side, LANES):
         across, in_cell = counted_from(column - middle), counted_from(column) <= side - 1
