@@ -128,7 +128,7 @@ def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     )
     if kind == types.float32:
         return items
-    return (builder.sitofp if kind == types.int32 else builder.uitofp)(items, _FLOATS)
+    return builder.uitofp(items, _FLOATS)
 
 
 def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -149,7 +149,7 @@ def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 prefetch: Callable[[Any, int], None] = intrinsic(
     lambda _, array, index: (types.none(array, index), _prefetch)
 )
-# These read an array of float32, int32, unsigned or bool items, and write one of float32.
+# These read an array of float32, unsigned or bool items, and write one of float32.
 load: Callable[[Any, int], Lanes] = intrinsic(lambda _, array, index: (_TYPE(array, index), _load))
 store: Callable[[Floats, int, Lanes], None] = intrinsic(
     lambda _, array, index, lanes: (types.none(array, index, lanes), _store)

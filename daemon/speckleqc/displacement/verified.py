@@ -3,7 +3,7 @@
 import cmath
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import cv2
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles, Flags
-from speckleqc.compute.pool import parallel_map
+from speckleqc.compute.pool import parallel_map, side_by_side
 from speckleqc.displacement.checks.explained import explain
 from speckleqc.displacement.checks.layers import falsely_still, held_back
 from speckleqc.displacement.checks.smear import smeared
@@ -41,6 +41,7 @@ from speckleqc.displacement.search.windows import Rectangle, propose, propose_cl
 ChooseOverlaps = Callable[[NDArray[Any], NDArray[Any], int, Flags], Doubles]
 
 TURNED_ROUNDS = 2  # of two cells each
+_MAY_BE_SMEARED = Status.VALID, Status.AMBIGUOUS, Status.DECORRELATED
 
 
 def measure_verified(
@@ -62,10 +63,10 @@ def measure_verified(
         search.try_whole_reach()
     search.try_close_by()
     status = search.causes()
-    status[falsely_still(reference, search.contrast, search.matches)] = Status.AMBIGUOUS
-    status[held_back(search.matches)] = Status.AMBIGUOUS
+    layered, blurred = side_by_side(search.layered_cells, partial(search.smeared_cells, status))
+    status[layered] = Status.AMBIGUOUS
     search.distrust_sensor_pattern(status)
-    blurred = search.smeared_cells(status)
+    blurred &= np.isin(status, _MAY_BE_SMEARED)
     status[blurred] = Status.AMBIGUOUS
     explained = explain(reference, search.matches, status, every_block=points is not None)
     field = make_field(reference, search.matches, status, search.overlap, explained)
@@ -83,12 +84,19 @@ class _Search:
         self.blank = cache(lambda: survey(self.image, white, reference.speckle.diameter_px).blank)
         self.matches = reference.matches_in(self.contrast.full)
         self.overlap = np.full(self.grid.shape, np.nan)
-        self._causes: tuple[int, Causes] | None = None
+        self._causes: Causes | None = None
 
-    def causes(self) -> NDArray[np.uint8]:
-        if self._causes is None or self._causes[0] != self.matches.rounds:
-            self._causes = self.matches.rounds, failure_causes(self.reference, self.matches, self.blank)
-        return self._causes[1].copy()
+    def settle(self) -> None:
+        if self.matches.settle():
+            self._causes = None
+
+    def causes(self) -> Causes:
+        if self._causes is None:
+            self._causes = failure_causes(self.reference, self.matches, self.blank)
+        return self._causes.copy()
+
+    def layered_cells(self) -> Flags:
+        return falsely_still(self.reference, self.contrast, self.matches) | held_back(self.matches)
 
     def distrust_sensor_pattern(self, status: Causes) -> None:
         """Hot pixels match themselves, poorly and in place, where the image shows nothing else."""
@@ -105,7 +113,7 @@ class _Search:
     def smeared_cells(self, status: Causes) -> Flags:
         cells = self.matches.cells
         suspect = self.matches.pair.trackable & (cells[..., propagation.QUALITY] < UNSMEARED)
-        suspect &= np.isin(status, (Status.VALID, Status.AMBIGUOUS, Status.DECORRELATED))
+        suspect &= np.isin(status, _MAY_BE_SMEARED)
         if not suspect.any():
             return suspect
         return smeared(self.reference.contrast.full, self.contrast.full, self.grid, cells[..., :6], suspect)
@@ -123,14 +131,14 @@ class _Search:
         fullest = np.flatnonzero(counts == counts.max())
         shifts = self.propose(self.grid.tiles[fullest[fullest.size // 2]], self.reference.reach_px)
         self.matches.offer(Rectangle(0, self.grid.shape[0], 0, self.grid.shape[1]), shifts[:1])
-        self.matches.settle()
+        self.settle()
 
     def try_shared_windows(self) -> None:
         tiles = self.grid.tiles_with(self.matches.unsure)
         parallel_map(
             lambda tile: self.matches.offer(tile, self.propose(tile, self.reference.reach_px)), tiles
         )
-        self.matches.settle()
+        self.settle()
 
     def try_any_angle(self) -> None:
         if self.matches.unmatched.sum() <= (1 - TURNED_SHARE) * self.matches.pair.trackable.sum():
@@ -142,7 +150,7 @@ class _Search:
             self.matches.offer(
                 Rectangle(0, self.grid.shape[0], 0, self.grid.shape[1]), shifts, cmath.phase(turn)
             )
-            self.matches.settle()
+            self.settle()
 
     def try_turning(self) -> None:
         """One cell found under a rotation is enough: its neighbours follow."""
@@ -160,7 +168,7 @@ class _Search:
             if lost.sum() <= enough_lost:
                 return
             parallel_map(search, [_take_innermost(lost) for _ in range(min(2, lost.sum()))])
-            self.matches.settle()
+            self.settle()
             lost &= self.matches.unmatched
 
     def try_own_windows(self, choose: ChooseOverlaps, guessed: bool) -> None:
@@ -173,7 +181,7 @@ class _Search:
                 self._search_whole_reach(sample)
             else:
                 self._choose_own_windows(choose, sample)
-            # Where a sample of many lost cells finds nothing, their material is gone, and the part cannot pass.
+            # If the sample finds nothing, the material is gone, and the part cannot pass.
             if self.matches.unmatched[sample].all():
                 return
             lost &= self.matches.unmatched & ~sample
@@ -208,7 +216,7 @@ class _Search:
             box = self.grid.own_pixels(cell)
             shifts = propose_close(self.reference.contrast.full, self.contrast.full, box, dx, dy)
             self.matches.offer(cell, shifts[:2])
-        self.matches.settle()
+        self.settle()
 
     def _search_own_windows(self, wanted: Flags) -> None:
         def search(place: list[int]) -> None:
@@ -217,7 +225,7 @@ class _Search:
             self.matches.offer(cell, self.propose(cell, min(reach_px, self.reference.reach_px))[:2])
 
         parallel_map(search, np.argwhere(wanted).tolist())
-        self.matches.settle()
+        self.settle()
 
 
 def _are_few(cells: Flags) -> bool:

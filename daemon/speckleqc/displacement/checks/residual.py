@@ -166,7 +166,7 @@ def _sum_cell(
 def _hand_over(
     sums: Floats, down: int, across: int, blocks: Rectangle, inside: Flags, found: Leftover
 ) -> tuple[float, float, float]:
-    """Copy a cell's blocks out of its tile's maps. Returns their mean mismatch, and mean and largest shift."""
+    """Copy a cell's blocks out of its tile's maps. Returns the cell's three figures of a Leftover."""
     mismatches = shifts_px = largest_px = np.float32(0)
     checked = shifted = 0
     for row in range(blocks.top, blocks.bottom):

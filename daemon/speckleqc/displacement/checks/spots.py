@@ -59,7 +59,8 @@ class SpotFinder:
 
     def _spots(self, ratios: Floats, bent: Flags) -> tuple[Flags, list[Spot]]:
         suspect = cv2.GaussianBlur(ratios, (5, 5), 0.9) > 0
-        count, labels = cv2.connectedComponents(suspect.view(np.uint8))
+        labels = np.empty(suspect.shape, np.int32)
+        count = cv2.connectedComponents(suspect.view(np.uint8), labels)[0]
         sums = np.zeros((5, count))
         _sum_groups(labels, ratios, self._grid.by_block(bent), sums)
         evidence, blocks, down, across, in_bent = sums

@@ -20,7 +20,15 @@ from speckleqc.displacement.grid import Grid
 from speckleqc.displacement.motion import Motion, carried, motion_in
 from speckleqc.displacement.patches import copy_patch
 from speckleqc.displacement.search.propagation import Pair
-from speckleqc.displacement.subpixel.resample import BEFORE, SLOPE, TAPS, convolve, resampled
+from speckleqc.displacement.subpixel.resample import (
+    BEFORE,
+    SLOPE,
+    TAPS,
+    convolve,
+    patch_planes,
+    patch_stride,
+    resampled,
+)
 
 # Planes of the sums over each block: the normal equations, then the motion that the image was warped by.
 XX, XY, YY, RX, RY, DX, DY = range(7)
@@ -74,10 +82,10 @@ def cell_taps(cell_px: int) -> Floats:
 def _sums(pair: Pair, grid: Grid, motions: Doubles) -> Floats:
     sums = np.empty((DY + 1, grid.block_rows[-1], grid.block_columns[-1]), np.float32)
     side = grid.cell_px + BLOCK_PX
-    stride = -(-(side + TAPS) // 16) * 16
+    stride = patch_stride(side)
 
     def sum_row(row: int) -> None:
-        planes = np.zeros((6, (2 * side + 2 * TAPS) * stride), np.float32)
+        planes = patch_planes(6, side)
         cells = motions[row], grid.x[row], grid.y[row, 0], grid.block_rows[row:], grid.block_columns
         _sum_row(pair, *cells, planes, stride, sums)
 

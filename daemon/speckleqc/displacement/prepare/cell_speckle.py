@@ -31,7 +31,7 @@ def cell_speckle_areas(contrast: Floats, part: Flags, grid: Grid, lighting_px: i
         top = grid.tops[row]
         above, below = max(margin - top, 0), max(top + side + margin - len(contrast), 0)
         band = contrast[top - margin + above : top + side + margin]
-        band = cv2.copyMakeBorder(band, above, below, margin + 1, stride, cv2.BORDER_REFLECT_101)
+        band = np.asarray(cv2.copyMakeBorder(band, above, below, margin + 1, stride, cv2.BORDER_REFLECT_101))
         planes = aligned_zeros(3, (side + lighting_px) * stride + RUN)
         _likeness(band, part[top : top + side], grid.lefts, lighting_px, planes, stride, likeness[row])
 
@@ -50,7 +50,7 @@ def _likeness(
     stride: int,
     found: Doubles,
 ) -> None:
-    """For a row of cells, the correlation of each one's pixels with those above, and with those to the left."""
+    """For each cell of a row, the correlation of its pixels with those above and with those to the left."""
     root, fine, spare, side = planes[0], planes[1], planes[2], len(part)
     margin, count = lighting_px // 2, side * stride
     for index, left in enumerate(lefts):

@@ -70,10 +70,11 @@ def survey(image: NDArray[Any], white: int, speckle_px: float = 0) -> Survey:
         first, end = max(top - span // 4 - 1, 0), min(bottom + span // 4 + 1, rows)
         pixels = image[BLOCK_PX * first : BLOCK_PX * end]
         padding = 0, -len(pixels) % BLOCK_PX, 0, BLOCK_PX * width - image.shape[1]
-        pixels = cv2.copyMakeBorder(pixels, *padding, cv2.BORDER_REFLECT_101)
+        if any(padding):
+            pixels = cv2.copyMakeBorder(pixels, *padding, cv2.BORDER_REFLECT_101)
         half = np.empty((2 * (end - first), 2 * width), np.float32)
         _halve_rows(pixels, half)
-        around = cv2.sepFilter2D(half, -1, np.full(span, 1 / span), np.full(span, 1 / span))
+        around = np.asarray(cv2.sepFilter2D(half, -1, *np.full((2, span), 1 / span)), np.float32)
         _survey_blocks(pixels, half, around, white, top - first, top, bottom, fine, maps)
 
     parallel_map(survey_strip, range(0, rows, STRIP_BLOCKS))

@@ -119,7 +119,7 @@ class PreparedReference:
         )
 
     def _repeats(self) -> list[list[tuple[Rectangle, Doubles]]]:
-        """For near shifts and then for far ones: each tile, with the shifts at which it seems to come again."""
+        """Each tile with the shifts at which it seems to come again: first the near ones, then the far."""
 
         def of_tile(reach_px: float, tile: Rectangle) -> tuple[Rectangle, Doubles]:
             return tile, repeats(self.contrast.half, self.grid.pixels(tile), reach_px)

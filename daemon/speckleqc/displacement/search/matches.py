@@ -20,7 +20,6 @@ class Matches:
     def __init__(self, pair: propagation.Pair, grid: Grid) -> None:
         self.pair, self.grid = pair, grid
         self.cells = np.zeros((*grid.shape, propagation.RECORD))
-        self.rounds = 0  # that changed what is known of any cell
         self._tried = np.empty((*grid.shape, propagation.MEMORY, 3), np.float32)
         self._seeds = np.full((*grid.shape, PEAKS, 3), np.nan)
         self._seeded = np.zeros(grid.shape, bool)
@@ -65,15 +64,15 @@ class Matches:
             seeds[..., :2], seeds[..., 2] = shifts[..., :2], angles
             self._seeded[cells_of(box)] = True
 
-    def settle(self) -> None:
-        """Test what was offered, and spread what is confirmed until no cell changes."""
-        stirred = self._seeded
+    def settle(self) -> bool:
+        """Test what was offered, and spread what is confirmed. Returns whether any cell's outcome changed."""
+        stirred, before = self._seeded, self.cells[..., _OUTCOME]
         while tiles := self.grid.tiles_with(stirred & self.unsure):
             earlier = self.cells.copy()
             self._round(propagation.Progress(self.cells, earlier, self._tried, self._seeds), tiles)
-            self.rounds += not np.array_equal(self.cells[..., _OUTCOME], earlier[..., _OUTCOME])
             stirred = grown(self.cells[..., propagation.QUALITY] != earlier[..., propagation.QUALITY], 1)
         self._seeded[:] = False
+        return not np.array_equal(self.cells[..., _OUTCOME], before)
 
     def _round(self, progress: propagation.Progress, tiles: list[Rectangle]) -> None:
         side = self.grid.cell_px

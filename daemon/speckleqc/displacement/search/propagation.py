@@ -22,7 +22,7 @@ from speckleqc.displacement.criteria import (
     MIN_QUICK_ZNCC,
     MIN_SUPPORT,
     MIXED_PX,
-    PLAIN_ZNCC,
+    QUICK_DOUBT,
     UNLIKE,
     UNMIXED,
 )
@@ -68,27 +68,28 @@ class Progress(NamedTuple):
 
 
 @inner
-def _whole_pixel_correlation(pair: Pair, left: int, top: int, side: int, motion: Motion) -> float:
-    """A quick look. Both images have a local mean of zero."""
+def _worth_a_fit(pair: Pair, left: int, top: int, side: int, motion: Motion) -> bool:
+    """A quick look at the nearest whole pixel. It takes every fourth row, and then more while in doubt."""
     height, width = pair.image.shape
     dx, dy = math.floor(motion.dx + 0.5), math.floor(motion.dy + 0.5)
-    first, end = max(left, -dx), min(left + side, width - dx)
-    if end - first < LANES:
-        return 0.0
+    first, last = max(left, -dx), min(left + side, width - dx) - LANES
+    if last < first:
+        return False
     both = cell_energy = match_energy = broadcast(0)
-    found = 0.0
-    for start in range(first, end, LANES):
-        column = min(start, end - LANES)  # the last lanes end with the cell, and may repeat some
-        for row in range(max(top, -dy), min(top + side, height - dy)):
-            a, b = (
-                load(pair.reference, row * width + column),
-                load(pair.image, (row + dy) * width + column + dx),
-            )
-            both, cell_energy, match_energy = both + a * b, cell_energy + a * a, match_energy + b * b
-        found = total(both) / math.sqrt(total(cell_energy) * total(match_energy) + 1e-20)
-        if start == first and found > PLAIN_ZNCC:
+    for done, offset in enumerate((0, 2, 1, 3)):
+        for start in range(first, last + LANES, LANES):
+            column = min(start, last)  # the last lanes end with the cell, and may repeat some pixels
+            for row in range(max(top, -dy) + offset, min(top + side, height - dy), 4):
+                a, b = (
+                    load(pair.reference, row * width + column),
+                    load(pair.image, (row + dy) * width + column + dx),
+                )
+                both, cell_energy, match_energy = both + a * b, cell_energy + a * a, match_energy + b * b
+        # Both images have a local mean of zero.
+        zncc = total(both) / math.sqrt(total(cell_energy) * total(match_energy) + 1e-20)
+        if abs(zncc - MIN_QUICK_ZNCC) > QUICK_DOUBT * math.sqrt(4 / (done + 1) - 1) / side:
             break
-    return found
+    return bool(zncc >= MIN_QUICK_ZNCC)
 
 
 @inner
@@ -165,10 +166,7 @@ def try_motion(
     evidence: float,
 ) -> bool:
     """Refine a candidate on the cell's own pixels. Returns whether it became the cell's motion."""
-    if (
-        steepness(start) * work.side < 0.5
-        and _whole_pixel_correlation(pair, left, top, work.side, start) < MIN_QUICK_ZNCC
-    ):
+    if steepness(start) * work.side < 0.5 and not _worth_a_fit(pair, left, top, work.side, start):
         return False
     if mark_seen(work, pair.mask, left, top, start) < MIN_IN_VIEW:
         return False

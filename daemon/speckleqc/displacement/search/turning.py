@@ -60,7 +60,7 @@ def _rings(half: Floats) -> NDArray[Any]:
     """The magnitude of the spectrum along half circles, each scaled to a mean of one and then transformed."""
     top, left = (max(length - MAX_SIDE, 0) // 2 for length in half.shape)
     middle = half[top : top + MAX_SIDE, left : left + MAX_SIDE]
-    side = cv2.getOptimalDFTSize(max(middle.shape))
+    side = cv2.getOptimalDFTSize(max(*middle.shape, 16))
     square = np.zeros((side, side), np.float32)
     limit = float(2 * middle[::4, ::4].std())  # edges and glints must not outweigh the speckle
     square[: middle.shape[0], : middle.shape[1]] = middle.clip(-limit, limit)

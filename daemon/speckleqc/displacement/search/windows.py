@@ -96,7 +96,7 @@ class _Window:
         self._correlator.take_image()
 
     def peaks(self, template: Floats, damping: float, lowest: float = MIN_PEAK_SIGMAS) -> Doubles:
-        _paste(np.ascontiguousarray(template), *self._inset, self._correlator.window)
+        _paste(template, *self._inset, self._correlator.window)
         plane = self._correlator.correlate(damping, blank_rows=self._inset[0])
         peaks = np.zeros((PEAKS, 3))
         count = _find_peaks(plane, self._reach, lowest, peaks)
@@ -104,19 +104,16 @@ class _Window:
         return peaks[:count]
 
 
-@kernel
 def _paste(source: Floats, top: int, left: int, target: Floats) -> None:
     """Put the source's first pixel at (left, top) of the target, and zeros around it."""
-    first = max(left, 0)
-    count = min(left + source.shape[1], target.shape[1]) - first
-    for row in range(target.shape[0]):
-        line = target[row]
-        for i in range(line.size):
-            line[i] = 0
-        if 0 <= row - top < source.shape[0]:
-            inside, pixels = line[first:], source[row - top, first - left :]
-            for i in range(count):
-                inside[i] = pixels[i]
+    height, width = target.shape
+    seen = source[max(-top, 0) : max(height - top, 0), max(-left, 0) : max(width - left, 0)]
+    if not seen.size:
+        target.fill(0)
+        return
+    top, left = max(top, 0), max(left, 0)
+    margins = top, height - top - len(seen), left, width - left - seen.shape[1]
+    cv2.copyMakeBorder(seen, *margins, cv2.BORDER_CONSTANT | cv2.BORDER_ISOLATED, target)
 
 
 @inner
