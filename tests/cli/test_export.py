@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support.stored_station import PARTS
 
 from speckleqc.errors import InputError, StoreError
-from speckleqc.review.csv_file import as_text, text_cell
+from speckleqc.review.csv_file import as_text
 from speckleqc.review.output import writing
 
 
@@ -25,13 +25,6 @@ def test_the_csv_has_every_part_with_missing_numbers_empty(cli, station, tmp_pat
     assert float(rows[2]["max_mm"]) == pytest.approx(3 * 0.05, abs=0.002)
     assert 0.9 < float(rows[2]["correlation"]) <= 1 and rows[5]["correlation"] == ""
     assert (rows[5]["reasons"], rows[5]["max_px"], rows[5]["max_mm"]) == ("camera_fault", "", "")
-
-
-@given(st.text('a1 ,;"\r\n='), st.sampled_from(",;"))
-def test_any_text_stays_one_cell(text, separator):
-    line = separator.join(["before", text_cell(text, separator), "after"])
-    rows = csv.reader(io.StringIO(line, newline=""), delimiter=separator)
-    assert list(rows) == [["before", as_text(text), "after"]]
 
 
 def test_decimal_commas_go_with_semicolons(cli, station):

@@ -5,7 +5,7 @@ import io
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from itertools import islice
 from typing import BinaryIO
 
@@ -28,7 +28,6 @@ _CONVERTED = re.compile(
     rf"(?![1-9]\d{{0,10}}\Z)(?:true|false|(?=.*\d)(?:[-\d\s.,:/%$()]|(?<=\d)e(?=[-+]?\d)\+?|[ap]m\Z|{_MONTH})+)\Z",
     re.IGNORECASE,
 )
-_QUOTED = re.compile(r'["\r\n]')  # and the separator
 
 
 def as_text(text: str) -> str:
@@ -49,78 +48,77 @@ def write_csv(
     file: BinaryIO, history: History, query: Query, parts: Iterator[Measured], *, decimal_comma: bool
 ) -> int:
     """Returns the number of rows."""
+    repeated_text = lru_cache(1000)(as_text)
     figures, tags = history.names(query)
     headings = dict.fromkeys(
         text for each in figures for text in _headings(each).values() if text not in COLUMNS
     )
-    if len(COLUMNS) + len(tags) + len(headings) > MAX_COLUMNS:
+    places = {heading: place for place, heading in enumerate(headings)}
+    if len(COLUMNS) + len(tags) + len(places) > MAX_COLUMNS:
         raise InputError(f"These results have over {MAX_COLUMNS:,} figures and tags. Narrow the search.")
-    separator = ";" if decimal_comma else ","
-    cell = partial(text_cell, separator=separator)
-    repeated_cell = lru_cache(1000)(cell)
-    patterns: dict[int, str] = {}  # by the id of a list of figures, which a million results may share
+    sources: dict[int, list[tuple[int, str, int]]] = {}  # by the id of a list of figures
+
+    def figure_cells(part: Measured) -> list[float | None]:
+        """Each list of figures is fitted to the columns once, as a million results may share it."""
+        if id(part.blank) not in sources:
+            sources[id(part.blank)] = [
+                (places[heading], key, number)
+                for number, figure in enumerate(part.blank)
+                for key, heading in _headings(figure).items()
+                if heading in places
+            ]
+        cells: list[float | None] = [None] * len(places)
+        numbers = {"value": part.values, "sigma": part.sigmas}
+        for place, key, number in sources[id(part.blank)]:
+            cells[place] = numbers[key][number] if key in numbers else getattr(part.blank[number], key)
+        return cells
+
+    def written(numbers: Sequence[float | None]) -> Sequence[object]:
+        return (
+            [None if n is None else str(n).replace(".", ",") for n in numbers] if decimal_comma else numbers
+        )
 
     @cache
     def mm_per_px(digest: str) -> float | None:
         scale: float | None = (history.recipe(digest) or {}).get("displacement", {}).get("mm_per_px")
         return scale
 
-    def line(part: Measured) -> str:
-        """Joined here, as the csv module takes several times as long over a row of numbers."""
-        entry, blank, values, sigmas, _, tagged = part
-        if id(blank) not in patterns:
-            patterns[id(blank)] = _figure_pattern(blank, headings)
+    def row(part: Measured) -> list[object]:
+        entry = part.entry
         scale = mm_per_px(entry.recipe_digest)
         max_mm = round(entry.max_px * scale, 8) if scale and entry.max_px is not None else None
         numbers = (
-            f"{entry.max_px},{max_mm},{entry.max_strain},{entry.valid_share},{entry.correlation},"
-            f"{entry.ra_um},{entry.roughness_class}"
+            entry.max_px,
+            max_mm,
+            entry.max_strain,
+            entry.valid_share,
+            entry.correlation,
+            entry.ra_um,
+            entry.roughness_class,
         )
-        cells = [
-            str(entry.id),
+        return [
+            entry.id,
             entry.time,
             time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry.time_s)),
-            cell(entry.part_id or ""),
+            entry.part_id and as_text(entry.part_id),
             entry.verdict,
             entry.reason_codes,
-            number_cells(numbers, decimal_comma),
-            repeated_cell(entry.recipe),
-            repeated_cell(entry.recipe_digest),
-            repeated_cell(entry.reference_id or ""),
+            *written(numbers),
+            repeated_text(entry.recipe),
+            repeated_text(entry.recipe_digest),
+            entry.reference_id and repeated_text(entry.reference_id),
             entry.source,
-            *[repeated_cell(tagged.get(name, "")) for name in tags],
+            *(repeated_text(part.tags.get(name, "")) for name in tags),
+            *written(figure_cells(part)),
         ]
-        figures = number_cells(patterns[id(blank)].format(*values, *sigmas), decimal_comma)
-        return f"{separator.join(cells)}{figures}\r\n"
 
     columns = [*COLUMNS, *(as_text(f"tag {name}") for name in tags), *map(as_text, headings)]
     write_header(file, columns, decimal_comma=decimal_comma)
     count = 0
-    while lines := list(map(line, islice(parts, 1000))):
-        file.write("".join(lines).encode())
-        count += len(lines)
+    while rows := list(map(row, islice(parts, 1000))):
+        write_rows(file, rows, decimal_comma=decimal_comma)
+        count += len(rows)
     return count
-
-
-def _figure_pattern(blank: Sequence[Figure], headings: Iterable[str]) -> str:
-    """A comma and a cell for each heading. It is to be filled with a part's values, and then its sigmas."""
-    cells = {}
-    for number, figure in enumerate(blank):
-        fields = {"value": f"{{{number}}}", "sigma": f"{{{len(blank) + number}}}"}
-        for key, heading in _headings(figure).items():
-            cells[heading] = fields.get(key, getattr(figure, key))
-    return "".join(f",{cells.get(heading)}" for heading in headings)
-
-
-def text_cell(text: str, separator: str) -> str:
-    text = as_text(text)
-    return '"' + text.replace('"', '""') + '"' if separator in text or _QUOTED.search(text) else text
-
-
-def number_cells(numbers: str, decimal_comma: bool) -> str:
-    """`numbers` are as Python prints them, with commas between. An unknown one gets an empty cell."""
-    cells = numbers.replace("None", "").replace("nan", "")
-    return cells.replace(",", ";").replace(".", ",") if decimal_comma else cells
 
 
 def write_header(file: BinaryIO, columns: Sequence[str], *, decimal_comma: bool) -> None:
@@ -130,6 +128,10 @@ def write_header(file: BinaryIO, columns: Sequence[str], *, decimal_comma: bool)
 
 
 def write_rows(file: BinaryIO, rows: Iterable[Sequence[object]], *, decimal_comma: bool) -> None:
+    file.write(rows_text(rows, decimal_comma=decimal_comma).encode())
+
+
+def rows_text(rows: Iterable[Sequence[object]], *, decimal_comma: bool) -> str:
     text = io.StringIO()
     csv.writer(text, delimiter=";" if decimal_comma else ",").writerows(rows)
-    file.write(text.getvalue().encode())
+    return text.getvalue()

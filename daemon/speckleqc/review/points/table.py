@@ -5,7 +5,7 @@ from typing import BinaryIO
 import numpy as np
 
 from speckleqc.records.result import Displacement
-from speckleqc.review.csv_file import number_cells, text_cell, write_header
+from speckleqc.review.csv_file import as_text, rows_text, write_header
 from speckleqc.review.points.quantities import lengths_px, plain_numbers
 
 ROWS_AT_ONCE = 10_000
@@ -23,8 +23,12 @@ def write_points(
     if number == 1:
         write_header(file, ["frame", "image", *columns], decimal_comma=decimal_comma)
     table = np.stack([values.ravel() for values in columns.values()], axis=1).round(9) + 0.0
-    separator, pattern = ";" if decimal_comma else ",", ",".join(["%.8g"] * len(columns))
-    source = f"{number}{separator}{text_cell(name, separator)}{separator}"
+    source = rows_text([(number, as_text(name), "")], decimal_comma=decimal_comma).removesuffix("\r\n")
+    separator, mark = (";", ",") if decimal_comma else (",", ".")
+    pattern = separator.join(["%.8g"] * len(columns))  # a whole row at once takes half the time
     for first in range(0, len(table), ROWS_AT_ONCE):
-        rows = (pattern % tuple(point) for point in table[first : first + ROWS_AT_ONCE].tolist())
-        file.write("".join(f"{source}{number_cells(row, decimal_comma)}\r\n" for row in rows).encode())
+        rows = (
+            (pattern % tuple(point)).replace("nan", "").replace(".", mark)
+            for point in table[first : first + ROWS_AT_ONCE].tolist()
+        )
+        file.write("".join(f"{source}{row}\r\n" for row in rows).encode())
