@@ -4,7 +4,7 @@ STATION := .venv/station
 BIN := .venv/bin
 # The tests wait for about half of their time, so each core can serve two of them.
 WORKERS ?= $(shell cores=$$(nproc); echo $$((cores < 4 ? 2 * cores : 8)))
-IN_PARALLEL = --numprocesses $(WORKERS) --dist loadfile
+IN_PARALLEL = --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 # These are slow, and the other tests run the same code on the station's Python and packages.
 NOT_ON_STATION ?= deploy docs endurance tools cameras/test_capture.py cameras/test_doctor.py \
 	cameras/test_recovery.py publish/test_resend.py publish/test_whole_daemon.py rules/test_carrying.py \
@@ -14,8 +14,13 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
-# The workers fill the cores, so idle BLAS threads would only spin.
+# The workers fill the cores, so the idle threads of BLAS and OpenCV would only spin.
 test test-station: export OPENBLAS_NUM_THREADS = 1
+test test-station: export OPENCV_FOR_THREADS_NUM = 1
+# Freed images stay with their process, because new pages from the kernel are slow in a virtual machine.
+test test-station: export MALLOC_MMAP_THRESHOLD_ = 33554432
+test test-station: export MALLOC_TRIM_THRESHOLD_ = 268435456
+test test-station: export MALLOC_TOP_PAD_ = 16777216
 
 .PHONY: demo test test-station lint bench schemas campaign soak plc-trial plant-trial dashboard-trial systemd-trial video-trial
 

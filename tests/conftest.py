@@ -1,4 +1,6 @@
+import gc
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -18,9 +20,19 @@ def pytest_addoption(parser):
     )
 
 
-def pytest_xdist_setupnodes():
-    """Compile the kernels once, or every worker would compile them at the same time."""
-    warm_up()
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop(session):
+    """Compile the kernels once while the workers collect, or every worker would compile them."""
+    if session.config.pluginmanager.has_plugin("dsession"):
+        warm_up()
+    gc.freeze()  # or each full collection walks all that has been imported
+
+
+def pytest_collection_modifyitems(config, items):
+    """The files with few tests are the slow ones. They start first, so that all workers end together."""
+    if hasattr(config, "workerinput"):
+        counts = Counter(item.path for item in items)
+        items.sort(key=lambda item: (counts[item.path], item.path))
 
 
 @pytest.hookimpl(wrapper=True)

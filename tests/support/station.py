@@ -11,7 +11,9 @@ from support.broker import free_port, wait_until
 
 from speckleqc.synth.line import make_part
 
-SPECKLEQC = [sys.executable, "-m", "speckleqc"]
+# A station has no SciPy. Where it is installed, numba and pyFFTW load it, which slows every start.
+WITHOUT_SCIPY = "import runpy, sys; sys.modules['scipy'] = None"
+SPECKLEQC = [sys.executable, "-c", f"{WITHOUT_SCIPY}; runpy.run_module('speckleqc', run_name='__main__')"]
 SIZE_PX = 300
 
 

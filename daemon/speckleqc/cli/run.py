@@ -1,5 +1,6 @@
 """`speckleqc run`."""
 
+import gc
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -9,7 +10,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    gc.disable()  # these imports make no garbage, and looking for it takes a quarter of their time
     from speckleqc.service.daemon import serve
 
+    gc.freeze()
+    gc.enable()
     serve(arguments.config)
     return 0
