@@ -65,8 +65,13 @@ class UvcDriver:
         held, unlocked = self._controls.values, self._controls.unlocked
         facts = [path.name, size_text(self._time_grabs()), self._format.fourcc.strip()]
         facts += [f"{key} {value}" for key, value in held.items()]
-        doubt = f"It has no control to lock its {' or '.join(unlocked)}. Check that it stays as you set it."
-        return Opened(", ".join(facts), self._settings.model_copy(update=held), doubt if unlocked else "")
+        unset = [key for key in held if getattr(self._settings, key) is None]
+        doubts = {
+            f"It has no control to lock its {' or '.join(unlocked)}. Check that it stays as set.": unlocked,
+            f"Put its {', '.join(unset)} into the station file, or a power cut can change them.": unset,
+        }
+        doubt = " ".join(text for text, holds in doubts.items() if holds)
+        return Opened(", ".join(facts), self._settings.model_copy(update=held), doubt)
 
     def grab(self) -> Image:
         asked_s = time.monotonic()
