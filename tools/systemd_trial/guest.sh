@@ -137,15 +137,6 @@ it_is_restarted_when_an_inspection_is_stuck() {
     inspect after-stuck PASS
 }
 
-an_upgrade_keeps_settings_and_data() {
-    pid=$(property MainPID) settings=$(sha256sum /etc/speckleqc/*)
-    install_offline
-    restarted "$pid"
-    [[ $(sha256sum /etc/speckleqc/*) == "$settings" ]]
-    [[ $(echo /opt/speckleqc/release-*) == "$(readlink /opt/speckleqc/current)" ]]
-    inspect after-upgrade PASS # against the old reference
-}
-
 it_stops_cleanly() {
     systemctl stop speckleqc
     [[ $(property Result) == success ]]
@@ -154,6 +145,24 @@ it_stops_cleanly() {
 uninstalling_keeps_settings_and_data() {
     /trial/deploy/install.sh --uninstall
     [[ $(property LoadState) == not-found && ! -e /opt/speckleqc && -f $CONFIG && -f $DATA/station.db ]]
+}
+
+an_upgrade_from_the_first_release_keeps_settings_and_data() {
+    rm -r "$DATA"
+    /trial/first/deploy/install.sh --wheels /trial/first/wheels
+    eventually online
+    send '{"command": "reference"}'
+    inspect before-upgrade PASS
+    pid=$(property MainPID) settings=$(sha256sum /etc/speckleqc/*) version=$(speckleqc --version)
+    install_offline
+    restarted "$pid"
+    [[ $(sha256sum /etc/speckleqc/*) == "$settings" && $(speckleqc --version) != "$version" ]]
+    [[ $(echo /opt/speckleqc/release-*) == "$(readlink /opt/speckleqc/current)" ]]
+    inspect after-upgrade PASS # against the old reference
+    heard before-upgrade '"id":1,'
+    heard after-upgrade '"id":2,'
+    speckleqc history "$CONFIG" | grep '^2 results: 2 PASS' >/dev/null
+    mosquitto_sub -t "$TOPIC/status" -C 1 | grep -F '"alarms":[]' | grep -F '"gaps":[]' >/dev/null
 }
 
 echo "127.0.0.1 localhost" >/etc/hosts
@@ -169,9 +178,9 @@ for step in \
     a_bad_reload_keeps_the_old_settings \
     it_is_restarted_after_kill_9 \
     it_is_restarted_when_an_inspection_is_stuck \
-    an_upgrade_keeps_settings_and_data \
     it_stops_cleanly \
-    uninstalling_keeps_settings_and_data; do
+    uninstalling_keeps_settings_and_data \
+    an_upgrade_from_the_first_release_keeps_settings_and_data; do
     (
         set -e
         "$step"

@@ -8,6 +8,7 @@ set -euo pipefail
 HERE=$(dirname "$(readlink -f "$0")")
 WORK=${XDG_CACHE_HOME:-$HOME/.cache}/speckleqc-trial
 ROOT=$WORK/debian
+FIRST_RELEASE=8636bd795c0d2e467bf13d313b975219eceb1ac7 # 0.1.0
 PACKAGES=systemd,systemd-sysv,udev,dbus,kmod,linux-image-amd64,python3,mosquitto,mosquitto-clients
 
 if [[ ! -d $ROOT ]]; then
@@ -18,10 +19,12 @@ if [[ ! -d $ROOT ]]; then
 fi
 
 rm -rf "$ROOT/trial"
-mkdir "$ROOT/trial"
+mkdir -p "$ROOT/trial/first"
+git -C "$HERE/../.." archive "$FIRST_RELEASE" | tar -x -C "$ROOT/trial/first"
 cp -r "$HERE/../../deploy" "$HERE/guest.sh" "$ROOT/trial"
 # Debian's own Python, as some wheels depend on the last part of its version.
 "$HERE/../../deploy/install.sh" --python /usr/bin/python3.11 --make-wheels "$ROOT/trial/wheels"
+"$ROOT/trial/first/deploy/install.sh" --python /usr/bin/python3.11 --make-wheels "$ROOT/trial/first/wheels"
 cat >"$ROOT/etc/systemd/system/trial.service" <<END
 [Unit]
 Requires=multi-user.target
