@@ -8,15 +8,13 @@ from speckleqc.cameras.live import OPEN_S, LiveCamera
 from speckleqc.errors import CameraError
 from speckleqc.health import Health
 from speckleqc.images import Image
-from speckleqc.settings.cameras import MicroscopeSettings, SpeckleSettings
-
-Settings = SpeckleSettings | MicroscopeSettings
+from speckleqc.settings.cameras import AnySettings
 
 
 class AdjustableCamera(Camera):
     """A `WiredCamera` too, which gives no pulses unless it was opened `wired`."""
 
-    def __init__(self, role: str, settings: Settings, health: Health, *, wired: bool) -> None:
+    def __init__(self, role: str, settings: AnySettings, health: Health, *, wired: bool) -> None:
         self._role, self._health = role, health
         self._wired = threading.Event()
         self._changing, self._closed = threading.Lock(), False
@@ -27,12 +25,12 @@ class AdjustableCamera(Camera):
         return self._camera.ready
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> AnySettings:
         """With the values that the device chose for itself, so that these give the same picture again."""
         opened = self._camera.opened if isinstance(self._camera, LiveCamera) else None
         return opened.settings if opened else self._settings
 
-    def reopen(self, settings: Settings, *, wired: bool) -> None:
+    def reopen(self, settings: AnySettings, *, wired: bool) -> None:
         """Raises CameraError if it does not open. It then keeps trying with these settings."""
         with self._changing:
             if self._closed or (settings, wired) == (self.settings, self._wired.is_set()):
@@ -64,7 +62,7 @@ class AdjustableCamera(Camera):
             self._closed = True
             self._camera.close()
 
-    def _open(self, settings: Settings, wired: bool) -> None:
+    def _open(self, settings: AnySettings, wired: bool) -> None:
         self._camera = open_camera(self._role, settings, self._health, wired=wired)
         self._settings = settings
         if wired:

@@ -5,14 +5,12 @@ from speckleqc.cameras.live import LiveCamera
 from speckleqc.cameras.playback import ReplayCamera
 from speckleqc.cameras.simulated import SimulatedMicroscope, SimulatedSpeckle
 from speckleqc.health import Health
-from speckleqc.settings.cameras import MicroscopeSettings, ReplaySettings, SimulatedSettings, SpeckleSettings
+from speckleqc.settings.cameras import AnySettings, ReplaySettings, SimulatedSettings
 
 OPEN_WAIT_S = 10
 
 
-def open_camera(
-    role: str, settings: SpeckleSettings | MicroscopeSettings, health: Health, *, wired: bool
-) -> Camera:
+def open_camera(role: str, settings: AnySettings, health: Health, *, wired: bool) -> Camera:
     """A camera that is absent is returned all the same, and keeps trying."""
     if isinstance(settings, ReplaySettings):
         return ReplayCamera(role, settings.path, health)

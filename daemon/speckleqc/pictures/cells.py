@@ -11,8 +11,8 @@ class ShownField:
 
     def __init__(self, section: Displacement) -> None:
         field = stored_field(section)
-        self.rigid_removed = section.rigid_removed and field.rigid is not None
-        self.field = field.without_rigid() if self.rigid_removed else field
+        self.rigid_note = ",\nless rigid motion" if section.rigid_removed and field.rigid is not None else ""
+        self.field = field.without_rigid() if self.rigid_note else field
         self.length_px = np.hypot(self.field.dx, self.field.dy)
         self.strain_field, self.strain = field.strain, field.strain.principal
         self.unit, self.per_px = ("mm", section.mm_per_px) if section.mm_per_px else ("px", 1.0)

@@ -113,21 +113,18 @@ def _displacement(axes: Axes, shown: ShownField, marks: Marks) -> None:
 def _strain(axes: Axes, shown: ShownField, marks: Marks) -> None:
     top = _scale_top(np.abs(shown.strain), marks.max_strain, MIN_SCALE_STRAIN)
     heat = _heat(axes, shown, shown.strain, "RdBu_r", Normalize(-top, top))
-    limits = _limit(marks.max_strain, 1) + _limit(marks.max_strain, -1)
-    _colour_bar(axes, heat, "Strain (+ is stretched)", limits)
+    _colour_bar(axes, heat, "Strain (+ is stretched)", _limit(marks.max_strain, 1, -1))
     axes.set_title(_largest_text(np.abs(shown.strain), ""))
 
 
 def _vector_component(name: str, way: str, axes: Axes, shown: ShownField, marks: Marks) -> None:
     values = getattr(shown.field, name) * shown.per_px
     _signed(axes, shown, values, MIN_SPAN_PX * shown.per_px, f"{name} ({shown.unit}, + is {way})", shown.unit)
-    if shown.rigid_removed:
-        axes.set_title(f"{axes.get_title('left')},\nless rigid motion")
+    axes.set_title(axes.get_title("left") + shown.rigid_note)
 
 
 def _strain_component(name: str, axes: Axes, shown: ShownField, marks: Marks) -> None:
-    values = getattr(shown.strain_field, name)
-    _signed(axes, shown, values, MIN_SPAN_STRAIN, f"Strain {name}", "")
+    _signed(axes, shown, getattr(shown.strain_field, name), MIN_SPAN_STRAIN, f"Strain {name}", "")
 
 
 def _signed(axes: Axes, shown: ShownField, values: Doubles, least_span: float, label: str, unit: str) -> None:
@@ -218,8 +215,8 @@ def _colour_bar(axes: Axes, colours: ScalarMappable, label: str, limits: list[fl
         bar.plot(0, limit, marker=CARETRIGHT, color=canvas.INK, markersize=7, clip_on=False, in_layout=False)
 
 
-def _limit(limit: float | None, factor: float) -> list[float]:
-    return [] if limit is None else [limit * factor]
+def _limit(limit: float | None, *factors: float) -> list[float]:
+    return [] if limit is None else [limit * factor for factor in factors]
 
 
 def _top_length(shown: ShownField, marks: Marks) -> float:
@@ -231,8 +228,7 @@ def _scale_top(values: Doubles, limit: float | None, least: float) -> float:
 
 
 def _displacement_title(shown: ShownField) -> str:
-    largest = _largest_text(shown.length_px * shown.per_px, shown.unit)
-    return f"{largest},\nless rigid motion" if shown.rigid_removed else largest
+    return _largest_text(shown.length_px * shown.per_px, shown.unit) + shown.rigid_note
 
 
 def _largest_text(values: Doubles, unit: str) -> str:

@@ -16,6 +16,7 @@ from speckleqc.pictures.marks import Outlines
 from speckleqc.records.reasons import Reason
 
 MIN_RING = 0.025  # of the frame's longer side, so that a small spot still shows
+EDGE_LOOK: dict[str, Any] = {"capstyle": "projecting", "zorder": 5, "clip_on": False, "in_layout": False}
 
 
 def mark_part(axes: Axes, shown: ShownField) -> dict[str, Any]:
@@ -70,18 +71,12 @@ def mark_reasons(axes: Axes, shown: ShownField, reasons: Sequence[Reason]) -> di
         edges = [[(x[j], y[i]), (x[j + 1], y[i])] for i, j in across]
         edges += [[(x[j], y[i]), (x[j], y[i + 1])] for i, j in down]
         for colour, width in (("white", 4), (canvas.RED, 2.2)):
-            look: dict[str, Any] = {
-                "capstyle": "projecting",
-                "zorder": 5,
-                "clip_on": False,
-                "in_layout": False,
-            }
-            axes.add_collection(LineCollection(edges, colors=colour, linewidths=width, **look))
+            axes.add_collection(LineCollection(edges, colors=colour, linewidths=width, **EDGE_LOOK))
         keys[f"{'over' if breaches else 'near'} the limit"] = Patch(
             fill=False, edgecolor=canvas.RED, linewidth=2
         )
     if places := [reason.at_px for reason in reasons if reason.at_px and reason.figure]:
-        look = {"ls": "", "marker": "+", "ms": 11, "mew": 2.2, "color": canvas.RED}
+        look: dict[str, Any] = {"ls": "", "marker": "+", "ms": 11, "mew": 2.2, "color": canvas.RED}
         axes.plot(*np.multiply(places, shown.per_px).T, path_effects=_halo(2.2), zorder=6, **look)
         keys["worst"] = Line2D([], [], **look)
     return keys

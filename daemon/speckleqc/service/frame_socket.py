@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Client, Connection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -92,14 +92,12 @@ class FrameServer(Worker):
 def station_frames(data_dir: Path, role: str, *, only_parts: bool) -> Iterator[Image]:
     """Frames without end. Raises CameraError."""
     try:
-        with socket.socket(socket.AF_UNIX) as link, _address(data_dir) as address:
-            link.connect(str(address))
-            with Connection(link.detach()) as station:
-                while True:
-                    station.send_bytes(json.dumps([role, only_parts]).encode())
-                    if not (answer := station.recv_bytes()).startswith(np.lib.format.MAGIC_PREFIX):
-                        raise CameraError(answer.decode())
-                    yield np.load(io.BytesIO(answer))
+        with _address(data_dir) as address, Client(str(address)) as station:
+            while True:
+                station.send_bytes(json.dumps([role, only_parts]).encode())
+                if not (answer := station.recv_bytes()).startswith(np.lib.format.MAGIC_PREFIX):
+                    raise CameraError(answer.decode())
+                yield np.load(io.BytesIO(answer))
     except PermissionError:
         raise CameraError("Only the station's user may take its frames. Run this with sudo.") from None
     except (EOFError, OSError):

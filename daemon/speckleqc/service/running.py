@@ -20,8 +20,8 @@ from speckleqc.rules.recipe_book import RecipeBook
 from speckleqc.rules.referencing import Referencing, Unusable
 from speckleqc.service.frame_socket import FrameServer
 from speckleqc.service.housekeeping import Housekeeping
-from speckleqc.service.roughness_watch import RoughnessWatch
 from speckleqc.service.setup import Setup
+from speckleqc.settings.cameras import AnySettings
 from speckleqc.settings.station import WebSettings
 from speckleqc.store.database import Database
 from speckleqc.store.ids import IdFile
@@ -31,6 +31,7 @@ from speckleqc.store.references import References
 from speckleqc.stylus.watch import ReadingsWatch
 from speckleqc.triggers.handshake import Handshake
 from speckleqc.triggers.timed import Interval, TriggerLine
+from speckleqc.worker import Chores
 
 
 class Service(Protocol):
@@ -147,17 +148,16 @@ class Running:
         self._book = RecipeBook(inspectors, self.setup.recipe_files, database, health)
         references = References(station.data_dir, station.storage.max_references_mb * 1e6)
         speckle = station.cameras.speckle
-        referencing = Referencing(references, database, speckle.geometry if speckle else "", health)
-        self._referencing = referencing
+        self._referencing = Referencing(references, database, speckle.geometry if speckle else "", health)
         if speckle and not self._book.doubt and not self._book.current.displacement.per_part:
             with suppress(Unusable):  # it has raised its alarm
-                referencing.prepared(self._book.current, None)
-        self._cameras = self._open_cameras()
-        self._line = Conveyor(station, self._cameras, self._book, referencing, self._ledger, health)
+                self._referencing.prepared(self._book.current, None)
+        self._cameras = {role: self._open_camera(role, each) for role, each in station.cameras if each}
+        self._line = Conveyor(station, self._cameras, self._book, self._referencing, self._ledger, health)
 
         self._start(Housekeeping(station, self._ledger, references, self._book))
         if station.cameras.microscope:
-            self._start(RoughnessWatch(self._book, ReadingsWatch(database, health), self._line.check))
+            self._watch_roughness(ReadingsWatch(database, health))
         self._start(FrameServer(station, self._cameras, self._line))
         if station.web:
             self._start_page(station.web)
@@ -171,6 +171,16 @@ class Running:
         for link in links:
             link.start()
             self._parts.append(link)
+
+    def _watch_roughness(self, readings: ReadingsWatch) -> None:
+        """Keep the alarms of the check specimen and of the stylus readings up to date."""
+        chores = Chores(
+            "roughness",
+            lambda: self._line.check.tend(self._book.current),
+            lambda: readings.look([each.model_names.get("roughness") for each in self.inspectors.values()]),
+        )
+        chores.do_now()  # so that the first status has these alarms
+        self._start(chores)
 
     def _start_page(self, web: WebSettings) -> None:
         from speckleqc.service.user_record import UserRecord
@@ -190,21 +200,15 @@ class Running:
         page = Page(station, self._line, self.status, [Gate(station, health), actions, bench, stylus])
         self._ledger.on_result.append(page.on_result)
         self._start(page)
-        self._start(UserRecord(self._ledger.database, health))
+        self._start(Chores("users", UserRecord(self._ledger.database, health).compare))
         if web.https_port:
             from speckleqc.web.access.https import Https
 
             self._start(Https(page.app, web, station.data_dir, THREADS))
 
-    def _open_cameras(self) -> dict[str, AdjustableCamera]:
-        station, cameras = self.setup.station, {}
-        for role, settings in station.cameras:
-            if settings:
-                wired = role == "speckle" and station.trigger.type == "hardware"
-                cameras[role] = self._exits.enter_context(
-                    closing(AdjustableCamera(role, settings, self._health, wired=wired))
-                )
-        return cameras
+    def _open_camera(self, role: str, settings: AnySettings) -> AdjustableCamera:
+        wired = role == "speckle" and self.setup.station.trigger.type == "hardware"
+        return self._exits.enter_context(closing(AdjustableCamera(role, settings, self._health, wired=wired)))
 
     def _trigger(self) -> Service | None:
         """MQTT commands need no part of their own."""

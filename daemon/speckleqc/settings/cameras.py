@@ -119,6 +119,7 @@ class UvcSettings(CameraSettings):
 LiveSettings = SpinnakerSettings | UvcSettings
 SpeckleSettings = ReplaySettings | SimulatedSettings | SpinnakerSettings
 MicroscopeSettings = ReplaySettings | SimulatedSettings | UvcSettings
+AnySettings = SpeckleSettings | MicroscopeSettings
 
 
 class Cameras(Section):

@@ -31,7 +31,7 @@ class Patch(NamedTuple):
         )
 
 
-class Truth(NamedTuple):
+class CellTruth(NamedTuple):
     """For each cell, the displacement at its centre of its largest piece that is still in view."""
 
     dx: Points
@@ -50,19 +50,19 @@ class Scene:
     motions: Sequence[Motion]  # one for each piece of the surface
     piece: NDArray[np.int8]  # of each reference pixel; UNSEEN if the image does not show its material
 
-    def pieces(self, cell_px: int = 50) -> Truth:
+    def pieces(self, cell_px: int = 50) -> CellTruth:
         """The truth about every piece in every cell, each array (pieces, rows, columns)."""
         x, y = cell_centres(self.piece.shape, cell_px)
         rows, columns = x.shape
         cells = self.piece[: rows * cell_px, : columns * cell_px].reshape(rows, cell_px, columns, cell_px)
         counts = [(cells == k).sum(1, np.int32).sum(2) for k in range(len(self.motions))]
         dx, dy = np.stack([motion(x, y) for motion in self.motions], axis=1)
-        return Truth(dx, dy, np.array(counts) / cell_px**2)
+        return CellTruth(dx, dy, np.array(counts) / cell_px**2)
 
-    def truth(self, cell_px: int = 50) -> Truth:
+    def truth(self, cell_px: int = 50) -> CellTruth:
         pieces = self.pieces(cell_px)
         largest = pieces.share.argmax(axis=0)[None]
-        return Truth(*(np.take_along_axis(each, largest, axis=0)[0] for each in pieces))
+        return CellTruth(*(np.take_along_axis(each, largest, axis=0)[0] for each in pieces))
 
 
 def make_scene(

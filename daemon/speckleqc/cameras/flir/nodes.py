@@ -16,12 +16,10 @@ class Nodes:
         self._sdk, self._map = sdk, node_map
 
     def readable(self, name: str) -> bool:
-        node = self._map.GetNode(name)
-        return node is not None and bool(self._sdk.IsAvailable(node) and self._sdk.IsReadable(node))
+        return self._allows(self._sdk.IsReadable, self._map.GetNode(name))
 
     def writable(self, name: str) -> bool:
-        node = self._map.GetNode(name)
-        return node is not None and bool(self._sdk.IsAvailable(node) and self._sdk.IsWritable(node))
+        return self._allows(self._sdk.IsWritable, self._map.GetNode(name))
 
     def value(self, name: str) -> int:
         """An integer, as the device has it now."""
@@ -49,12 +47,11 @@ class Nodes:
         if not isinstance(value, str):
             return True
         entry = self._sdk.CEnumerationPtr(self._map.GetNode(name)).GetEntryByName(value)
-        return entry is not None and bool(self._sdk.IsAvailable(entry) and self._sdk.IsReadable(entry))
+        return self._allows(self._sdk.IsReadable, entry)
 
     def set_if_offered(self, name: str, value: Value) -> bool:
         """For nodes that some models lack."""
-        offered = self.offers(name, value)
-        if offered:
+        if offered := self.offers(name, value):
             self.set(name, value)
         return offered
 
@@ -76,6 +73,9 @@ class Nodes:
             kept = self._set_number(name, value, cure)
         if not kept:
             raise CameraError(f"The camera did not keep {name} = {value}. {cure}")
+
+    def _allows(self, access: Any, node: Any) -> bool:
+        return node is not None and bool(self._sdk.IsAvailable(node) and access(node))
 
     def _set_number(self, name: str, value: float, cure: str) -> bool:
         whole = isinstance(value, int)

@@ -15,7 +15,7 @@ from speckleqc.service.doctor import devices, host, picture
 from speckleqc.service.doctor.broker import check_broker
 from speckleqc.service.doctor.finding import Finding
 from speckleqc.service.setup import Setup
-from speckleqc.settings.cameras import MicroscopeSettings, SpeckleSettings, SpinnakerSettings, UvcSettings
+from speckleqc.settings.cameras import AnySettings, SpinnakerSettings, UvcSettings
 from speckleqc.store.evidence import newest_frame_path
 from speckleqc.store.folder import in_use, owning
 
@@ -63,7 +63,7 @@ def _kept_frame(role: str, data_dir: Path) -> tuple[Image | None, Finding]:
 
 
 @contextmanager
-def opened_camera(role: str, settings: SpeckleSettings | MicroscopeSettings) -> Iterator[Camera]:
+def opened_camera(role: str, settings: AnySettings) -> Iterator[Camera]:
     """A camera of a station that is not running, triggered by software."""
     _leave_busy_flir_alone(settings)
     with closing(open_camera(role, settings, Health(), wired=False)) as camera:
@@ -72,7 +72,7 @@ def opened_camera(role: str, settings: SpeckleSettings | MicroscopeSettings) -> 
         yield camera
 
 
-def _leave_busy_flir_alone(settings: SpeckleSettings | MicroscopeSettings) -> None:
+def _leave_busy_flir_alone(settings: AnySettings) -> None:
     if isinstance(settings, SpinnakerSettings) and (program := devices.flir_user()):
         raise CameraError(f"{program} has a FLIR camera open, so it was left alone. Stop that program.")
 

@@ -11,10 +11,10 @@ from speckleqc.errors import InputError, SpeckleError
 from speckleqc.health import Health
 from speckleqc.records.reasons import Reason
 from speckleqc.rules.recipe_book import RecipeBook
+from speckleqc.service.running import Running
 from speckleqc.service.workbench.camera_views import CameraViews
 from speckleqc.service.workbench.mode import IN_SETUP, SetupMode, adjustable
 from speckleqc.service.workbench.recipe_views import RecipeViews
-from speckleqc.service.workbench.saving import RunningStation
 from speckleqc.web.access.gate import require
 from speckleqc.worker import Worker
 
@@ -26,11 +26,7 @@ UNFINISHED = Reason(
 
 class Workbench(Worker):
     def __init__(
-        self,
-        running: RunningStation,
-        cameras: Mapping[str, AdjustableCamera],
-        book: RecipeBook,
-        health: Health,
+        self, running: Running, cameras: Mapping[str, AdjustableCamera], book: RecipeBook, health: Health
     ) -> None:
         super().__init__("set-up")
         self._running, self._book, self._health = running, book, health

@@ -11,10 +11,11 @@ from speckleqc.errors import InputError
 from speckleqc.health import Health
 from speckleqc.images import size_text
 from speckleqc.recipe import CELL_PX, MAX_CELL_PX, MIN_CELL_PX, DisplacementRecipe
+from speckleqc.service.running import Running
 from speckleqc.service.workbench.mode import SetupMode
 from speckleqc.service.workbench.quality import quality
 from speckleqc.service.workbench.request_body import body
-from speckleqc.service.workbench.saving import RunningStation, save_camera
+from speckleqc.service.workbench.saving import save_camera
 from speckleqc.service.workbench.viewfinder import as_jpeg
 from speckleqc.settings.section import Positive, Section
 from speckleqc.web.access.gate import require
@@ -25,7 +26,7 @@ class Target(Section):
 
 
 class CameraViews:
-    def __init__(self, running: RunningStation, mode: SetupMode, health: Health) -> None:
+    def __init__(self, running: Running, mode: SetupMode, health: Health) -> None:
         self._running, self._mode, self._health = running, mode, health
 
     def add_to(self, api: Blueprint) -> None:

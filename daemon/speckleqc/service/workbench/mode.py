@@ -8,23 +8,20 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from speckleqc.cameras.adjustable import AdjustableCamera, Settings
+from speckleqc.cameras.adjustable import AdjustableCamera
 from speckleqc.errors import CameraError, InputError, Refused
 from speckleqc.health import Health
 from speckleqc.records.event import STATION, Origin
 from speckleqc.records.reasons import Reason
 from speckleqc.service.workbench.viewfinder import Viewfinder
+from speckleqc.settings.cameras import AnySettings
 
 IDLE_S = 600
 ADJUSTABLE = ("exposure_us", "gain_db", "gain", "focus", "region")
 IN_SETUP = Reason(
     code="setup", message="The station is in set-up, so it judges no part. End the set-up first."
 )
-
-
-class NotInSetup(Refused):
-    def __init__(self) -> None:
-        super().__init__("The station is not in set-up. Press 'Start set-up'.")
+NOT_IN_SETUP = "The station is not in set-up. Press 'Start set-up'."
 
 
 class SetupMode:
@@ -32,7 +29,7 @@ class SetupMode:
         """`wired` says that the speckle camera has a hardware trigger outside set-up."""
         self._health, self._wired = health, wired
         self.views = {role: Viewfinder(role, camera) for role, camera in cameras.items()}
-        self.kept: dict[str, Settings] = {}  # what the cameras go back to
+        self.kept: dict[str, AnySettings] = {}  # what the cameras go back to
         self.active = False
         self._ending = False
         self._lock = threading.Lock()
@@ -71,7 +68,7 @@ class SetupMode:
 
     def view(self, role: str) -> Viewfinder:
         if not self.active or self._ending:
-            raise NotInSetup
+            raise Refused(NOT_IN_SETUP)
         if role not in self.views:
             raise InputError(f"This station has no {role} camera.")
         return self.views[role]
@@ -81,7 +78,7 @@ class SetupMode:
         """For one piece of work at a time, during which set-up cannot end."""
         with self._lock:
             if not self.active:
-                raise NotInSetup
+                raise Refused(NOT_IN_SETUP)
             try:
                 yield
             finally:
@@ -126,6 +123,6 @@ class SetupMode:
                 view.camera.reopen(self.kept[role], wired=wired and role == "speckle")
 
 
-def adjustable(settings: Settings) -> dict[str, Any]:
+def adjustable(settings: AnySettings) -> dict[str, Any]:
     """The values that the page can set on this camera."""
     return settings.model_dump(mode="json", include=set(ADJUSTABLE))

@@ -13,12 +13,13 @@ from speckleqc.images import Image
 from speckleqc.inspection.inspector import Inspector
 from speckleqc.recipe import Recipe
 from speckleqc.review.repeatability import ENOUGH_GOOD
+from speckleqc.service.running import Running
 from speckleqc.service.setup import Setup
 from speckleqc.service.workbench.draft import settings_of, text_of
 from speckleqc.service.workbench.good_parts import GoodParts, ask_for_limits, take_limits
 from speckleqc.service.workbench.mode import SetupMode
 from speckleqc.service.workbench.request_body import body
-from speckleqc.service.workbench.saving import RunningStation, parsed, save_recipe, stamp_of
+from speckleqc.service.workbench.saving import parsed, save_recipe, stamp_of
 from speckleqc.service.workbench.trial import recent_parts
 from speckleqc.store.history import History
 from speckleqc.web.access.gate import require
@@ -34,7 +35,7 @@ class Draft:
 
 
 class RecipeViews:
-    def __init__(self, running: RunningStation, mode: SetupMode) -> None:
+    def __init__(self, running: Running, mode: SetupMode) -> None:
         self._running, self._mode = running, mode
 
     def add_to(self, api: Blueprint) -> None:

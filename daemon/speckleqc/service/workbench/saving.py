@@ -1,44 +1,24 @@
 """Changes to a running station's recipes and cameras: checked, stored, put in force and recorded."""
 
 import hashlib
-import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Protocol
 
-from speckleqc.cameras.adjustable import Settings
 from speckleqc.errors import InputError, Refused
 from speckleqc.health import Health
 from speckleqc.inspection.inspector import Inspector
 from speckleqc.recipe import Recipe
-from speckleqc.records.event import EventKind, Origin
+from speckleqc.records.event import Origin
+from speckleqc.service.running import Running
 from speckleqc.service.setup import Setup, check_plc_figures, load_draft, load_station_recipe
 from speckleqc.service.workbench.mode import ADJUSTABLE, adjustable
+from speckleqc.settings.cameras import AnySettings
 from speckleqc.settings.station import load_station
 from speckleqc.store.edits.camera_changes import save_camera_changes, with_camera_changes
 
 RELOAD_WAIT_S = 1
 RELOADING = "The station is reloading, so nothing was saved. Try again in a moment."
-
-
-class RunningStation(Protocol):
-    setup: Setup
-    changing: threading.Lock  # held during a reload
-
-    @property
-    def alive(self) -> bool: ...
-
-    @property
-    def inspectors(self) -> Mapping[int, Inspector]: ...
-
-    def vet_recipes(self, setup: Setup, inspectors: Mapping[int, Inspector]) -> None: ...
-
-    def change_recipes(self, setup: Setup, inspectors: Mapping[int, Inspector]) -> None: ...
-
-    def change_cameras(self, setup: Setup) -> None: ...
-
-    def put_on_record(self, kind: EventKind, message: str, origin: Origin) -> None: ...
 
 
 def stamp_of(text: str) -> str:
@@ -64,7 +44,7 @@ def parsed(setup: Setup, number: int, text: str, *, finished: bool) -> Recipe:
     return recipe
 
 
-def save_recipe(running: RunningStation, number: int, text: str, stamp: str, origin: Origin) -> int:
+def save_recipe(running: Running, number: int, text: str, stamp: str, origin: Origin) -> int:
     """Returns the new version's number. After any error, the old recipe runs as before."""
     with _changing(running):
         setup, versions = running.setup, running.setup.versions(number)
@@ -90,7 +70,7 @@ def save_recipe(running: RunningStation, number: int, text: str, stamp: str, ori
 
 
 def save_camera(
-    running: RunningStation, role: str, old: Settings, new: Settings, health: Health, origin: Origin
+    running: Running, role: str, old: AnySettings, new: AnySettings, health: Health, origin: Origin
 ) -> None:
     with _changing(running):
         setup, in_file = running.setup, load_station(running.setup.path)
@@ -110,7 +90,7 @@ def save_camera(
 
 
 @contextmanager
-def _changing(running: RunningStation) -> Iterator[None]:
+def _changing(running: Running) -> Iterator[None]:
     """A reload may stop the page, so a request must not wait for one to end."""
     if not running.changing.acquire(timeout=RELOAD_WAIT_S):
         raise Refused(RELOADING)
