@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.broker import Broker
-from support.station import Daemon, write_station
+from support.station import Daemon, write_images, write_station
 from support.stored import Store
 from support.threaded import Threaded
 
@@ -18,10 +18,14 @@ from speckleqc.displacement.overlap.network import OverlapModel
 from speckleqc.images import read_image
 from speckleqc.records.event import STATION
 from speckleqc.roughness.model import RoughnessModel
+from speckleqc.service.setup import load_setup
+from speckleqc.store.edits.readings import Readings
+from speckleqc.store.edits.users import Users
 from speckleqc.store.history import History, Query
 from speckleqc.store.recovery.backups import restore
 
 SAMPLE = Path(__file__).with_name("version-1")
+SECOND = Path(__file__).with_name("version-2")
 
 
 def holds(now, then):
@@ -116,3 +120,41 @@ def test_bundles_of_version_1_answer_as_they_did():
     speckle, one_cell = read_image(SAMPLE / "good.png"), np.array([[True, False], [False, False]])
     model = OverlapModel.load(SAMPLE / "overlap")
     assert [model.choose(speckle, np.roll(speckle, px, 1), 50, one_cell)[0] for px in (2, 22)] == [0, 0.5]
+
+
+def test_a_data_folder_of_version_2_opens_whole(tmp_path, broker, scada):
+    """Release 0.2.0 stored this with a carried reference, a lens, a tag and a stylus reading."""
+    published = json.loads((SECOND / "published.json").read_text("utf-8"))
+    write_images(tmp_path / "surfaces", [np.full((60, 80), 128, np.uint8)])
+    paths = {"speckle": "frames", "microscope": "surfaces"}
+    cameras = {role: {"type": "replay", "path": path} for role, path in paths.items()}
+    frames, storage = [read_image(SECOND / "next.png")], {"max_age_days": 1e6}
+    config = write_station(tmp_path, broker.port, frames=frames, cameras=cameras, storage=storage)
+    shutil.copytree(SECOND, tmp_path, dirs_exist_ok=True)
+    with Threaded(config, scada) as line:
+        status, new, last = scada.status(), scada.inspect(), published["results"][-1]
+    assert (status["alarms"], status["gaps"]) == ([], [])
+    assert (new["id"], new["verdict"], new["tags"]) == (last["id"] + 1, "PASS", {"lot": "L1"})
+    assert (new["recipe"], new["reference"]) == (last["recipe"], last["reference"])
+    assert new["carried"]["carries"] >= last["carried"]["carries"] > 0
+    for then in published["results"]:
+        assert holds(json.loads(line.history.result(then["id"]).to_json()), then)
+    events = [json.loads(event.to_json()) for event in line.events()]
+    assert holds(events[: len(published["events"])], published["events"])
+    assert [(each.part_id, each.ra_um) for each in Readings(line.data_dir).read()] == [("A-1", 3.1)]
+
+
+def test_the_users_and_settings_of_version_2_hold(tmp_path):
+    config = write_station(tmp_path, cameras={"speckle": {"type": "spinnaker"}})
+    shutil.copytree(SECOND / "data", tmp_path / "data")
+    setup = load_setup(config)
+    assert setup.station.cameras.speckle.exposure_us == 7000
+    assert "max_px: 5" in setup.versions(1).versions()[0].text
+    assert [(user.name, user.role) for user in Users(tmp_path / "data").read().users.values()] == [
+        ("eve", "engineer")
+    ]
+
+
+def test_a_bundle_of_version_2_answers_as_it_did():
+    grade = RoughnessModel.load(SECOND / "roughness").grade(read_image(SAMPLE / "surface.jpg"))
+    assert (grade.roughness_class, grade.ra_um) == (2, pytest.approx(3.18, rel=0.03))
