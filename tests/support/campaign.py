@@ -11,21 +11,23 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 
 import yaml
-from support.broker import Broker, wait_until
+from support.broker import Broker, free_port, wait_until
 from support.fake_cameras import FakeFlir, environment
 from support.network import Network
 from support.station import Daemon, speckleqc, write_station
+from support.visitor import Visitor, add_users
+from support.wearing import WearingPart
 from support.witness import Witness
 
 from speckleqc.recipe import load_recipe
-from speckleqc.synth.line import Defect, make_part
+from speckleqc.trends.control_chart import BASELINE_PARTS
 
-SIZE_PX = 200
-GOOD = make_part(1, SIZE_PX)
-DEFECTIVE = [make_part(1, SIZE_PX, defect).after for defect in Defect]
+DEFECTS = ("blister", "slip", "spot", "glare", "laser_off")
+GOOD_PX, DRIFTED_PX = 0.1, 1.1  # how far good parts move; the limit is 1.5 to 2 px
 DISK_SIZE = "size=500m"
 LENIENT_PX = 50  # a limit under which defective parts pass
 WEIGHTS = {
@@ -49,6 +51,9 @@ WEIGHTS = {
     "station_edit": 4,
     "restore": 5,
     "resend": 4,
+    "wear": 5,
+    "drift": 3,
+    "open_setup": 5,
 }
 
 
@@ -56,8 +61,8 @@ def mount(*arguments):
     return subprocess.run(["mount", *map(str, arguments)], capture_output=True).returncode == 0
 
 
-def recipe(name, max_px):
-    return {"name": name, "displacement": {"limits": {"max_px": max_px}}}
+def recipe(name, max_px, reference="standing"):
+    return {"name": name, "displacement": {"reference": reference, "limits": {"max_px": max_px}}}
 
 
 class Campaign(ExitStack):
@@ -68,6 +73,7 @@ class Campaign(ExitStack):
         self.random = random.Random(seed)
         self.parts, self.defective, self.faults = 0, set(), Counter()
         self._folder, self._longest_silence_s = folder, longest_silence_s
+        self._part, self._reference = WearingPart(seed), "incremental"
         self._showing_defect = False
         self._commands = 0
 
@@ -83,10 +89,12 @@ class Campaign(ExitStack):
         self._broker = self.enter_context(Broker(self._folder / "broker", settings, persistent=True))
         self.witness = Witness(self._broker.port)
         self.callback(self.witness.close)
-        self._flir = FakeFlir(self._folder / "flir", GOOD.before)
+        self._flir = FakeFlir(self._folder / "flir", self._part.good())
         self._network = self.enter_context(Network(self._broker.port))
         self._recipe_file = self._folder / "box.yaml"
         self._write_recipe("box", 2.0)
+        self._page_port = free_port()
+        add_users(self._folder, eve="engineer")
         self._config = write_station(
             self._folder,
             self._network.port,
@@ -94,6 +102,7 @@ class Campaign(ExitStack):
             other_recipes={2: self._recipe_file.name},
             cameras={"speckle": {"type": "spinnaker", "timeout_s": 0.3}},
             storage={"max_images_mb": 20},
+            web={"port": self._page_port},
         )
         variables = environment(self._flir) | {"CLOCK_STEP": str(self._folder / "step")}
         variables["PYTHONPATH"] += f"{os.pathsep}{Path(__file__).with_name('stepped_clock')}"
@@ -118,12 +127,15 @@ class Campaign(ExitStack):
         self._daemon.start()
         self.settle()
 
-    def next_part(self):
+    def next_part(self, defective_share=0.3, good_px=GOOD_PX):
         """The line moves on only when the station has answered, as a trigger carries no time of its own."""
-        self._showing_defect = self.random.random() < 0.3
-        self._flir.show(self.random.choice(DEFECTIVE) if self._showing_defect else GOOD.after)
-        assert self._answered(part_id := self._trigger(), 60), self._daemon.log[-2000:]
+        self._showing_defect = self.random.random() < defective_share
+        part, defect = self._part, self.random.choice(DEFECTS)
+        self._flir.show(part.defective(defect) if self._showing_defect else part.good(good_px))
+        verdict = self._answered(part_id := self._trigger(), 60)
+        assert verdict, self._daemon.log[-2000:]
         assert self.witness.digests[self.witness.replies[part_id]["id"]] == self._digest
+        return verdict
 
     def settle(self):
         """Wait until the station is whole again. Commands keep their order, so none is still under way."""
@@ -213,15 +225,17 @@ class Campaign(ExitStack):
         self._reload("reload")
 
     def recipe_rename(self):
-        """Under its new name the recipe has no reference, so someone takes one."""
+        """The recipe changes its kind of reference too. It gets a new part, and a reference of that."""
+        self._reference = "standing" if self._reference == "incremental" else "incremental"
         self._write_recipe(f"box-{self.parts}", self._max_px)
         self._reload("reload")
         self.next_part()
+        self._part = WearingPart(self.parts)
         self._take_reference()
         self._back_up()  # an older backup lacks this reference
 
     def edit_without_reload(self):
-        with self._recipe_replaced_by(yaml.safe_dump(recipe(self._name, LENIENT_PX))):
+        with self._recipe_replaced_by(yaml.safe_dump(recipe(self._name, LENIENT_PX, self._reference))):
             for _ in range(5):
                 self.next_part()
 
@@ -259,8 +273,57 @@ class Campaign(ExitStack):
         assert self.witness.heard(lambda: len(self.witness.resent) >= heard + reply["queued"], 60)
         assert reply["ok"] and ids[-1] in [arrival[0] for arrival in self.witness.resent[heard:]]
 
+    def wear(self):
+        """The speckle changes until the reference has been carried. Another fault comes half way."""
+        self._reference = "standing"
+        self.recipe_rename()  # an incremental one with a new zero, as each carry widens the guard band
+        carries = self.witness.event_counts()["reference"]
+        for step in range(8):
+            self._part.wear(0.95)
+            self.next_part()
+            self._good_parts(1)
+            if step == 4:
+                self._one_of("kill", "restore", "full_disk", "unwritable_disk")
+        wait_until(lambda: self.witness.event_counts()["reference"] > carries)
+
+    def drift(self):
+        """Good parts move further than their baseline. The alarm must outlast another fault."""
+        self.recipe_rename()
+        assert self._command("baseline")["ok"]
+        self._good_parts(BASELINE_PARTS)
+        assert self.witness.heard(lambda: "drift" not in self.witness.alarms(), 60)
+        for _ in range(BASELINE_PARTS):
+            self.next_part(0, DRIFTED_PX)
+        assert self.witness.heard(lambda: "drift" in self.witness.alarms(), 60)
+        self._one_of("kill", "broker_restart", "station_edit")
+        assert self.witness.heard(lambda: "drift" in self.witness.alarms(), 60)
+
+    def open_setup(self):
+        """An engineer watches the live view and tries an exposure. She ends the set-up, or a fault does."""
+        eve = Visitor(self._page_port, "eve")
+        self._burst(3)
+        eve.ask("begin", {})
+        self._drain()
+        eve.post("/setup/cameras/speckle/try", {"exposure_us": 9000})
+        for _ in range(self.random.randint(1, 10)):
+            self._flir.fail_next(self.random.choice([None, None, None, "incomplete", "crash"]))
+            assert eve.get("/setup/cameras/speckle/frame.jpg").status in (200, 409)
+            assert self.next_part() == "INVALID"
+        self.random.choice([self.kill, self.station_edit, lambda: eve.ask("end", {})])()
+        self.settle()
+        wait_until(lambda: abs(self._flir.state["nodes"].get("ExposureTime", 0) - 5000) < 50)
+
+    def _one_of(self, *kinds):
+        getattr(self, self.random.choice([kind for kind in kinds if kind in self.kinds]))()
+        self.settle()
+
+    def _good_parts(self, count):
+        """Until so many have passed. A busy machine may overrun."""
+        passed = (None for _ in range(count + 100) if self.next_part(0) == "PASS")
+        assert len(list(islice(passed, count))) == count, self._daemon.log[-2000:]
+
     def _write_recipe(self, name, max_px):
-        self._recipe_file.write_text(yaml.safe_dump(recipe(name, max_px)))
+        self._recipe_file.write_text(yaml.safe_dump(recipe(name, max_px, self._reference)))
         self._name, self._max_px, self._digest = name, max_px, load_recipe(self._recipe_file).digest
 
     @contextmanager
@@ -290,7 +353,8 @@ class Campaign(ExitStack):
         assert done.result().returncode == 0, done.result().stderr
 
     def _take_reference(self):
-        self._flir.show(GOOD.before)
+        self._showing_defect = False
+        self._flir.show(self._part.good())
         assert any(self._command("reference")["ok"] for _ in range(10))  # a busy machine may overrun
 
     def _command(self, command, **keys):

@@ -30,6 +30,9 @@ class Witness(Listener):
         with self._arrived:
             return Counter(self.events.values())
 
+    def alarms(self):
+        return {alarm["code"] for alarm in self.latest.get("alarms", [])}
+
     def heard(self, condition, timeout_s):
         with self._arrived:
             return self._arrived.wait_for(condition, timeout_s)
