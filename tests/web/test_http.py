@@ -150,7 +150,7 @@ def test_the_painter_yields_is_replaced_and_dies_with_the_daemon(line):
     failed = line.inspect("P-3")["id"]
     assert line.get(f"/results/{failed}/strain.jpg").status == 200
     [painter] = line.painters()
-    assert painter.nice() > psutil.Process(line.daemon.process.pid).nice()
+    assert painter.nice() == min(psutil.Process(line.daemon.process.pid).nice() + 10, 19)  # 19 is the last
     painter.kill()
     wait_until(lambda: not painter.is_running())
     assert line.get(f"/results/{failed}/strain.jpg").status == 200
