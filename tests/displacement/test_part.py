@@ -89,12 +89,13 @@ def test_cells_that_are_too_small_name_a_size_that_works(grain_px, correlation, 
     assert Tracker(scene.reference, needed_px).measure(scene.image).valid.mean() > 0.95
 
 
-def test_a_camera_s_caption_is_neither_part_nor_spot():
+@pytest.mark.parametrize("border_px", [0, 70])
+def test_a_camera_s_caption_is_neither_part_nor_spot(border_px):
     def captioned(frame, text):
         frame = frame.copy()
         frame[:16, :300] = 0
         frame[cv2.putText(np.zeros_like(frame), text, (2, 12), cv2.FONT_HERSHEY_PLAIN, 1, 255) > 127] = 255
-        return frame
+        return np.pad(frame, ((border_px, 0), (0, 0)))
 
     judge = judge_from(captioned(MOVED.reference, "0001 2026-05-04 10:15:00.120"), **LOOSE)
     assert judge(captioned(MOVED.image, "0002 2026-05-04 10:17:43.987")).verdict == "PASS"

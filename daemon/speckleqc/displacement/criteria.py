@@ -74,6 +74,7 @@ MIN_QUALITY = 0.3  # A ZNCC. Below it, a second layer could match as well.
 MIN_SUPPORT = 0.55  # Of the pixels in view, so that most of the cell moves with its vector.
 MIN_FINE_SHARE = 0.3  # Of the ZNCC. With less in the fine detail, only the lighting matches.
 MAX_SIGMA_PX = 0.18  # An error of half a pixel is then rare.
+MAX_USUAL_SIGMA_PX = 0.155  # The same for the rms of 5 x 5 cells, which is less noisy.
 EVIDENCE_ALONE = 7.0  # Standard deviations above chance, for the best of a whole search window.
 EVIDENCE_BESIDE = 4.5  # The same for the one motion that a neighbour predicts.
 MIN_SAMPLES = 30  # Independent speckles in a cell, to reach that evidence.

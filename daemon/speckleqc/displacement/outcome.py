@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 
 from speckleqc.compute.arrays import Doubles, Flags
@@ -11,6 +12,7 @@ from speckleqc.displacement.criteria import (
     INTERPOLATION_PX,
     MAX_BEND,
     MAX_SIGMA_PX,
+    MAX_USUAL_SIGMA_PX,
     OWED_IN_VIEW,
     PARTLY_BLANK,
 )
@@ -44,6 +46,17 @@ def failure_causes(reference: PreparedReference, matches: Matches, blank: Callab
     unseen = np.where(too_small, Status.AMBIGUOUS, Status.DECORRELATED)
     status[lost] = np.where(share < PARTLY_BLANK, unseen, causes)
     return status
+
+
+def only_lucky(matches: Matches) -> Flags:
+    """Rough matches where the usual match is too rough. A cell's own sigma is noisy, and can read low."""
+    cells = matches.cells
+    matched = cells[..., propagation.QUALITY] > 0
+    sigma = np.where(matched, cells[..., propagation.SIGMA], cells[..., propagation.TOO_ROUGH])
+    variance, share = (
+        cv2.blur(each, (5, 5)) for each in (sigma.clip(max=1.5 * MAX_SIGMA_PX) ** 2, np.sign(sigma))
+    )
+    return matched & (sigma > MAX_SIGMA_PX / 2) & (variance > share * MAX_USUAL_SIGMA_PX**2)
 
 
 def _needed_px(reference: PreparedReference, matches: Matches) -> Doubles:

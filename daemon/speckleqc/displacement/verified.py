@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.compute.pool import parallel_map, side_by_side
 from speckleqc.displacement.checks.explained import explain
-from speckleqc.displacement.checks.layers import falsely_still, held_back
+from speckleqc.displacement.checks.layers import falsely_still, held_back, still_specks
 from speckleqc.displacement.checks.smear import smeared
 from speckleqc.displacement.criteria import (
     FEW_LOST,
@@ -28,7 +28,13 @@ from speckleqc.displacement.criteria import (
 from speckleqc.displacement.dense.points import Points
 from speckleqc.displacement.field import Field, Status
 from speckleqc.displacement.grid import one_cell
-from speckleqc.displacement.outcome import expected_motions, failure_causes, make_field, valid_cells
+from speckleqc.displacement.outcome import (
+    expected_motions,
+    failure_causes,
+    make_field,
+    only_lucky,
+    valid_cells,
+)
 from speckleqc.displacement.overlap.inputs import OVERLAPS
 from speckleqc.displacement.prepare.contrast import local_contrast, spare_contrast
 from speckleqc.displacement.prepare.exposure import Causes, blank_cells, survey
@@ -64,7 +70,7 @@ def measure_verified(
     search.try_close_by()
     status = search.causes()
     layered, blurred = side_by_side(search.layered_cells, partial(search.smeared_cells, status))
-    status[layered] = Status.AMBIGUOUS
+    status[layered | only_lucky(search.matches)] = Status.AMBIGUOUS
     search.distrust_sensor_pattern(status)
     blurred &= np.isin(status, _MAY_BE_SMEARED)
     status[blurred] = Status.AMBIGUOUS
@@ -96,7 +102,8 @@ class _Search:
         return self._causes.copy()
 
     def layered_cells(self) -> Flags:
-        return falsely_still(self.reference, self.contrast, self.matches) | held_back(self.matches)
+        pair = self.reference, self.contrast, self.matches
+        return falsely_still(*pair) | still_specks(*pair) | held_back(self.matches)
 
     def distrust_sensor_pattern(self, status: Causes) -> None:
         """Hot pixels match themselves, poorly and in place, where the image shows nothing else."""

@@ -9,8 +9,10 @@ import math
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from speckleqc.compute.arrays import Doubles, Flags
+from speckleqc.compute.arrays import Doubles, Flags, Floats
+from speckleqc.compute.jit import kernel
 from speckleqc.displacement.blocks import grown
 from speckleqc.displacement.criteria import ECHO_SIGMAS, MAX_STRETCH, MIN_ECHO, SECOND_ECHO, STILL_PX
 from speckleqc.displacement.prepare.contrast import Contrast
@@ -45,6 +47,20 @@ def falsely_still(reference: PreparedReference, image: Contrast, matches: Matche
     return found
 
 
+def still_specks(reference: PreparedReference, image: Contrast, matches: Matches) -> Flags:
+    """Still cells in which a speck of dust outweighs a surface that moved as it did next to them."""
+    cells, grid = matches.cells, reference.grid
+    matched, length_px = cells[..., propagation.QUALITY] > 0, np.hypot(cells[..., 0], cells[..., 1])
+    moved = matched & (length_px > _least_echo_px(reference))
+    found = matched & (length_px < STILL_PX) & grown(moved, 1)
+    if found.any():
+        shifts = matches.borrowed(moved, found)[:, :2].round().astype(np.int64)
+        echo = np.zeros(len(shifts))
+        _sign_echoes(reference.contrast.full, image.full, grid.corners[found], shifts, grid.cell_px, echo)
+        found[found] = echo > _least_echo(reference)
+    return found
+
+
 def held_back(matches: Matches) -> Flags:
     """The cells that read between a still layer and a surface that moved by about a speckle."""
     stretch = matches.cells[..., propagation.STRETCH : propagation.STRETCH + 2]
@@ -63,6 +79,15 @@ def held_back(matches: Matches) -> Flags:
     return found
 
 
+def _least_echo_px(reference: PreparedReference) -> float:
+    """Nearer than this, a shift of a fraction of a pixel has an echo too."""
+    return max(2.5, 1.5 * reference.speckle.diameter_px)
+
+
+def _least_echo(reference: PreparedReference) -> float:
+    return max(MIN_ECHO, ECHO_SIGMAS * math.sqrt(reference.speckle_area) / reference.grid.cell_px)
+
+
 def _least_of_square(values: Doubles) -> Doubles:
     """For the square of four that each cell is the top left of; 0 where that leaves the grid."""
     return np.asarray(cv2.erode(values, _SQUARE, anchor=(0, 0), borderValue=(0,)))
@@ -71,19 +96,43 @@ def _least_of_square(values: Doubles) -> Doubles:
 def _hidden_shift(reference: PreparedReference, image: Contrast, square: Rectangle) -> Doubles | None:
     """The (dx, dy) of a surface behind these cells, or its opposite."""
     peaks = echoes(reference.contrast.half, image.half, reference.grid.pixels(square), reference.reach_px)
-    # Nearer than this, a shift of a fraction of a pixel has an echo too.
-    peaks = peaks[np.hypot(peaks[:, 0], peaks[:, 1]) > max(2.5, 1.5 * reference.speckle.diameter_px)]
+    peaks = peaks[np.hypot(peaks[:, 0], peaks[:, 1]) > _least_echo_px(reference)]
     # A surface has one echo each way. Fringes and the edges of shadows have many.
     return peaks[0, :2] if len(peaks) and (peaks[2:, 2] < SECOND_ECHO * peaks[0, 2]).all() else None
 
 
 def _echoing(reference: PreparedReference, image: Contrast, shift: Doubles) -> Flags:
     """The cells where the difference is the negative of itself at `shift`, one way or the other."""
-    grid, side = reference.grid, reference.grid.cell_px
+    grid, least = reference.grid, _least_echo(reference)
     here = image.full - reference.contrast.full
-    least = max(MIN_ECHO, ECHO_SIGMAS * math.sqrt(reference.speckle_area) / side)
     found = np.zeros(grid.shape, bool)
     for dx, dy in (shift, -shift):
         there = cv2.warpAffine(here, np.array([[1, 0, dx], [0, 1, dy]]), here.shape[::-1])
         found |= -2 * grid.means(here * there) > least * grid.means(here * here + there * there)
     return found
+
+
+@kernel
+def _sign_echoes(
+    reference: Floats,
+    image: Floats,
+    corners: NDArray[np.int64],
+    shifts: NDArray[np.int64],
+    side: int,
+    found: Doubles,
+) -> None:
+    """The share of each cell whose difference has the other sign at its shift, less that with the same.
+
+    Every pixel counts alike, so a cell that only reaches into a slip has little echo.
+    """
+    height, width = image.shape
+    for index in range(len(corners)):
+        top, left, dx, dy = corners[index, 0], corners[index, 1], shifts[index, 0], shifts[index, 1]
+        first, end, changed = max(left, -dx), min(left + side, width - dx), 0
+        for row in range(max(top, -dy), min(top + side, height - dy), 2):
+            after, before = image[row, first:], reference[row, first:]
+            later, earlier = image[row + dy, first + dx :], reference[row + dy, first + dx :]
+            for i in range(end - first):
+                product = (after[i] - before[i]) * (later[i] - earlier[i])
+                changed += int(product < 0) - int(product > 0)
+        found[index] = 2 * changed / side**2
