@@ -131,9 +131,12 @@ def warm_up() -> None:
     reference = np.random.default_rng(0).integers(0, 256, (200, 200), np.uint8)
     image = reference.copy()
     image[:100] = reference[100:, ::-1]  # lost cells take the search through all its stages
+    image[100:150] = np.roll(reference[100:150], 6, axis=1)  # and so do cells that moved next to still ones
     for dtype in (np.uint8, np.uint16):
         Tracker(reference.astype(dtype)).measure(image.astype(dtype))
     Tracker(reference, step_px=25).measure(image)
+    dirt, surface = reference // 2 + reference // 4, reference.T // 4
+    Tracker(dirt + surface).measure(dirt + np.roll(surface, 6, axis=1))
 
 
 def _checked_image(image: Any, name: str) -> Image:
