@@ -89,16 +89,24 @@ def test_cells_that_are_too_small_name_a_size_that_works(grain_px, correlation, 
     assert Tracker(scene.reference, needed_px).measure(scene.image).valid.mean() > 0.95
 
 
-@pytest.mark.parametrize("border_px", [0, 70])
-def test_a_camera_s_caption_is_neither_part_nor_spot(border_px):
+def test_a_camera_s_caption_is_neither_part_nor_spot():
     def captioned(frame, text):
         frame = frame.copy()
         frame[:16, :300] = 0
         frame[cv2.putText(np.zeros_like(frame), text, (2, 12), cv2.FONT_HERSHEY_PLAIN, 1, 255) > 127] = 255
-        return np.pad(frame, ((border_px, 0), (0, 0)))
+        return frame
 
     judge = judge_from(captioned(MOVED.reference, "0001 2026-05-04 10:15:00.120"), **LOOSE)
     assert judge(captioned(MOVED.image, "0002 2026-05-04 10:17:43.987")).verdict == "PASS"
+
+
+def test_a_black_and_white_pattern_on_a_black_background_is_no_caption():
+    reference = np.zeros((600, 600), np.uint8)
+    reference[250:550, 100:500] = make_scene(1, (300, 400)).reference
+    image = reference.copy()
+    dots = 255 * np.random.default_rng(1).integers(0, 2, (12, 100), np.uint8).repeat(3, 0).repeat(3, 1)
+    reference[120:156, 150:450] = image[120:156, 157:457] = dots
+    assert judge_from(reference)(image).verdict != "PASS"
 
 
 @pytest.mark.parametrize("angle", [0, 0.8])

@@ -22,7 +22,7 @@ _PACKAGE = Path(__file__).parents[1]
 _SOURCES = sorted(
     path for folder in ("compute", "displacement") for path in (_PACKAGE / folder).rglob("*.py")
 )
-_VERSION = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
+_VERSION = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES), bool(numba.config.BOUNDSCHECK))
 
 
 def kernel(function: Function) -> Function:

@@ -78,7 +78,7 @@ class Baseline:
 
 
 class Inspector:
-    """For one thread at a time. Each model, with its heavy imports, is loaded when first needed."""
+    """Only one thread at a time may grade roughness. Each model is loaded when it is first needed."""
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe

@@ -94,9 +94,7 @@ def caption(image: NDArray[Any]) -> Flags:
     """
     found = np.zeros(image.shape, bool)
     for turns in range(4):
-        rows = np.rot90(image, turns)
-        border = next((index for index, row in enumerate(rows) if row.min() < row.max()), 0)  # of one grey
-        band = np.ascontiguousarray(rows[: border + CAPTION_PX])
+        band = np.ascontiguousarray(np.rot90(image, turns)[:CAPTION_PX])
         bright = band >= 0.8 * band.max()
         pure = shrunk(bright | (band <= 0.15 * band.max()), 3)
         if not (pure & bright).any():
@@ -106,5 +104,5 @@ def caption(image: NDArray[Any]) -> Flags:
         inked = np.flatnonzero(np.bincount(labels[strokes], minlength=count) > MIN_STROKE_PIXELS)
         # A pattern that is drawn in black and white goes on beyond the band.
         text = np.setdiff1d(inked, labels[-1][strokes[-8:].any(axis=0)])
-        np.rot90(found, turns)[: len(band)] |= grown(np.isin(labels, text), 3)
+        np.rot90(found, turns)[:CAPTION_PX] |= grown(np.isin(labels, text), 3)
     return found
