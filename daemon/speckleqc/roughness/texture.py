@@ -53,9 +53,11 @@ def describe(grey: Floats, *, levelled: bool = True) -> Texture:
     """The texture of a `working_image`. A levelled one is the same under a brighter or dimmer lamp."""
     mean, deviation = (each.item() for each in cv2.meanStdDev(grey))
     gain = MEAN_LEVEL / max(mean, 1) if levelled else 1.0
-    octaves = [cv2.log(grey * gain + 8)]  # the offset keeps the noise of shadows from dominating
+    level = cv2.addWeighted(grey, gain, grey, 0, 8)  # the offset keeps the noise of shadows from dominating
+    octaves = [cv2.log(level, level)]
     while len(octaves) < OCTAVES:
         octaves.append(cv2.pyrDown(octaves[-1]))
+    bands = [_curvatures(octave) for octave in octaves]
     coarse = octaves[RELIEF_OCTAVE]
     lighting = cv2.blur(cv2.blur(coarse, (17, 17)), (17, 17))
     shares = cv2.calcHist([cv2.convertScaleAbs(grey)], [0], None, [256], [0, 256]).ravel() / grey.size
@@ -66,10 +68,10 @@ def describe(grey: Floats, *, levelled: bool = True) -> Texture:
         gain=gain,
         relief=np.arcsinh(50 * (coarse - lighting)),  # linear for paper's shading, compressive for glints
         histogram=_stretched(shares, gain),
-        energies=np.log([_curvatures(octave) for octave in octaves], dtype=np.float32).ravel(),
+        energies=np.log([_energies(*each) for each in bands], dtype=np.float32).ravel(),
         shading=float(cv2.GaussianBlur(octaves[-1], (0, 0), LIGHTING_BLUR_PX).std()),
-        tiles=tile_maps(octaves),
-        repeated_share=repeated_share(octaves[0]),
+        tiles=tile_maps([*bands[0][1:3], bands[1][0], bands[2][0]], coarse),
+        repeated_share=repeated_share(bands[0][0]),
     )
 
 
@@ -80,7 +82,14 @@ def _stretched(shares: Floats, gain: float) -> Floats:
     return np.asarray(np.diff(below, prepend=0, append=1).clip(0), np.float32)
 
 
-def _curvatures(octave: Floats) -> list[float]:
-    # Second derivatives ignore the slope of uneven lighting, which first derivatives take for texture.
-    xx, yy, xy = (cv2.Sobel(octave, -1, *order)[1:-1, 1:-1] for order in ((2, 0), (0, 2), (1, 1)))
-    return [cv2.norm(band, cv2.NORM_L1) / band.size + 1e-4 for band in (xx + yy, xx, yy, xy, xx - yy)]
+def _curvatures(octave: Floats) -> list[Floats]:
+    """The Laplacian, and the second derivatives xx, yy and xy. They ignore the slope of uneven lighting."""
+    xx, yy, xy = (cv2.Sobel(octave, -1, *order) for order in ((2, 0), (0, 2), (1, 1)))
+    return [xx + yy, xx, yy, xy]
+
+
+def _energies(*curvatures: Floats) -> list[float]:
+    """The mean size of each, and of xx - yy."""
+    inner = [band[1:-1, 1:-1] for band in curvatures]
+    sums = [*(cv2.norm(band, cv2.NORM_L1) for band in inner), cv2.norm(inner[1], inner[2], cv2.NORM_L1)]
+    return [each / inner[0].size + 1e-4 for each in sums]

@@ -1,6 +1,8 @@
 """The frame part by part, so that a region which is blank, covered, repeated or different stands out."""
 
 from collections.abc import Sequence
+from functools import cache
+from itertools import combinations, product
 from typing import Any
 
 import cv2
@@ -13,17 +15,16 @@ Floats = NDArray[Any]
 TILES = (6, 8)  # rows and columns
 BLOCK_TILES = 3  # along each side of a block, which shows a smaller change than one tile can
 TEXTURE_MAPS = slice(2, 4)  # of `tile_maps`: the two octaves that tell most of Ra
+RECTANGLE_SHARES = (0.15, 0.75)  # of the frame, for `step_share`
 MIN_REPEAT_PX = 20  # nearer than this, any surface resembles itself
 
 
-def tile_maps(octaves: Sequence[Floats]) -> Floats:
-    """(5, *TILES) from a pyramid of the image's logarithm. Each map is a logarithm, less its mean.
+def tile_maps(curvatures: Sequence[Floats], brightness: Floats) -> Floats:
+    """(5, *TILES). Each map is a logarithm, less its mean.
 
     They are the finest curvature along x and along y, the curvature at the next two octaves, and brightness.
     """
-    bands = [cv2.Sobel(octaves[0], -1, *order) for order in ((2, 0), (0, 2))]
-    bands += [cv2.Laplacian(octave, -1, ksize=3) for octave in octaves[1:3]]
-    maps = np.array([*(np.log(_by_tile(np.abs(band)) + 1e-3) for band in bands), _by_tile(octaves[2])])
+    maps = np.array([*(np.log(_by_tile(np.abs(each)) + 1e-3) for each in curvatures), _by_tile(brightness)])
     return np.asarray(maps - maps.mean(axis=(1, 2), keepdims=True))
 
 
@@ -37,15 +38,35 @@ def roughest_block(changes: Floats) -> float:
     return float(_blocks(changes[TEXTURE_MAPS]).mean(axis=0).max())
 
 
-def repeated_share(image: Floats) -> float:
+def step_share(changes: Floats) -> float:
+    """The share of the maps' variance that the best rectangle explains, where the maps are uncorrelated.
+
+    A surface varies here and there, each map in its own way. A second surface changes all at one edge.
+    """
+    maps = changes.reshape(len(changes), -1)
+    return float(((maps @ _rectangles()) ** 2).sum(axis=0).max() / ((maps**2).sum() + 1e-9))
+
+
+def repeated_share(curvature: Floats) -> float:
     """The highest autocorrelation of the finest detail: about the share of the frame that is a copy."""
-    detail = np.sign(cv2.Laplacian(image, -1, ksize=3))
-    padding = [(0, cv2.getOptimalDFTSize(side) - side) for side in image.shape]
-    spectrum = cv2.dft(np.pad(detail - detail.mean(), padding))
-    sums = cv2.idft(cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT)
+    sums = np.zeros([cv2.getOptimalDFTSize(side) for side in curvature.shape], np.float32)
+    detail = np.sign(curvature, out=sums[: curvature.shape[0], : curvature.shape[1]])
+    detail -= detail.mean()
+    cv2.dft(sums, sums)  # in place, because new memory takes as long as the transform
+    cv2.idft(cv2.mulSpectrums(sums, sums, 0, sums, conjB=True), sums, cv2.DFT_REAL_OUTPUT)
     whole, near = float(sums[0, 0]), np.arange(-MIN_REPEAT_PX, MIN_REPEAT_PX + 1)
     sums[np.ix_(near, near)] = 0
     return float(sums.max()) / whole if whole else 0.0
+
+
+@cache
+def _rectangles() -> Floats:
+    """(tiles, rectangles): each rectangle of tiles against the rest, with a mean of 0 and a length of 1."""
+    spans = [[np.isin(range(n), range(*ends)) for ends in combinations(range(n + 1), 2)] for n in TILES]
+    masks = np.array([np.outer(rows, columns).ravel() for rows, columns in product(*spans)])
+    shares = masks.mean(axis=1, keepdims=True)
+    steps = (masks - shares)[(RECTANGLE_SHARES[0] < shares[:, 0]) & (shares[:, 0] <= RECTANGLE_SHARES[1])]
+    return np.asarray(steps.T / np.linalg.norm(steps, axis=1))
 
 
 def _by_tile(values: Floats) -> Floats:
