@@ -164,21 +164,24 @@ def graded(ra_um=4.0, interval_um=(3.0, 5.0), probabilities=(0.01, 0.98, 0.01), 
     [
         (graded(), {"max_ra_um": 5}, "PASS", "PASS"),
         (graded(), {"max_ra_um": 4.5}, "INVALID", "PASS"),
-        (graded(), {"max_ra_um": 3.9}, "FAIL", "FAIL"),
+        (graded(), {"max_ra_um": 3.9}, "INVALID", "FAIL"),
+        (graded(), {"max_ra_um": 2.9}, "FAIL", "FAIL"),
         (graded(), {"min_ra_um": 3}, "PASS", "PASS"),
         (graded(), {"min_ra_um": 3.5}, "INVALID", "PASS"),
-        (graded(), {"min_ra_um": 4.1}, "FAIL", "FAIL"),
+        (graded(), {"min_ra_um": 4.1}, "INVALID", "FAIL"),
+        (graded(), {"min_ra_um": 5.1}, "FAIL", "FAIL"),
         (graded(), {"min_class": 2, "max_class": 2}, "PASS", "PASS"),
         (graded(), {"max_class": 1}, "FAIL", "FAIL"),
         (graded(), {"min_class": 3}, "FAIL", "FAIL"),
         (graded(probabilities=(0, 0.8, 0.2)), {"max_class": 2}, "INVALID", "PASS"),
+        (graded(probabilities=(0, 0.2, 0.8)), {"max_class": 2}, "INVALID", "FAIL"),
         (graded(saturated=True), {"max_ra_um": 6}, "INVALID", "INVALID"),
         (graded(None, None), {"max_ra_um": 6}, "INVALID", "INVALID"),
         (graded(np.nan, (np.nan, np.nan)), {"max_ra_um": 6}, "INVALID", "INVALID"),
         (Grade(refusal=Refusal("blurred", "Focus it.")), {}, "INVALID", "INVALID"),
     ],
 )
-def test_roughness_passes_only_inside_its_guard_band(grade, limits, with_band, without):
+def test_roughness_is_judged_only_outside_its_guard_band(grade, limits, with_band, without):
     for guard_band, expected in ((True, with_band), (False, without)):
         recipe = RoughnessRecipe(limits=limits, guard_band=guard_band)
         assert verdict_of(list(roughness_reasons(grade, recipe))) == expected

@@ -41,12 +41,9 @@ def _reasons(grade: Grade, recipe: RoughnessRecipe) -> Iterator[Reason]:
 def _ra_reasons(grade: Grade, limit: float, side: int, guard_band: bool) -> Iterator[Reason]:
     """`side` is 1 for an upper limit and -1 for a lower one."""
     ra_um, interval_um = grade.ra_um, grade.interval_um
-    if ra_um is None or interval_um is None or not math.isfinite(ra_um):
+    if ra_um is None or interval_um is None or not all(map(math.isfinite, (ra_um, *interval_um))):
         yield Reason(code="roughness_range", message="The model gives no Ra. Limit the class instead.")
-    elif side * (ra_um - limit) > 0:
-        message = f"Ra of {value_text(round(ra_um, 3))} µm is {_BEYOND[side]} the limit of {limit:g} µm."
-        yield Reason(code="roughness_limit", message=message, value=round(ra_um, 3), limit=limit, unit="µm")
-    elif guard_band and not all(side * (end - limit) <= 0 for end in interval_um):
+    elif guard_band and len({side * (end - limit) > 0 for end in interval_um}) > 1:
         message = (
             f"Ra is {value_text(round(ra_um, 3))} µm, but its interval, "
             f"{interval_um[0]:.3g} to {interval_um[1]:.3g} µm, "
@@ -55,17 +52,20 @@ def _ra_reasons(grade: Grade, limit: float, side: int, guard_band: bool) -> Iter
         yield Reason(
             code="roughness_uncertain", message=message, value=round(ra_um, 3), limit=limit, unit="µm"
         )
+    elif side * (ra_um - limit) > 0:
+        message = f"Ra of {value_text(round(ra_um, 3))} µm is {_BEYOND[side]} the limit of {limit:g} µm."
+        yield Reason(code="roughness_limit", message=message, value=round(ra_um, 3), limit=limit, unit="µm")
 
 
 def _class_reasons(grade: Grade, limit: int, side: int, guard_band: bool) -> Iterator[Reason]:
     found = grade.roughness_class
     inside = sum(p for number, p in enumerate(grade.probabilities or (), 1) if side * (number - limit) <= 0)
-    if found is not None and side * (found - limit) > 0:
-        message = f"Roughness class {found} is {_BEYOND[side]} the limit of class {limit}."
-        yield Reason(code="roughness_limit", message=message, value=found, limit=limit, unit="class")
-    elif found is None or (guard_band and not inside >= CLASS_CONFIDENCE):
+    if found is None or (guard_band and not max(inside, 1 - inside) >= CLASS_CONFIDENCE):
         message = (
-            f"Roughness is class {found}, but only {inside:.0%} sure to be within the limit "
-            f"of class {limit}. Measure this part with a stylus."
+            f"Roughness is class {found}, but the chance that it is within the limit of class {limit} "
+            f"is {inside:.0%}. Measure this part with a stylus."
         )
         yield Reason(code="roughness_uncertain", message=message, value=found, limit=limit, unit="class")
+    elif side * (found - limit) > 0:
+        message = f"Roughness class {found} is {_BEYOND[side]} the limit of class {limit}."
+        yield Reason(code="roughness_limit", message=message, value=found, limit=limit, unit="class")
