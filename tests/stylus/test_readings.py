@@ -51,7 +51,7 @@ def rows_of(path):
 
 
 def test_a_reading_goes_to_the_newest_result_and_can_be_corrected_and_withdrawn(config, cli):
-    assert "(result 7) has Ra 11 µm. The model gave" in cli("stylus", "enter", config, " 007", "11")
+    assert "(result 7) has Ra 11 µm. The model gave" in cli("stylus", "enter", config, " 007", "11㎛")
     assert "in place of 11 µm" in cli("stylus", "enter", config, "007", "1,1 um")
     cli("stylus", "enter", config, "--result", "1", "1.2")
     assert stored(config) == {1: 1.2, 7: 1.1}

@@ -11,13 +11,12 @@ from speckleqc.errors import InputError
 from speckleqc.records import time_text
 from speckleqc.records.event import Origin
 from speckleqc.records.tags import as_seen
-from speckleqc.roughness.typed_ra import MAX_SPREAD, parse_ra_um
+from speckleqc.roughness.typed_ra import MAX_SPREAD, listed, parse_ra_um
 from speckleqc.store.edits.readings import Reading, Readings
 from speckleqc.store.history import History, Query
 
 HOLD_BACK_EVERY = 4  # specimens
 SEARCHED_RESULTS = 100  # of one part id
-SHOWN_PROBLEMS = 20
 
 
 class Typed(NamedTuple):
@@ -76,7 +75,7 @@ def enter(data_dir: Path, rows: Sequence[Typed], origin: Origin) -> list[Entered
             if means_um.setdefault(result_id, mean_um) != mean_um:
                 problems.append(f"line {first.line}: result {result_id} has another reading here. Keep one.")
         if problems:
-            raise _refusal(problems, listed=rows[0].line is not None)
+            raise listed("No reading was entered:", problems) if rows[0].line else InputError(problems[0])
         return [_store(history, readings, *each, origin) for each in means_um.items()]
 
 
@@ -87,12 +86,6 @@ def withdraw(data_dir: Path, result_id: int, origin: Origin) -> Reading:
         changes = _signature(readings, origin) | {"withdrawn": True}
         readings[result_id] = readings[result_id].model_copy(update=changes)
         return readings[result_id]
-
-
-def _refusal(problems: list[str], *, listed: bool) -> InputError:
-    more = [f"and {len(problems) - SHOWN_PROBLEMS} more"] if len(problems) > SHOWN_PROBLEMS else []
-    lead = ["No reading was entered:"] if listed else []
-    return InputError("\n  ".join([*lead, *problems[:SHOWN_PROBLEMS], *more]))
 
 
 def _result_id(history: History, readings: dict[int, Reading], row: Typed) -> int:

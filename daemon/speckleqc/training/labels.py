@@ -24,7 +24,6 @@ DEFAULT_BOUNDARIES_UM = (1.6, 6.3)
 MAX_CLASSES = 12
 MIN_SPECIMENS = 10
 MIN_SPECIMENS_IN_CLASS = 3
-SHOWN_PROBLEMS = 20
 
 
 @dataclass(frozen=True)
@@ -61,11 +60,6 @@ def read_labels(path: Path, boundaries_um: Sequence[float]) -> tuple[list[Label]
             )
     usable = list(labels.values())
     return usable, problems + _contradictions(usable) + _shortages(usable)
-
-
-def refuse(path: Path, problems: Sequence[str], verb: str = "train") -> InputError:
-    more = [f"and {len(problems) - SHOWN_PROBLEMS} more"] if len(problems) > SHOWN_PROBLEMS else []
-    return InputError("\n  ".join([f"Cannot {verb} on {path}:", *problems[:SHOWN_PROBLEMS], *more]))
 
 
 def _label(line: int, row: dict[str, str], folder: Path, boundaries_um: Sequence[float] | None) -> Label:

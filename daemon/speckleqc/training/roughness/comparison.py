@@ -11,7 +11,8 @@ from speckleqc.images import image_id, read_image, size_text
 from speckleqc.roughness.model import RoughnessModel
 from speckleqc.roughness.screen import refusal
 from speckleqc.roughness.texture import describe, working_image
-from speckleqc.training.labels import DEFAULT_BOUNDARIES_UM, MIN_SPECIMENS, Label, read_labels, refuse
+from speckleqc.roughness.typed_ra import listed
+from speckleqc.training.labels import DEFAULT_BOUNDARIES_UM, MIN_SPECIMENS, Label, read_labels
 from speckleqc.training.roughness.verdicts import Reading, refused, verdicts
 from speckleqc.training.task import Array
 
@@ -53,7 +54,7 @@ def compare(
     labels, problems = read_labels(labels_path, boundaries_um or DEFAULT_BOUNDARIES_UM)
     readings, seen = _read(models, labels, problems)
     if problems:
-        raise refuse(labels_path, problems, "compare")
+        raise listed(f"Cannot compare on {labels_path}:", problems)
     unseen = [row for row, label in enumerate(labels) if _specimen(label) not in seen]
     names, specimens = np.unique([_specimen(labels[row]) for row in unseen], return_inverse=True)
     if len(names) < MIN_SPECIMENS:

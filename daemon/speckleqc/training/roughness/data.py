@@ -14,8 +14,9 @@ from speckleqc.errors import InputError
 from speckleqc.images import Image, image_id, read_image, size_text
 from speckleqc.roughness.screen import haze_features
 from speckleqc.roughness.texture import MIN_SIDE_PX, Texture, describe, working_image
+from speckleqc.roughness.typed_ra import listed
 from speckleqc.synth.rough import rough_surface
-from speckleqc.training.labels import DEFAULT_BOUNDARIES_UM, Label, class_of, read_labels, refuse
+from speckleqc.training.labels import DEFAULT_BOUNDARIES_UM, Label, class_of, read_labels
 from speckleqc.training.roughness.mishaps import blurred, hazy_copies, mishaps
 from speckleqc.training.roughness.screen import spoiled_energies
 from speckleqc.training.task import Array
@@ -68,7 +69,7 @@ def load(options: argparse.Namespace) -> Samples:
         labels, problems = read_labels(options.labels, boundaries_um)
         greys = list(_read(labels, problems, by_content))
         if problems:
-            raise refuse(options.labels, problems)
+            raise listed(f"Cannot train on {options.labels}:", problems)
         shape = read_image(labels[0].path).shape
     has_ra = labels[0].ra_um is not None
     if options.boundaries and not has_ra:
