@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from speckleqc.errors import InputError
 from speckleqc.images import image_files, read_image
-from speckleqc.roughness.grade import SIMULATED_BUNDLE, Grade
+from speckleqc.roughness.grade import SIMULATED_BUNDLE, Grade, read_roughness_bundle
 from speckleqc.roughness.model import HALF_WIDTH, RoughnessModel
+from speckleqc.roughness.screen import refusal
 from speckleqc.roughness.texture import describe, working_image
 from speckleqc.synth.rough import rough_surface
 
@@ -185,6 +186,15 @@ def test_a_region_that_is_not_the_surface_is_refused_and_not_averaged_in(model, 
     assert model.grade(spoil(rough_surface(2, 8))).refusal.code in ("patchy", "unfamiliar")
 
 
+@pytest.mark.parametrize(("other_um", "code"), [(8, None), (6.5, "patchy")])
+def test_a_smoother_half_is_refused_by_its_step_alone(model, other_um, code):
+    manifest = model.bundle.manifest
+    spoilage = manifest.spoilage.model_copy(update={"max_deficits": np.full((2, 5), np.inf)})
+    image = with_rows(rough_surface(2, 8), 240, rough_surface(2, other_um)[240:])
+    refused = refusal(manifest.screen, spoilage, describe(working_image(image)))
+    assert (refused and refused.code) == code
+
+
 def test_a_dimmer_lamp_leaves_ra_alone(model):
     image = rough_surface(2, 8)
     assert model.grade(as_uint8(0.7 * image)).ra_um == pytest.approx(model.grade(image).ra_um, rel=0.04)
@@ -214,3 +224,8 @@ def test_an_image_unlike_the_training_images_gets_a_wider_interval(paper_model):
         np.log(grade.ra_um / grade.interval_um[0])
         > 1.2 * HALF_WIDTH * paper_model.bundle.manifest.error_scale
     )
+
+
+@pytest.mark.parametrize("folder", [None, SIMULATED_BUNDLE])
+def test_the_intervals_of_the_shipped_bundles_held_in_validation(folder):
+    assert read_roughness_bundle(folder).manifest.scores["interval_coverage"] > 0.85

@@ -57,6 +57,8 @@ class Spoilage(Section):
     max_haze: float
     usual_tiles: list[list[list[float]]]  # what the optics alone do to `tile_maps`
     max_deficits: list[list[float]]  # see `deficits`
+    unmixing: list[list[float]]  # see `step_share`
+    max_step_share: float
     usual_roughest_block: float
     max_repeated_share: float
 

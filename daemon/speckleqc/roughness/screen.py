@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 from speckleqc.roughness.grade import Affine, Refusal, Screen, Spoilage
 from speckleqc.roughness.texture import Texture
-from speckleqc.roughness.tiles import deficits, roughest_block
+from speckleqc.roughness.tiles import deficits, roughest_block, step_share
 
 FAULTS = ("blurred", "defocused", "zoomed_in", "zoomed_out", "foreign")
 LACKS_DETAIL = ("blurred", "defocused", "zoomed_in")
-RA_PER_TEXTURE = 1.3  # log Ra falls by about this much for each unit of log texture that is lost
+# Log Ra falls by about 1.3 for each unit of log texture that is lost, and the checks see only part of a loss.
+RA_PER_TEXTURE = 2.0
 
 
 def apply(affine: Affine, values: NDArray[Any]) -> NDArray[Any]:
@@ -78,7 +79,9 @@ def refusal(screen: Screen, spoilage: Spoilage | None, texture: Texture) -> Refu
 
 
 def _spoiled(spoilage: Spoilage, texture: Texture) -> Refusal | None:
-    if (deficits(texture.tiles - spoilage.usual_tiles) > spoilage.max_deficits).any():
+    changes = texture.tiles - spoilage.usual_tiles
+    stepped = step_share(changes, np.array(spoilage.unmixing)) > spoilage.max_step_share
+    if stepped or (deficits(changes) > spoilage.max_deficits).any():
         return Refusal(
             "patchy",
             "One region of the microscope image is blank, dark or unlike the rest. Check that the part fills "

@@ -38,12 +38,12 @@ def roughest_block(changes: Floats) -> float:
     return float(_blocks(changes[TEXTURE_MAPS]).mean(axis=0).max())
 
 
-def step_share(changes: Floats) -> float:
-    """The share of the maps' variance that the best rectangle explains, where the maps are uncorrelated.
+def step_share(changes: Floats, unmixing: Floats) -> float:
+    """The share of the maps' variance that the best rectangle explains, after `unmixing` decorrelates them.
 
     A surface varies here and there, each map in its own way. A second surface changes all at one edge.
     """
-    maps = changes.reshape(len(changes), -1)
+    maps = unmixing @ changes.reshape(len(changes), -1)
     return float(((maps @ _rectangles()) ** 2).sum(axis=0).max() / ((maps**2).sum() + 1e-9))
 
 

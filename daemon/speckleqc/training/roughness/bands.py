@@ -22,7 +22,6 @@ Student = Any  # a fitted MLPRegressor with one tanh layer
 STUDENT_UNITS = 48
 LESSONS = 3000
 DECIMALS = 4  # of the numbers in a manifest
-HAZY_WEIGHT = 0.3  # of a hazy copy, against its sound image
 
 
 def whitening(values: Array, power: float = 0.5) -> Affine:

@@ -19,7 +19,7 @@ from speckleqc.roughness.grade import COVERAGE, Bands, RoughnessManifest
 from speckleqc.roughness.model import HALF_WIDTH, RoughnessModel, class_edges, network_inputs
 from speckleqc.roughness.screen import haze_features, hidden_roughness, refusal
 from speckleqc.roughness.texture import PREPROCESSING
-from speckleqc.training.roughness.bands import HAZY_WEIGHT, Teacher, distil, fit_bands
+from speckleqc.training.roughness.bands import Teacher, distil, fit_bands
 from speckleqc.training.roughness.baselines import baselines
 from speckleqc.training.roughness.card import REPEAT_SHOTS, card, figure
 from speckleqc.training.roughness.data import Samples, load
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from speckleqc.training.roughness.network import Learner
 
 IMAGE_SHARES = (0.1, 0.2, 0.35)  # of the answer; the band branch gives the rest
+HAZY_WEIGHT = 0.1  # of a hazy copy, against its sound image
+MAX_HAZY_DISTANCE = 5  # in deviations of the sound images: a farther copy only distracts, and is refused
 HEADROOM = 0.5  # of the output's range past the smoothest and the roughest label
 
 
@@ -103,6 +105,9 @@ class RoughnessTask:
         teacher, examples = self._train_branches(params, rows)
         student = distil(teacher, examples, bands.whitening, seed)
         network = self._learner.export(student, share, (levels.min() - HEADROOM, levels.max() + HEADROOM))
+        # The held-out answers are the teacher's, so add what the student gets wrong in imitating it.
+        seen = capped(self._features[tested], bands.max_shading)
+        answers[:, 1] += student.predict(band_inputs(bands, seen)) - teacher.predict(seen)
         calibration = {
             "hyperparameters": {**params, "image_share": share},
             "error_scale": self._error_scale(
@@ -162,9 +167,12 @@ class RoughnessTask:
         levels, pull = self._samples.levels[rows], self._pull[rows]
         self._learner.fit(self._inputs_of(rows), levels, pull, params)
         copies = np.concatenate([self._features[rows, None], self._samples.hazy[rows, THIN_COPIES]], axis=1)
-        copies, count = capped(copies, self._bands(rows).max_shading), copies.shape[1]
-        examples, pulls = np.concatenate(copies), pull[:, None] * [1, *[HAZY_WEIGHT] * (count - 1)]
-        return Teacher(examples, levels.repeat(count), pulls.ravel(), copies[:, 0]), examples
+        bands = self._bands(rows)
+        near = np.sqrt((band_inputs(bands, copies) ** 2).mean(axis=2)) < MAX_HAZY_DISTANCE
+        near[:, 0] = True
+        copies, (image, copy) = capped(copies, bands.max_shading), near.nonzero()
+        pulls = pull[image] * np.where(copy, HAZY_WEIGHT, 1)
+        return Teacher(copies[near], levels[image], pulls, copies[:, 0]), copies[near]
 
     def _answers(self, params: Params, fold: Split) -> Array:
         """(test rows, 2): the answers of the image and band branches. `fit` reuses the search's."""
