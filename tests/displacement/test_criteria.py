@@ -12,7 +12,7 @@ from speckleqc import Tracker
 from speckleqc.displacement import dirt
 from speckleqc.displacement.blocks import cell_corners
 from speckleqc.displacement.field import Status
-from speckleqc.displacement.series.link import Link
+from speckleqc.displacement.series.chain_link import ChainLink
 from speckleqc.displacement.series.sampling import sample
 from speckleqc.images import read_image
 from speckleqc.inspection.trust import fixed_pattern_doubts
@@ -134,7 +134,7 @@ def test_a_series_does_not_blend_the_two_sides_of_a_tear():
 def test_material_that_sways_at_the_edge_of_the_view_has_not_failed():
     """BACK_INSIDE_CELLS"""
     away, back = (field_of(lambda x, y, dx=dx: (0 * x + dx, 0 * y), SHAPE) for dx in (27, -4))
-    link = Link.first(STILL.image, field_of(lambda x, y: (0 * x, 0 * y), SHAPE)).then(
+    link = ChainLink.first(STILL.image, field_of(lambda x, y: (0 * x, 0 * y), SHAPE)).then(
         STILL.image, away, None
     )[0]
     assert (link.then(STILL.image, back, None)[0].field().status[:, -1] == Status.OUT_OF_VIEW).all()

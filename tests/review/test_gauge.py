@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support.station import part, write_images
 
 from speckleqc.recipe import load_recipe
+from speckleqc.review.gauge_readings import Limit
 from speckleqc.review.gauge_report import Folders, report
-from speckleqc.review.readings import Limit
 from speckleqc.review.repeatability import Study
 from speckleqc.roughness.grade import SIMULATED_BUNDLE
 from speckleqc.synth.line import Defect

@@ -5,7 +5,7 @@ from support.broker import wait_until
 from support.station import part, write_station
 from support.threaded import Threaded
 
-from speckleqc.trends.control_chart import Baseline
+from speckleqc.trends.control_chart import RecipeCharts
 
 ODD = {"로트": "=1+2", '<b>"it\'s"</b>': "<script>x</script>"}
 
@@ -52,7 +52,7 @@ def test_a_renamed_recipe_keeps_its_baseline(line, scada):
     wait_until(lambda: line.events("baseline"))
     line.edit("carton.yaml", name="crate")
     assert line.reload()
-    assert Baseline.model_validate_json(line.history.state("baseline crate")).charts["max"].parts == 30
+    assert RecipeCharts.model_validate_json(line.history.state("baseline crate")).charts["max"].parts == 30
 
 
 def test_a_run_of_rejects_raises_an_alarm_and_a_baseline_is_reset_on_record(line, scada):

@@ -14,8 +14,8 @@ from speckleqc.pictures.series import draw_series
 from speckleqc.rules.process_alarms import Drift
 from speckleqc.store.database import Database
 from speckleqc.store.history import History, Query
+from speckleqc.trends.gathering import Table
 from speckleqc.trends.sketch import sketch
-from speckleqc.trends.table import Table
 
 
 def trends_of(folder, parts, first_s=1.8e9, period_s=1):

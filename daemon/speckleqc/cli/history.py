@@ -130,7 +130,7 @@ def _print_part(history: History, part: Measured, result: Result) -> None:
 
 
 def _series(history: History, query: Query, arguments: Namespace) -> None:
-    from speckleqc.trends.table import Table
+    from speckleqc.trends.gathering import Table
 
     table = Table(history, history.find_measured(query, arguments.limit or DRAWN)[::-1])
     names = [as_seen(name) for name in arguments.figure or ()]

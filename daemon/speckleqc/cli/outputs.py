@@ -53,7 +53,7 @@ def outputs(
             for kind, path in plots[result.id - 1].items() if plots else ():
                 save_picture(path, result, reference, kind, json.loads(recipe.content))
             if table:
-                from speckleqc.review.points.table import write_points
+                from speckleqc.review.points.csv_rows import write_points
 
                 comma = arguments.decimal_comma
                 write_points(table, result.id, result.part_id, result.displacement, decimal_comma=comma)

@@ -16,7 +16,7 @@ from speckleqc.displacement.checks.spots import MAX_SPOTS
 from speckleqc.displacement.criteria import MIN_VALID_SHARE, RECOVERED
 from speckleqc.displacement.field import Field, Status
 from speckleqc.displacement.series.chain import Chain, Fallback, Sighting, Spare
-from speckleqc.displacement.series.link import Link, touch
+from speckleqc.displacement.series.chain_link import ChainLink, touch
 from speckleqc.displacement.series.stains import StainFinder
 from speckleqc.images import Image
 from speckleqc.inspection.inspector import Baseline, Findings, Inspector
@@ -41,7 +41,7 @@ GONE_SHARE = 0.1  # a reference with fewer valid cells shows a surface that no l
 class _Match:
     step: Field  # from a reference to the frame
     total: Field  # from the zero to the frame
-    link: Link  # that the frame would make
+    link: ChainLink  # that the frame would make
     reach_px: int
 
     @cached_property
@@ -85,10 +85,10 @@ class Follower:
             codes = {reason.code for reason in findings.reasons}
             findings.reasons += [each for each in _doubts(match) if each.code not in codes]
 
-    def _match(self, link: Link | None, image: Image) -> _Match:
+    def _match(self, link: ChainLink | None, image: Image) -> _Match:
         step, reach_px = self._baseline(link).measure(image), self._inspector.displacement.reach_px
         if not link:
-            return _Match(step, step, Link.first(image, step), reach_px)
+            return _Match(step, step, ChainLink.first(image, step), reach_px)
         following, quality = link.then(image, step, self._hidden)
         total = replace(
             following.field(quality),
@@ -200,7 +200,7 @@ class Follower:
         if not spare or wanted:
             self.chain = replace(self.chain, spare=new)
 
-    def _adds_flaws(self, later: Link) -> bool:
+    def _adds_flaws(self, later: ChainLink) -> bool:
         if not (link := self.chain.link):
             return bool(later.spots or later.failed or later.followed < self._trackable)
         spots, spots_before = ((list(each.spots), each.spots_changed) for each in (later, link))
@@ -210,7 +210,7 @@ class Follower:
         """Such a spare becomes the reference only to save cells that would be lost otherwise."""
         return spare.weakness < FAILING and self._adds_flaws(spare.link)
 
-    def _baseline(self, link: Link | None) -> Baseline:
+    def _baseline(self, link: ChainLink | None) -> Baseline:
         if link and link.id not in self._baselines:
             self._baselines[link.id] = self._prepared(link)
         return self._baselines[link.id] if link else self._zero
@@ -219,7 +219,7 @@ class Follower:
         wanted = {link.id for link in self.chain.links}
         self._baselines = {name: each for name, each in self._baselines.items() if name in wanted}
 
-    def _prepared(self, link: Link) -> Baseline:
+    def _prepared(self, link: ChainLink) -> Baseline:
         """A mask may hide a clamp, which stays, or a label, which moves. So it is applied in both places."""
         hidden = self._hidden
         mask = None if hidden is None else ~(hidden | link.moved(hidden))
@@ -239,7 +239,7 @@ def _clearly_weaker(spare: Spare) -> float:
     return GROWTH * spare.weakness if spare.weakness >= FAILING else spare.weakness + CHANGE
 
 
-def _flaws(link: Link | None) -> tuple[int, int]:
+def _flaws(link: ChainLink | None) -> tuple[int, int]:
     return (link.failed, len(link.spots)) if link else (0, 0)
 
 

@@ -55,4 +55,4 @@ def rounded(value: float) -> float:
 
 
 def value_text(value: float, unit: str = "") -> str:
-    return f"{float(f'{value:.4g}'):g} {unit}".rstrip()
+    return f"{float(f'{round(value, 9) + 0.0:.4g}'):g} {unit}".rstrip()  # less is an error of rounding

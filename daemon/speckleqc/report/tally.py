@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speckleqc.store.history import History, Measured
-from speckleqc.trends.table import Table
+from speckleqc.trends.gathering import Table
 from speckleqc.trends.trend import Trend
 
 WORST_PARTS = 4

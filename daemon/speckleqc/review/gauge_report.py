@@ -14,7 +14,7 @@ from speckleqc.inspection.inspector import Inspector
 from speckleqc.recipe import Recipe
 from speckleqc.review import repeatability
 from speckleqc.review.detection import detections
-from speckleqc.review.readings import Limit, Readings, read_displacement, read_roughness
+from speckleqc.review.gauge_readings import GaugeReadings, Limit, read_displacement, read_roughness
 from speckleqc.review.repeatability import (
     CAPABLE_PPK,
     ENOUGH_GOOD,
@@ -48,7 +48,7 @@ def report(recipe: Recipe, folders: Folders, *, plant_defects: bool = True) -> t
     good: dict[Limit, list[float]] = {}
     lines: list[str] = []
 
-    def add(values: dict[Limit, list[float]], folder: Path, readings: Readings) -> None:
+    def add(values: dict[Limit, list[float]], folder: Path, readings: GaugeReadings) -> None:
         lines.extend(_set_lines(readings, folder, inspector.displacement.mm_per_px))
         values.update(readings.values)
 
@@ -75,7 +75,7 @@ def report(recipe: Recipe, folders: Folders, *, plant_defects: bool = True) -> t
     return [*lines, *CAUTION], text
 
 
-def _set_lines(readings: Readings, folder: Path, mm_per_px: float | None) -> Iterator[str]:
+def _set_lines(readings: GaugeReadings, folder: Path, mm_per_px: float | None) -> Iterator[str]:
     if (used := max(map(len, readings.values.values()), default=0)) < 2:
         whys = "".join(f"\nLeft out {why}" for why in readings.left_out)
         raise InputError(f"A study needs two readings or more, but {folder} gave {used}.{whys}")
@@ -89,7 +89,7 @@ def _set_lines(readings: Readings, folder: Path, mm_per_px: float | None) -> Ite
         yield f"Each cell's dx and dy repeat to {noise_px:.2g} px{in_um}, 1 sd."
 
 
-def _detection_lines(inspector: Inspector, good: Readings) -> Iterator[str]:
+def _detection_lines(inspector: Inspector, good: GaugeReadings) -> Iterator[str]:
     yield "Simulated defects in their images: the diameter that is caught 90% of the time (a90/95)"
     mm_per_px = inspector.displacement.mm_per_px
     for kind, size_px, _, tried_px in detections(inspector, good.samples):

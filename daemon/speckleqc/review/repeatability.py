@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from speckleqc.recipe import Recipe
-from speckleqc.review.readings import Limit
+from speckleqc.review.gauge_readings import Limit
 
 ENOUGH_STILL, ENOUGH_GOOD = 10, 30
 GOOD_SHARE, USABLE_SHARE = 0.1, 0.3  # of a limit that the gauge's noise may take

@@ -11,7 +11,7 @@ from speckleqc.records.figure import value_text
 from speckleqc.records.result import Result
 from speckleqc.store.database import Database
 from speckleqc.store.history import History, Query
-from speckleqc.trends.control_chart import BASELINE_PARTS, Baseline, Chart, baseline_key, is_watched
+from speckleqc.trends.control_chart import BASELINE_PARTS, Chart, RecipeCharts, baseline_key, is_watched
 
 MAX_NAMED = 5  # figures in one alarm
 
@@ -67,7 +67,7 @@ class Drift:
         """Raises StoreError if a restart would bring the old baseline back."""
         with self._lock:
             self._save()
-            self._database.set_state(baseline_key(recipe), Baseline().model_dump_json())
+            self._database.set_state(baseline_key(recipe), RecipeCharts().model_dump_json())
             self._load(recipe)
             self._health.record(
                 "baseline", f"The baseline of recipe {recipe!r} is reset", origin, recipe=recipe
@@ -104,9 +104,9 @@ class Drift:
     def _load(self, recipe: str) -> None:
         self._recipe = recipe
         self._stored: str | None = None
-        self._baseline, self._unsaved = Baseline(), False
+        self._baseline, self._unsaved = RecipeCharts(), False
         with suppress(StoreError):  # the ledger raises the alarm for the database
-            self._baseline = self._database.json_state(baseline_key(recipe), Baseline) or self._baseline
+            self._baseline = self._database.json_state(baseline_key(recipe), RecipeCharts) or self._baseline
             self._stored = self._baseline.model_dump_json()
 
     def _save(self) -> None:

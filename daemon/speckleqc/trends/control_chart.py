@@ -87,7 +87,7 @@ class Chart:
         self.drift = way if bound is not None and abs(offset) > share * abs(bound - self.mean) else None
 
 
-class Baseline(BaseModel):
+class RecipeCharts(BaseModel):
     """One recipe's charts, by the name of their figure. It is part of the database's format."""
 
     charts: dict[str, Chart] = Field(default_factory=dict)

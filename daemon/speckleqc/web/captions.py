@@ -24,7 +24,7 @@ MAIN_FIGURES = ("max", "strain", "spots", "ra", "roughness_class")  # shown larg
 PROCESS_ALARMS = {"rejects_in_a_row": "rejects in a row", "drift": "drift"}
 
 
-class Reading(NamedTuple):
+class FigureLine(NamedTuple):
     figure: Figure
     words: str
     note: str
@@ -43,7 +43,7 @@ class Card(NamedTuple):
     gist: str
 
 
-def readings(part: ShownPart) -> list[Reading]:
+def readings(part: ShownPart) -> list[FigureLine]:
     """The figures that the part was rejected for lead, and then come the judged ones."""
     result, field, unjudged = part.listed, part.result.displacement, _unjudged(part.recipe)
     faulty, broken = (
@@ -60,7 +60,7 @@ def readings(part: ShownPart) -> list[Reading]:
         if figure.name == "spot" and field and field.smallest_spot_px:
             notes.append(f"seen from {field.smallest_spot_px * (field.mm_per_px or 1):.2g} {figure.unit}")
         state = "FAIL" if figure.name in broken else "INVALID" if figure in faulty else ""
-        found.append(Reading(figure, figure_words(figure.name), " · ".join(filter(None, notes)), state))
+        found.append(FigureLine(figure, figure_words(figure.name), " · ".join(filter(None, notes)), state))
     return found
 
 

@@ -11,7 +11,7 @@ from speckleqc.pictures.jpegs import part_jpeg
 from speckleqc.records.figure import value_text
 from speckleqc.report.document import report_html
 from speckleqc.store.history import History, Query
-from speckleqc.trends.table import Table
+from speckleqc.trends.gathering import Table
 from speckleqc.trends.trend import Trend
 from speckleqc.web.parts import ShownPart
 

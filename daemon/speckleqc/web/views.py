@@ -14,8 +14,8 @@ from speckleqc.errors import InputError, SpeckleError
 from speckleqc.records import Verdict
 from speckleqc.records.tags import parse_tags
 from speckleqc.store.history import MAX_ID, History, Measured, Query
+from speckleqc.trends.gathering import Table
 from speckleqc.trends.sketch import sketch
-from speckleqc.trends.table import Table
 from speckleqc.web import captions
 from speckleqc.web.metrics import Metrics
 from speckleqc.web.parts import Parts, ShownPart

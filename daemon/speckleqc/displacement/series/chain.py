@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from speckleqc.displacement.field import Spot
-from speckleqc.displacement.series.link import Link
+from speckleqc.displacement.series.chain_link import ChainLink
 
 
 @dataclass(frozen=True)
 class Spare:
     """A measured frame that becomes the reference if a later frame matches it better."""
 
-    link: Link
+    link: ChainLink
     weakness: float  # of its own match
     suspect: bool  # whether a pattern in front of the part could have given that match
 
@@ -21,7 +21,7 @@ class Spare:
 class Fallback:
     """The reference from before a flaw entered the chain. It is taken up again if the flaw goes away."""
 
-    link: Link | None
+    link: ChainLink | None
     flawed_carry: int  # the number of the last carry that added to the flaw
 
 
@@ -34,18 +34,18 @@ class Sighting(NamedTuple):
 
 @dataclass(frozen=True)
 class Chain:
-    link: Link | None = None  # the reference in use; None while that is the zero itself
+    link: ChainLink | None = None  # the reference in use; None while that is the zero itself
     carries: int = 0
     spare: Spare | None = None
     fallback: Fallback | None = None
     sightings: tuple[Sighting, ...] = ()
 
     @property
-    def links(self) -> list[Link]:
+    def links(self) -> list[ChainLink]:
         links = self.link, self.spare and self.spare.link, self.fallback and self.fallback.link
         return [link for link in links if link]
 
-    def with_links(self, change: Callable[[Link], Link]) -> "Chain":
+    def with_links(self, change: Callable[[ChainLink], ChainLink]) -> "Chain":
         spare, fallback = self.spare, self.fallback
         return replace(
             self,

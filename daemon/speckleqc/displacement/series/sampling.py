@@ -13,7 +13,7 @@ from speckleqc.displacement.rigid import Points
 from speckleqc.displacement.series.slopes import slopes_of
 
 
-class Samples(NamedTuple):
+class SampledField(NamedTuple):
     vectors: Points  # a guess from the nearest valid cell, where the status is not VALID
     sigma: Doubles
     quality: Doubles
@@ -21,7 +21,7 @@ class Samples(NamedTuple):
     status: NDArray[np.uint8]
 
 
-def sample(field: Field, places: Points) -> Samples:
+def sample(field: Field, places: Points) -> SampledField:
     """Bilinear interpolation with half of each cell's slope, which is exact for quadratic motion.
 
     A place whose nearest cell was lost is lost too, so that interpolation never fills in a defect.
@@ -33,7 +33,7 @@ def sample(field: Field, places: Points) -> Samples:
     nearest = np.rint(rows).astype(int), np.rint(columns).astype(int)
     if not field.valid.any():
         unknown = np.full(places.shape, np.nan)
-        return Samples(np.zeros_like(places), unknown, unknown, unknown, _causes(field)[nearest])
+        return SampledField(np.zeros_like(places), unknown, unknown, unknown, _causes(field)[nearest])
     anchor = tuple(each[nearest] for each in nearest_of(field.valid))
     slopes = slopes_of(vectors, field.cell_px, step_px)
 
@@ -70,7 +70,7 @@ def sample(field: Field, places: Points) -> Samples:
     stretch = np.hypot(np.abs(1 + slopes.along_x), np.abs(1j + slopes.along_y))[anchor] / np.sqrt(2)
     at_an_edge = ~field.on_part | (field.status == Status.OUT_OF_VIEW)
     reached = field.valid[nearest] | (at_an_edge[nearest] & (beyond_px < REACH_CELLS * field.cell_px))
-    return Samples(
+    return SampledField(
         found, sigma, quality, stretch, np.where(reached, np.uint8(Status.VALID), _causes(field)[nearest])
     )
 

@@ -11,7 +11,7 @@ from speckleqc.compute.arrays import Flags
 from speckleqc.displacement.blocks import BLOCK_PX
 from speckleqc.displacement.criteria import FADED, STAIN_SPECKLES, STAIN_WINDOW_PX
 from speckleqc.displacement.field import Spot
-from speckleqc.displacement.series.link import Link
+from speckleqc.displacement.series.chain_link import ChainLink
 from speckleqc.images import Image
 
 
@@ -25,7 +25,7 @@ class StainFinder:
         # A glint or an edge in the zero is no pattern that has to stay.
         self._expected = np.minimum(strength, np.median(strength[part]) if part.any() else 0)
 
-    def find(self, link: Link, under: float = FADED) -> list[Spot]:
+    def find(self, link: ChainLink, under: float = FADED) -> list[Spot]:
         """Where the zero shows a pattern, and the link's image next to none."""
         rows, columns, inside = link.block_places
         compared = self._part & inside & self._shown[rows, columns] & (self._expected > 0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from speckleqc.displacement.field import Spot
 from speckleqc.displacement.series.chain import Chain, Fallback, Sighting, Spare
-from speckleqc.displacement.series.link import Link
+from speckleqc.displacement.series.chain_link import ChainLink
 from speckleqc.errors import Refused, StoreError
 from speckleqc.records.result import ReferenceName
 from speckleqc.store.folder import REFERENCES, replacing, set_aside
@@ -65,11 +65,11 @@ class Chains:
 
 
 def _chain(about: dict[str, Any], file: Any) -> Chain:
-    def link(name: str) -> Link | None:
+    def link(name: str) -> ChainLink | None:
         if name not in about:
             return None
         arrays = {key.partition(".")[2]: file[key] for key in file.files if key.startswith(f"{name}.")}
-        return Link(**about[name] | arrays | {"spots": [Spot(*spot) for spot in about[name]["spots"]]})
+        return ChainLink(**about[name] | arrays | {"spots": [Spot(*spot) for spot in about[name]["spots"]]})
 
     spare = link("spare")
     return Chain(

@@ -20,7 +20,7 @@ PREPROCESSING = {
 }
 
 
-class Evaluation(NamedTuple):
+class Predictions(NamedTuple):
     labels: Array
     from_site: Array
     answers: dict[str, Array]  # by method: the int8 file, its float network, and then the baselines

@@ -12,7 +12,7 @@ from speckleqc.displacement.overlap.inputs import SHIFT_LIMITS, Network
 from speckleqc.displacement.overlap.rings import SAMPLES
 from speckleqc.images import image_files
 from speckleqc.inference.runner import Runner
-from speckleqc.training.overlap.card import Evaluation, report, scores
+from speckleqc.training.overlap.card import Predictions, report, scores
 from speckleqc.training.overlap.data import Cells, make_cells
 from speckleqc.training.splits import grouped_folds
 from speckleqc.training.task import Array, Fitted, Outcome, Params, Report, Rows, Split
@@ -65,7 +65,7 @@ class OverlapTask:
         examples = self.cells.inputs[self.network][self._some(rows, CALIBRATION_CELLS)]
         return Fitted(self._learn(self.network, params, rows), {self.network: examples})
 
-    def evaluate(self, fitted: Fitted, model: bytes, split: Split) -> Evaluation:
+    def evaluate(self, fitted: Fitted, model: bytes, split: Split) -> Predictions:
         inputs = self.cells.inputs[self.network][split.test].astype(np.float32)
         answers = {
             "This int8 file": Runner(model)({self.network: inputs}).argmax(axis=1),
@@ -81,7 +81,7 @@ class OverlapTask:
         answers["Always the commonest class"] = np.full(
             len(inputs), np.bincount(self.strata[split.train]).argmax()
         )
-        return Evaluation(self.strata[split.test], self.cells.from_site[split.test], answers)
+        return Predictions(self.strata[split.test], self.cells.from_site[split.test], answers)
 
     def report(self, outcomes: Sequence[Outcome]) -> Report:
         return report(outcomes[-1], self.cells, self.options)

@@ -29,7 +29,7 @@ class Limit(NamedTuple):
 
 
 @dataclass
-class Readings:
+class GaugeReadings:
     values: defaultdict[Limit, list[float]] = field(default_factory=lambda: defaultdict(list))
     vectors: list[Doubles] = field(
         default_factory=list
@@ -48,12 +48,14 @@ class Readings:
         return float(np.sqrt(known.mean())) if known.size else None
 
 
-def read_displacement(inspector: Inspector, folder: Path, before: Path | None, *, still: bool) -> Readings:
+def read_displacement(
+    inspector: Inspector, folder: Path, before: Path | None, *, still: bool
+) -> GaugeReadings:
     """Without `before`, the first image is the reference. What cannot be trusted is left out.
 
     A good part is read at the end of its guard band, as the verdict reads it.
     """
-    readings, seen, recipe = Readings(), dict[str, Path](), inspector.displacement
+    readings, seen, recipe = GaugeReadings(), dict[str, Path](), inspector.displacement
     prepared = None
     for reference_path, path in _shown(_pairs(folder, before)):
         if reference_path != prepared:
@@ -84,9 +86,9 @@ def read_displacement(inspector: Inspector, folder: Path, before: Path | None, *
     return readings
 
 
-def read_roughness(inspector: Inspector, folder: Path, *, still: bool) -> Readings:
+def read_roughness(inspector: Inspector, folder: Path, *, still: bool) -> GaugeReadings:
     """A good part is read at the end of its interval that the guard band holds against the limit."""
-    readings, seen, recipe = Readings(), dict[str, Path](), inspector.roughness
+    readings, seen, recipe = GaugeReadings(), dict[str, Path](), inspector.roughness
     for path in _shown(image_files(folder)):
         if (image := _unseen(path, seen, readings)) is None:
             continue
@@ -124,7 +126,7 @@ def _shown(items: Sequence[Item]) -> Iterable[Item]:
     return tqdm(items, unit="image", delay=2, leave=False, disable=None)
 
 
-def _unseen(path: Path, seen: dict[str, Path], readings: Readings) -> Image | None:
+def _unseen(path: Path, seen: dict[str, Path], readings: GaugeReadings) -> Image | None:
     """A copy of an image would make the gauge look steadier than it is."""
     image = read_image(path)
     if (first := seen.get(name := image_id(image))) is not None:

@@ -20,7 +20,7 @@ from speckleqc.images import Image, image_id
 
 
 @dataclass(frozen=True)
-class Link:
+class ChainLink:
     """The points are the zero's cells, row by row, and then its edge cells. Places are x + iy."""
 
     image: Image
@@ -36,7 +36,7 @@ class Link:
     spots_changed: bool = False  # a spot was found on an earlier one, so their joint size is not known
 
     @classmethod
-    def first(cls, image: Image, field: Field) -> "Link":
+    def first(cls, image: Image, field: Field) -> "ChainLink":
         """`field` is from the zero to `image`."""
         origins = np.append(field.x + 1j * field.y, [complex(cell.x, cell.y) for cell in field.edge_cells])
         found, count = sample(field, origins), field.x.size
@@ -56,7 +56,7 @@ class Link:
             field.smallest_spot_px,
         )
 
-    def then(self, image: Image, step: Field, hidden: Flags | None) -> tuple["Link", Doubles]:
+    def then(self, image: Image, step: Field, hidden: Flags | None) -> tuple["ChainLink", Doubles]:
         """The link that `image` would make, and the quality of each point's match.
 
         `step` is from this link's image to `image`. `hidden` are the pixels under the recipe's masks.
@@ -74,7 +74,7 @@ class Link:
         link = replace(self, image=image, places=places, sigma=sigma, status=status, smallest_spot_px=seen_px)
         return link._with_spots(self._in_the_zero(step.spots)), found.quality
 
-    def masked(self, cells: Flags, hidden: Flags | None) -> "Link":
+    def masked(self, cells: Flags, hidden: Flags | None) -> "ChainLink":
         """Under the recipe's present masks. A cell that was masked until now has no history, and is lost."""
         status = np.where(self.status == Status.MASKED, np.uint8(Status.DECORRELATED), self.status)
         self.cells(status)[cells] = Status.MASKED
@@ -82,11 +82,11 @@ class Link:
         changed, background = self.spots_changed and bool(spots), self.background & ~cells
         return replace(self, status=status, background=background, spots=spots, spots_changed=changed)
 
-    def with_known(self, spots: Sequence[Spot]) -> "Link":
+    def with_known(self, spots: Sequence[Spot]) -> "ChainLink":
         """With spots whose whole size is known, which therefore replace smaller ones in their place."""
         return replace(self._with_spots(spots), spots_changed=self.spots_changed)
 
-    def without_spotted(self) -> "Link":
+    def without_spotted(self) -> "ChainLink":
         """Once a spot is in the reference, the cells on it would follow the spot and not the material."""
         status = self.status.copy()
         for x, y, size_px in self.spots:
@@ -115,7 +115,7 @@ class Link:
         excused = np.isin(self.cells(self.status), (Status.VALID, Status.MASKED, Status.OUT_OF_VIEW))
         return int(np.count_nonzero(~excused & ~self.background))
 
-    def _with_spots(self, new: Sequence[Spot]) -> "Link":
+    def _with_spots(self, new: Sequence[Spot]) -> "ChainLink":
         spots, changed = list(self.spots), self.spots_changed
         for spot in new:
             touched = [old for old in self.spots if old in spots and touch(spot, old)]

@@ -11,7 +11,7 @@ import numpy as np
 from speckleqc.errors import InputError
 from speckleqc.records.figure import Figure
 from speckleqc.store.history import History, Measured
-from speckleqc.trends.control_chart import HEALTH_SHARES, Baseline, baseline_key, is_watched
+from speckleqc.trends.control_chart import HEALTH_SHARES, RecipeCharts, baseline_key, is_watched
 from speckleqc.trends.trend import Trend, Values
 
 WARM_UP_PARTS = 20
@@ -105,7 +105,7 @@ def _limits(figure: Figure) -> Values:
     return np.array([figure.min_limit, figure.limit], float)
 
 
-def _stored_baseline(history: History, recipe: str) -> Baseline:
+def _stored_baseline(history: History, recipe: str) -> RecipeCharts:
     with suppress(ValueError):
-        return Baseline.model_validate_json(history.state(baseline_key(recipe)) or "")
-    return Baseline()
+        return RecipeCharts.model_validate_json(history.state(baseline_key(recipe)) or "")
+    return RecipeCharts()
