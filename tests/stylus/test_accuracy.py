@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from speckleqc.roughness.model import HALF_WIDTH
-from speckleqc.stylus.accuracy import WINDOW, Accuracy, Pair
+from speckleqc.stylus.accuracy import WINDOW, Accuracy, RaPair
 
 INTERVAL_UM = (3 / 1.8, 3 * 1.8)
 
@@ -13,7 +13,7 @@ def alarmed_share(count, spread=1.0, factor=1.0, runs=2000):
     errors = np.random.default_rng(0).logistic(0, spread * np.log(1.8) / HALF_WIDTH, (runs, count))
     samples = (3 * factor * np.exp(errors)).tolist()
     return np.mean(
-        [bool(Accuracy("", [Pair(x, 3, INTERVAL_UM, False) for x in own]).trouble) for own in samples]
+        [bool(Accuracy("", [RaPair(x, 3, INTERVAL_UM, False) for x in own]).trouble) for own in samples]
     )
 
 
@@ -28,4 +28,4 @@ def test_a_doubled_error_or_a_bias_raises_it(fault):
 
 
 def test_one_mistyped_reading_does_not():
-    assert not Accuracy("", [Pair(x, 3, INTERVAL_UM, False) for x in (2.5, 3.5, 2.8, 4, 300)]).trouble
+    assert not Accuracy("", [RaPair(x, 3, INTERVAL_UM, False) for x in (2.5, 3.5, 2.8, 4, 300)]).trouble

@@ -7,7 +7,7 @@ from pathlib import Path
 from speckleqc.errors import InputError
 from speckleqc.images import image_id, read_image, write_image
 from speckleqc.review.csv_file import as_text, write_header, write_rows
-from speckleqc.store.edits.readings import Reading, Readings
+from speckleqc.store.edits.readings import Readings, StylusReading
 
 COLUMNS = ("file", "specimen", "ra_um", "result_id", "recipe", "note")
 REFUSED = "The station's model refused this image."
@@ -52,7 +52,7 @@ def export_training_set(data_dir: Path, out: Path, recipes: Sequence[str]) -> li
     return lines
 
 
-def _of_recipes(readings: list[Reading], recipes: Sequence[str]) -> list[Reading]:
+def _of_recipes(readings: list[StylusReading], recipes: Sequence[str]) -> list[StylusReading]:
     if not readings:
         raise InputError("There are no stylus readings yet. Enter some with 'speckleqc stylus enter'.")
     known = sorted({each.recipe for each in readings})
@@ -67,9 +67,9 @@ def _of_recipes(readings: list[Reading], recipes: Sequence[str]) -> list[Reading
     return [each for each in readings if each.recipe in (recipes or known)]
 
 
-def _write_images(store: Readings, readings: list[Reading], folder: Path) -> list[Reading]:
+def _write_images(store: Readings, readings: list[StylusReading], folder: Path) -> list[StylusReading]:
     (folder / "images").mkdir(parents=True)
-    written: dict[str, Reading] = {}
+    written: dict[str, StylusReading] = {}
     for reading in readings:
         try:
             image = read_image(store.image(reading.result_id))
@@ -80,11 +80,11 @@ def _write_images(store: Readings, readings: list[Reading], folder: Path) -> lis
     return list(written.values())
 
 
-def _file(reading: Reading) -> str:
+def _file(reading: StylusReading) -> str:
     return f"images/{reading.result_id}.png"
 
 
-def _row(reading: Reading) -> list[object]:
+def _row(reading: StylusReading) -> list[object]:
     names = as_text(reading.specimen), as_text(reading.recipe)
     note = REFUSED if reading.refused else ""
     return [_file(reading), names[0], reading.ra_um, reading.result_id, names[1], note]

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from speckleqc.roughness.grade import COVERAGE
-from speckleqc.store.edits.readings import Reading
+from speckleqc.store.edits.readings import StylusReading
 
 WINDOW = 30  # readings
 MIN_READINGS = 5
@@ -17,7 +17,7 @@ MAX_COUNTED_ERROR = 2.0  # so that one mistyped reading raises no alarm
 ERROR_SIGMAS = 3.3
 
 
-class Pair(NamedTuple):
+class RaPair(NamedTuple):
     stylus_um: float
     model_um: float
     interval_um: tuple[float, float]
@@ -34,7 +34,7 @@ class Pair(NamedTuple):
 
 class Accuracy(NamedTuple):
     model: str
-    pairs: Sequence[Pair]
+    pairs: Sequence[RaPair]
 
     @property
     def mean_error_um(self) -> float:
@@ -83,14 +83,14 @@ class Accuracy(NamedTuple):
         )
 
 
-def accuracies(readings: Sequence[Reading]) -> Iterator[Accuracy]:
+def accuracies(readings: Sequence[StylusReading]) -> Iterator[Accuracy]:
     """For each model that gave Ra, the one that judged the newest part first. A part counts once."""
-    by_model: dict[str, dict[str, Pair]] = {}
+    by_model: dict[str, dict[str, RaPair]] = {}
     for reading in reversed(readings):
         if reading.model and (grade := reading.grade) and grade.ra_um and grade.interval_um:
             low_um, high_um = reading.limits_um
             beyond = not (low_um or 0) <= reading.ra_um <= (high_um or math.inf)
-            pair = Pair(reading.ra_um, grade.ra_um, grade.interval_um, beyond and reading.verdict == "PASS")
+            pair = RaPair(reading.ra_um, grade.ra_um, grade.interval_um, beyond and reading.verdict == "PASS")
             by_model.setdefault(reading.model, {}).setdefault(reading.specimen, pair)
     for model, pairs in by_model.items():
         yield Accuracy(model, list(pairs.values())[:WINDOW])

@@ -12,7 +12,7 @@ from speckleqc.records import time_text
 from speckleqc.records.event import Origin
 from speckleqc.records.tags import as_seen
 from speckleqc.roughness.typed_ra import MAX_SPREAD, listed, parse_ra_um
-from speckleqc.store.edits.readings import Reading, Readings
+from speckleqc.store.edits.readings import Readings, StylusReading
 from speckleqc.store.history import History, Query
 
 HOLD_BACK_EVERY = 4  # specimens
@@ -29,7 +29,7 @@ class Typed(NamedTuple):
 
 
 class Entered(NamedTuple):
-    reading: Reading
+    reading: StylusReading
     was_um: float | None  # the reading that it replaces
 
     @property
@@ -43,7 +43,7 @@ class Entered(NamedTuple):
         return f"{text}."
 
 
-def name_of(reading: Reading) -> str:
+def name_of(reading: StylusReading) -> str:
     number = reading.result_id
     return f"Part {reading.part_id!r} (result {number})" if reading.part_id else f"Result {number}"
 
@@ -79,7 +79,7 @@ def enter(data_dir: Path, rows: Sequence[Typed], origin: Origin) -> list[Entered
         return [_store(history, readings, *each, origin) for each in means_um.items()]
 
 
-def withdraw(data_dir: Path, result_id: int, origin: Origin) -> Reading:
+def withdraw(data_dir: Path, result_id: int, origin: Origin) -> StylusReading:
     with Readings(data_dir).changing() as readings:
         if result_id not in readings or readings[result_id].withdrawn:
             raise InputError(f"Result {result_id} has no stylus reading. Check the result's number.")
@@ -88,7 +88,7 @@ def withdraw(data_dir: Path, result_id: int, origin: Origin) -> Reading:
         return readings[result_id]
 
 
-def _result_id(history: History, readings: dict[int, Reading], row: Typed) -> int:
+def _result_id(history: History, readings: dict[int, StylusReading], row: Typed) -> int:
     if row.result:
         return _numbered(history, readings, row)
     if not as_seen(row.part_id):
@@ -105,7 +105,7 @@ def _result_id(history: History, readings: dict[int, Reading], row: Typed) -> in
     )
 
 
-def _numbered(history: History, readings: dict[int, Reading], row: Typed) -> int:
+def _numbered(history: History, readings: dict[int, StylusReading], row: Typed) -> int:
     number = int(row.result) if row.result.isdecimal() and len(row.result) < 19 else -1
     if number in readings:
         part_id = readings[number].part_id
@@ -126,29 +126,29 @@ def _spellings(part_id: str) -> list[str]:
     return list(dict.fromkeys([as_seen(part_id), as_seen(part_id).removeprefix("'")]))
 
 
-def _of_part(readings: dict[int, Reading], part_id: str) -> list[Reading]:
+def _of_part(readings: dict[int, StylusReading], part_id: str) -> list[StylusReading]:
     return [each for each in readings.values() if each.part_id == part_id]
 
 
-def _already_entered(readings: dict[int, Reading], part_id: str, ra_um: float) -> int | None:
+def _already_entered(readings: dict[int, StylusReading], part_id: str, ra_um: float) -> int | None:
     """A sheet that is entered again must not label a later image of a part that was since reworked."""
     own = (each for spelling in _spellings(part_id) for each in _of_part(readings, spelling))
     return next((each.result_id for each in own if each.ra_um == ra_um and not each.withdrawn), None)
 
 
 def _store(
-    history: History, readings: dict[int, Reading], result_id: int, ra_um: float, origin: Origin
+    history: History, readings: dict[int, StylusReading], result_id: int, ra_um: float, origin: Origin
 ) -> Entered:
     old = readings.get(result_id)
     was_um = old.ra_um if old and not old.withdrawn else None
     if was_um != ra_um:
         new = _signature(readings, origin) | {"ra_um": ra_um, "withdrawn": False}
         known = dict(old) if old else _about(history, readings, result_id)
-        readings[result_id] = Reading.model_validate(known | new)
+        readings[result_id] = StylusReading.model_validate(known | new)
     return Entered(readings[result_id], was_um)
 
 
-def _about(history: History, readings: dict[int, Reading], result_id: int) -> dict[str, object]:
+def _about(history: History, readings: dict[int, StylusReading], result_id: int) -> dict[str, object]:
     if not (result := history.result(result_id)):
         raise InputError(f"Result {result_id} has just left the history. Inspect the part again.")
     part_id = as_seen(result.part_id or "") or None
@@ -166,7 +166,7 @@ def _about(history: History, readings: dict[int, Reading], result_id: int) -> di
     }
 
 
-def _signature(readings: dict[int, Reading], origin: Origin) -> dict[str, object]:
+def _signature(readings: dict[int, StylusReading], origin: Origin) -> dict[str, object]:
     """Revisions follow the Unix time in milliseconds, so that they go on rising if the file is lost."""
     now_s = time.time()
     revision = max([round(1000 * now_s), *(each.revision + 1 for each in readings.values())])

@@ -6,7 +6,7 @@ from itertools import groupby
 from speckleqc.errors import StoreError
 from speckleqc.health import Health
 from speckleqc.store.database import Database
-from speckleqc.store.edits.readings import Reading, Readings
+from speckleqc.store.edits.readings import Readings, StylusReading
 from speckleqc.stylus.accuracy import Accuracy, accuracies
 
 RECORDED = "stylus revision"  # the state that holds the last revision on record
@@ -21,7 +21,7 @@ class ReadingsWatch:
         self._readings = Readings(database.data_dir)
         self._stamp: tuple[int, int] | None = None
         self._accuracies: list[Accuracy] = []
-        self._unrecorded: list[Reading] = []
+        self._unrecorded: list[StylusReading] = []
 
     def look(self, models: Collection[str | None]) -> None:
         """`models` are those in use. Raises StoreError for the database."""

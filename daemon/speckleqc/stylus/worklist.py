@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speckleqc.records.tags import as_seen
-from speckleqc.store.edits.readings import Reading
+from speckleqc.store.edits.readings import StylusReading
 from speckleqc.store.history import Entry, History, Measured, Query
 
 RECENT_PARTS = 1000
@@ -22,7 +22,7 @@ class Wanted(NamedTuple):
 
 
 def worth_measuring(
-    history: History, readings: Sequence[Reading], count: int, recipe: str | None = None
+    history: History, readings: Sequence[StylusReading], count: int, recipe: str | None = None
 ) -> list[Wanted]:
     """Each kind of need takes its turn, so that the list is not filled by the commonest one."""
     measured_ids = {each.result_id for each in readings}

@@ -16,7 +16,7 @@ from speckleqc.store.evidence import frame_path
 from speckleqc.store.folder import STYLUS, editing, replacing
 
 
-class Reading(Record):
+class StylusReading(Record):
     """It repeats what it needs of its result, which the history may delete first."""
 
     result_id: int
@@ -44,7 +44,7 @@ class Reading(Record):
 
 class ReadingList(Record):
     version: Literal[1] = 1
-    readings: list[Reading] = Field(default_factory=list)
+    readings: list[StylusReading] = Field(default_factory=list)
 
 
 class Readings:
@@ -54,7 +54,7 @@ class Readings:
         self._data_dir = data_dir
         self._path = data_dir / STYLUS / "readings.json"
 
-    def read(self, *, withdrawn: bool = False) -> list[Reading]:
+    def read(self, *, withdrawn: bool = False) -> list[StylusReading]:
         """In the order of their results."""
         try:
             found = ReadingList.model_validate_json(self._path.read_bytes()).readings
@@ -80,7 +80,7 @@ class Readings:
         return self._path.with_name(f"{result_id}.tif")
 
     @contextmanager
-    def changing(self) -> Iterator[dict[int, Reading]]:
+    def changing(self) -> Iterator[dict[int, StylusReading]]:
         """By result id, with the withdrawn ones. After an exception nothing has changed."""
         try:
             with editing(self._data_dir, self._path.parent):
