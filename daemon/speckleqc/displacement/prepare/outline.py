@@ -24,7 +24,8 @@ from speckleqc.displacement.criteria import (
     RIM_BLOCKS,
     WEAK_CONTRAST,
 )
-from speckleqc.displacement.prepare.exposure import STRIP_BLOCKS, Survey
+from speckleqc.displacement.prepare.block_statistics import STRIP_BLOCKS
+from speckleqc.displacement.prepare.exposure import Survey
 
 _MEAN = np.full(3, 1 / 3)
 
