@@ -119,13 +119,13 @@ def test_from_an_empty_recipe_to_a_proven_one(tmp_path, tab):
         hand.hit(tab.get_by_role("link", name="Live"))
         expect(hand.inspect("A-1")).to_have_text("PASS")
         expect(hand.inspect("A-6")).to_have_text("FAIL")
-        tab.goto(f"{line.url}/results/2")
+        tab.goto(f"{line.url}/results/2", wait_until="domcontentloaded")
         tab.get_by_label("Decision").select_option("rework")
         hand.press("Record decision")
 
         line.daemon.kill()
         line.daemon.start()
-        tab.goto(f"{line.url}/results/2")
+        tab.goto(f"{line.url}/results/2", wait_until="domcontentloaded")
         expect(tab.locator("#decisions")).to_contain_text(
             re.compile(r"stays FAIL.*Rework, by eve", re.DOTALL)
         )
