@@ -1,4 +1,5 @@
 import gc
+import logging
 import re
 from collections import Counter
 from pathlib import Path
@@ -52,6 +53,15 @@ def failed_if_unexpected(report, config):
         if not re.search(expected, reason):
             report.outcome, report.longrepr = "failed", f"This test must not be skipped here. {reason}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def own_log_levels():
+    """A command sets log levels for its whole process. The next test must not inherit them."""
+    yield
+    for name in list(logging.root.manager.loggerDict):
+        if name.startswith("speckleqc"):
+            logging.getLogger(name).setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")
