@@ -23,10 +23,25 @@ MAX_COLUMNS = 200
 # It comes before Windows-1252 because it seldom fits Western text, which CP949 often does.
 ENCODINGS = ["utf-8", "euc-kr", "cp1252", "cp949"]
 
+# What people call a row that sums up others, less case, spaces and punctuation. "Mean Ra (µm), n=5" is one.
+_SUMMARY = re.compile(
+    r"(grand|sub|overall|ra)?"
+    r"(totals?|sum|summary|count|n|mean|average|avg|ave|median|min(imum)?|max(imum)?|range|variance"
+    r"|sd|std|std?devs?|stdevp|standarddeviation|sigma|\u03c3"
+    r"|합계|총합계|총계|소계|계|평균값?|중앙값|최[대소][값치]?|표준편차|범위|개수)"
+    r"(value|ofall|parts)?(ra)?(um|μm)?(n\d+)?"
+)
+
 Grid = list[list[str]]
 
 
-def read_table(path: Path, headings: Mapping[str, str], hint: str) -> dict[int, dict[str, str]]:
+class Row(dict[str, str]):
+    """Cells by column. `summary` is a leading word such as Total or Mean, which could also be a name."""
+
+    summary = ""
+
+
+def read_table(path: Path, headings: Mapping[str, str], hint: str) -> dict[int, Row]:
     """Rows by line number, each with the columns of `headings` that the file has.
 
     `headings` gives a pattern for each column's heading, less its case, spaces and punctuation.
@@ -34,7 +49,7 @@ def read_table(path: Path, headings: Mapping[str, str], hint: str) -> dict[int, 
     """
     for grid in _grids(path):
         for number, cells in enumerate(grid, 1):
-            bare = [re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", cell)).casefold() for cell in cells]
+            bare = [_bare(cell) for cell in cells]
             found = [
                 (name, column)
                 for name, pattern in headings.items()
@@ -49,7 +64,7 @@ def read_table(path: Path, headings: Mapping[str, str], hint: str) -> dict[int, 
     raise InputError(f"{path} has no header row. {hint}")
 
 
-def _rows(path: Path, grid: Grid, header_line: int, columns: dict[str, int]) -> dict[int, dict[str, str]]:
+def _rows(path: Path, grid: Grid, header_line: int, columns: dict[str, int]) -> dict[int, Row]:
     header = grid[header_line - 1]
     width = max(column for column, cell in enumerate(header) if cell) + 1
     rows = {}
@@ -64,7 +79,9 @@ def _rows(path: Path, grid: Grid, header_line: int, columns: dict[str, int]) -> 
             )
         if any(cells) and cells != header:
             padded = cells + [""] * width
-            rows[number] = {name: padded[column] for name, column in columns.items()}
+            rows[number] = Row({name: padded[column] for name, column in columns.items()})
+            if _SUMMARY.fullmatch(_bare(first := next(filter(None, cells)))):
+                rows[number].summary = first
     return rows
 
 
@@ -99,6 +116,10 @@ def _separated(data: bytes) -> Iterator[Iterator[list[str]]]:
     text = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup or ""
     for separator in ",;\t|":
         yield csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+
+
+def _bare(cell: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", cell)).casefold()
 
 
 def _text(cell: object) -> str:

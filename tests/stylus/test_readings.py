@@ -83,6 +83,31 @@ def test_a_sheet_is_entered_whole_or_not_at_all(config, cli, tmp_path):
     assert stored(config) == {3: 3.2, 4: 5.5}
 
 
+@pytest.mark.parametrize(
+    "name", ["Total", "TOTAL:", "Grand total", "Mean Ra (µm)", "Average (n=2)", "Std. dev.", "MAX", "평 균"]
+)
+def test_a_row_that_sums_up_others_is_no_part(config, cli, tmp_path, name):
+    rows = [(1, "D", 5), (2, "E", 12), ("", name, 17), (name, "", 8.5), (name, 2, "#DIV/0!"), ("", name, "")]
+    said = cli("stylus", "import", config, write_csv(tmp_path / "a.csv", rows, ("No.", *HEADER)))
+    assert stored(config) == {4: 5, 5: 12}
+    assert said.count(f"({name}) sums up other rows") == 4 and "no Ra yet" not in said
+
+
+def test_a_part_may_be_named_like_a_summary(config, cli, tmp_path, broker, scada):
+    line = Threaded(config, scada)
+    line.edit("station.yaml", mqtt={"port": broker.port})
+    with line:
+        (result,) = inspect_all(scada, line.data_dir, ["MAX"])
+    sheet = write_csv(tmp_path / "a.csv", [("Max", "D", 5), ("Total", "007", 1)], ("By", *HEADER))
+    assert "line 3 could be a reading or a summary" in cli("stylus", "import", config, sheet, status=2)
+    rows = [("MAX", 3), ("Total", 3)]
+    assert "'Total-2' has no" in cli(
+        "stylus", "import", config, write_csv(tmp_path / "a.csv", [*rows, ("Total-2", 3)], HEADER), status=2
+    )
+    cli("stylus", "import", config, write_csv(tmp_path / "a.csv", rows, HEADER))
+    assert stored(config) == {result["id"]: 3}
+
+
 def test_the_list_leads_with_the_doubtful_part_and_comes_back_as_a_sheet(config, cli, tmp_path):
     assert "  D  Ra is too near the limit" in cli("stylus", "list", config, "--count", 1)
     sheet = tmp_path / "todo.csv"

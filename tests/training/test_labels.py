@@ -37,6 +37,13 @@ def complaint(capsys, labels, *more):
     return capsys.readouterr().err
 
 
+def test_a_row_that_sums_up_others_is_left_out_but_not_a_missing_image(tmp_path, rows):
+    header, sums = ("file", "specimen", "ra_um"), [("Mean", "", 3.1), ("", "Total", 37), ("Std. dev.", "", 2)]
+    assert contents(write_csv(tmp_path / "labels.csv", rows + sums, header)) == rows
+    path = write_csv(tmp_path / "labels.csv", [("Max", "lost.png", 3)], ("specimen", "file", "ra_um"))
+    assert "lost.png is missing" in read_labels(path, BOUNDARIES_UM)[1][0]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp949", "utf-16"])
 @pytest.mark.parametrize("separator", [";", "\t"])
 def test_spreadsheet_exports_read_as_the_plain_file(tmp_path, rows, encoding, separator):

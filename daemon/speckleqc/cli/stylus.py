@@ -83,11 +83,13 @@ def _enter(data_dir: Path, arguments: Namespace) -> Iterator[str]:
 
 
 def _import(data_dir: Path, arguments: Namespace) -> Iterator[str]:
-    rows, empty = read_sheet(arguments.sheet)
+    rows, empty, summaries = read_sheet(arguments.sheet, History(data_dir))
     entered = enter(data_dir, rows, command_line())
     yield from (each.text for each in entered)
     if len(rows) > len(entered):
         yield "Where a part has several rows, its reading is their mean."
+    for line, name in summaries.items():
+        yield f"Line {line} ({name}) sums up other rows, so it was left out."
     if empty:
         yield f"Rows with no Ra yet: {empty}."
 

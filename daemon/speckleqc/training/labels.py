@@ -51,7 +51,8 @@ def read_labels(path: Path, boundaries_um: Sequence[float]) -> tuple[list[Label]
         try:
             label = _label(line, row, path.parent, boundaries_um if has_ra else None)
         except InputError as error:
-            problems.append(f"line {line}: {error}")
+            if not row.summary or PureWindowsPath(row["file"]).suffix[1:].isalpha():  # it names an image
+                problems.append(f"line {line}: {error}")
             continue
         first = labels.setdefault(label.path, label)
         if vars(first) | {"line": line} != vars(label):
