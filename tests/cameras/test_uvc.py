@@ -131,7 +131,6 @@ def test_controls_are_locked_and_come_back_after_a_power_cycle(microscope, conne
     camera = connect(microscope, exposure_us=8000, fourcc="mjpg", width_px=160, height_px=120)
     wanted = MANUAL | {"EXPOSURE": 80, "FOCUS": 77, "WB_TEMPERATURE": 4600, "GAIN": 0}
     assert microscope.state["nodes"] == wanted
-    assert "Put its gain, white_balance_k, focus into the station file" in camera.opened.doubt
     microscope.unplug()
     eventually(lambda: not camera.ready)
     microscope.plug()

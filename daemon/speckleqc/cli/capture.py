@@ -59,7 +59,7 @@ def _frames(station: Station, role: str, held: ExitStack, *, only_parts: bool) -
         raise InputError("--parts needs a running station. Start it, or leave out --parts.")
     if live and data_dir.is_dir():
         held.enter_context(owning(data_dir))  # so that no daemon starts on the camera meanwhile
-    camera = held.enter_context(opened_camera(role, settings))
+    camera = held.enter_context(opened_camera(role, settings, data_dir))
     return (camera.grab() for _ in itertools.count())
 
 

@@ -12,6 +12,7 @@ from speckleqc.publish.command_parser import parse_command
 from speckleqc.publish.connection import TOO_LARGE, Connection, HungUp, Message
 from speckleqc.publish.feed import Feed
 from speckleqc.publish.link import Context, Link
+from speckleqc.publish.seal import Seal
 from speckleqc.publish.sources import RESENT_WINDOW
 from speckleqc.records import Record
 from speckleqc.records.commands import Reply
@@ -38,6 +39,7 @@ class JsonLink(Link):
         self._result_feed = Feed(self._outbox, context.health, self._prefix + "result")
         self._event_feed = Feed(self._events, context.health, self._prefix + "event")
         self._resent_feed = Feed(self._resends, context.health, self._prefix + "resent", RESENT_WINDOW)
+        self._seal = Seal(context.ledger.database, context.station.station)
         self._replies_in_flight: list[Reply] = []
         self._summarised: Result | None = None
         self._announced: StationStatus | None = None
@@ -49,7 +51,9 @@ class JsonLink(Link):
         return Message(self._prefix + "status", offline.to_json().encode(), retain=True)
 
     def _serve(self, connection: Connection) -> None:
-        self._subscribe(connection, self._prefix + "command", [self._prefix + "status"])
+        summary = self._prefix + "summary"
+        self._subscribe(connection, self._prefix + "command", [self._prefix + "status", summary])
+        connection.unsubscribe(summary)  # only the retained one is of use
         self._summarised = self._announced = None
         feeds = (self._result_feed, self._event_feed, self._resent_feed)
         for feed in feeds:
@@ -75,7 +79,8 @@ class JsonLink(Link):
         # The summary goes first, so that a dashboard never pairs a new 'online' with an old verdict.
         if connection.room > 0 and (newest := self._newest) and newest is not self._summarised:
             self._summarised = newest
-            self._publish(connection, "summary", summarise(newest, self._health.counters()))
+            summary = summarise(newest, self._health.counters(), self._seal.of(newest.id))
+            self._publish(connection, "summary", summary)
         if connection.room > 0 and (status := self._fresh_status()):
             self._announce(connection, status)
         while connection.room > 0 and self._desk.replies:
@@ -124,6 +129,8 @@ class JsonLink(Link):
         if message.topic == self._prefix + "status":
             if not message.retain:
                 self._hear_status(message.payload)
+        elif message.topic == self._prefix + "summary":
+            self._context.ledger.skip_past(self._seal.proven_id(message.payload))
         elif message.retain:
             log.warning("Ignored a retained command. Clear it with an empty retained message.")
         else:

@@ -30,9 +30,11 @@ class Summary(Record):
     """Since the daemon started, like the other two counts."""
     fail_count: int
     invalid_count: int
+    seal: str = ""
+    """Lets the station recognise its own summary. It means nothing to a subscriber."""
 
 
-def summarise(result: Result, counters: Mapping[str, int]) -> Summary:
+def summarise(result: Result, counters: Mapping[str, int], seal: str = "") -> Summary:
     field, grade = result.displacement, result.roughness
     return Summary(
         id=result.id,
@@ -53,4 +55,5 @@ def summarise(result: Result, counters: Mapping[str, int]) -> Summary:
         pass_count=counters.get("pass", 0),
         fail_count=counters.get("fail", 0),
         invalid_count=counters.get("invalid", 0),
+        seal=seal,
     )

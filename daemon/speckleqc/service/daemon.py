@@ -4,6 +4,7 @@ import gc
 import logging
 import signal
 from collections.abc import Mapping
+from concurrent.futures import wait
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
@@ -11,6 +12,7 @@ from speckleqc import __version__
 from speckleqc.errors import InputError, SpeckleError
 from speckleqc.health import Health
 from speckleqc.inspection.inspector import Inspector
+from speckleqc.publish.seal import ask_for_summary
 from speckleqc.records.event import Origin, command_line
 from speckleqc.records.status import StationStatus
 from speckleqc.service.running import Running, warmed_up
@@ -19,6 +21,7 @@ from speckleqc.service.systemd import Supervisor
 from speckleqc.store.folder import owning
 
 TICK_S = 1.0
+SUMMARY_WAIT_S = 2  # after the warm-up; the link hears what comes later
 DEFAULT_STUCK_S = 30  # at one job; under systemd, the watchdog's own interval
 SIGNAL = Origin(interface="signal")
 
@@ -44,9 +47,11 @@ class Daemon:
     def __init__(self, setup: Setup, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._health = Health()
+        summary = ask_for_summary(setup.station)
         inspectors = warmed_up(setup)
         gc.freeze()  # or a full collection walks all of numba's objects, and stalls a part for 0.1 s
-        self._running = Running(setup, inspectors, self._health)
+        wait([summary], SUMMARY_WAIT_S)
+        self._running = Running(setup, inspectors, self._health, summary.result() if summary.done() else b"")
         self._running.put_on_record("start", f"Started speckleqc {__version__}", command_line())
 
     def run(self, signals: SimpleQueue[int]) -> None:

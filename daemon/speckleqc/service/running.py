@@ -13,6 +13,7 @@ from speckleqc.health import Health
 from speckleqc.inspection.inspector import Inspector
 from speckleqc.pipeline.conveyor import Conveyor
 from speckleqc.publish.links import channels, open_links
+from speckleqc.publish.seal import Seal
 from speckleqc.records import time_text
 from speckleqc.records.event import EventKind, Origin
 from speckleqc.records.status import Alarm, StationStatus
@@ -21,9 +22,10 @@ from speckleqc.rules.referencing import Referencing, Unusable
 from speckleqc.service.frame_socket import FrameServer
 from speckleqc.service.housekeeping import Housekeeping
 from speckleqc.service.setup import Setup
-from speckleqc.settings.cameras import AnySettings
+from speckleqc.settings.cameras import AnySettings, UvcSettings
 from speckleqc.settings.station import WebSettings
 from speckleqc.store.database import Database
+from speckleqc.store.edits.held_controls import ControlsRecord, with_held_controls
 from speckleqc.store.ids import IdFile
 from speckleqc.store.ledger import Ledger
 from speckleqc.store.outbox import Outbox
@@ -55,7 +57,10 @@ def warmed_up(setup: Setup) -> dict[int, Inspector]:
 
 
 class Running:
-    def __init__(self, setup: Setup, inspectors: Mapping[int, Inspector], health: Health) -> None:
+    def __init__(
+        self, setup: Setup, inspectors: Mapping[int, Inspector], health: Health, summary: bytes = b""
+    ) -> None:
+        """`summary` is what the broker has retained under this station's name."""
         self.setup = setup
         self.changing = threading.Lock()  # of the settings, by a reload or on the page
         self._health = health
@@ -63,7 +68,7 @@ class Running:
         self._handshake: Handshake | None = None
         self._exits = ExitStack()
         with self._exits as undo_on_failure:
-            self._assemble(inspectors)
+            self._assemble(inspectors, summary)
             self._exits = undo_on_failure.pop_all()
 
     @property
@@ -140,11 +145,12 @@ class Running:
         intake = self._line.intake
         return intake.open and not intake.hold() and all(camera.ready for camera in self._cameras.values())
 
-    def _assemble(self, inspectors: Mapping[int, Inspector]) -> None:
+    def _assemble(self, inspectors: Mapping[int, Inspector], summary: bytes) -> None:
         station, health = self.setup.station, self._health
         database = self._exits.enter_context(closing(Database(station.data_dir, health)))
         ids = self._exits.enter_context(closing(IdFile(station.data_dir)))
-        self._ledger = Ledger(database, ids, channels(station), health)
+        published_id = Seal(database, station.station).proven_id(summary)
+        self._ledger = Ledger(database, ids, channels(station), health, published_id)
         self._book = RecipeBook(inspectors, self.setup.recipe_files, database, health)
         references = References(station.data_dir, station.storage.max_references_mb * 1e6)
         speckle = station.cameras.speckle
@@ -158,6 +164,8 @@ class Running:
         self._start(Housekeeping(station, self._ledger, references, self._book))
         if station.cameras.microscope:
             self._watch_roughness(ReadingsWatch(database, health))
+        if isinstance(station.cameras.microscope, UvcSettings):
+            self._remember_controls(self._cameras["microscope"])
         self._start(FrameServer(station, self._cameras, self._line))
         if station.web:
             self._start_page(station.web)
@@ -180,6 +188,17 @@ class Running:
             lambda: readings.look([each.model_names.get("roughness") for each in self.inspectors.values()]),
         )
         chores.do_now()  # so that the first status has these alarms
+        self._start(chores)
+
+    def _remember_controls(self, microscope: AdjustableCamera) -> None:
+        record = ControlsRecord(self.setup.station.data_dir, self._health)
+
+        def remember() -> None:
+            if microscope.ready and not self._line.intake.hold():  # set-up only tries values
+                record.remember(microscope.settings)
+
+        chores = Chores("controls", remember)
+        chores.do_now()
         self._start(chores)
 
     def _start_page(self, web: WebSettings) -> None:
@@ -208,6 +227,7 @@ class Running:
 
     def _open_camera(self, role: str, settings: AnySettings) -> AdjustableCamera:
         wired = role == "speckle" and self.setup.station.trigger.type == "hardware"
+        settings = with_held_controls(settings, self.setup.station.data_dir)
         return self._exits.enter_context(closing(AdjustableCamera(role, settings, self._health, wired=wired)))
 
     def _trigger(self) -> Service | None:

@@ -96,7 +96,7 @@ class SpinnakerSettings(CameraSettings):
 
 
 class UvcSettings(CameraSettings):
-    """A control that is left out is locked at the value that the device has when first opened."""
+    """A control that is left out keeps the value at which the station last held it, or else the device's."""
 
     type: Literal["uvc"]
     path: FilePath

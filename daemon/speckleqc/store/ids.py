@@ -4,12 +4,16 @@ import os
 import struct
 import time
 import zlib
+from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from speckleqc.errors import InputError, StoreError
+from speckleqc.store.folder import replacing
 
 FILE_NAME = "ids"
+MARKER_NAME = "original"  # an empty file with a date that only a copy changes
+MARKER_UNIX_S = 1_000_000_000
 VERSION = 1
 _LAYOUT = struct.Struct("<5Q")
 
@@ -26,8 +30,9 @@ class IdFile:
     """Rewritten in place, which still works on a full disk."""
 
     def __init__(self, data_dir: Path) -> None:
-        self._path = data_dir / FILE_NAME
+        self._path, self._marker = data_dir / FILE_NAME, data_dir / MARKER_NAME
         self.existed = self._path.exists()
+        self.copied = self._is_copy()
         try:
             self._handle = self._open()
             found = self._parse(os.pread(self._handle, _LAYOUT.size + 4, 0))
@@ -50,8 +55,24 @@ class IdFile:
             raise self._failure(error) from error
         self.marks = changed
 
+    def mark_as_original(self) -> None:
+        """From now on a copy is noticed."""
+        if self.copied or not self._marker.exists():
+            with suppress(OSError), replacing(self._marker) as file:  # the next start tries again
+                os.utime(file.fileno(), (MARKER_UNIX_S, MARKER_UNIX_S))
+
     def close(self) -> None:
         os.close(self._handle)
+
+    def _is_copy(self) -> bool:
+        """A write sets a file's mtime and ctime alike, and a power cut keeps them so.
+
+        A copy that keeps the mtime has a later ctime. Any other copy gives the marker a new date.
+        """
+        with suppress(OSError):  # the first release left no marker
+            marker, ids = self._marker.stat(), self._path.stat()
+            return marker.st_mtime != MARKER_UNIX_S or ids.st_mtime_ns != ids.st_ctime_ns
+        return False
 
     def _open(self) -> int:
         return os.open(self._path, os.O_RDWR | os.O_CREAT, 0o644)

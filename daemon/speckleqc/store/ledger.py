@@ -27,7 +27,10 @@ ID_MARGIN = 10_000  # more ids than the id file can lag behind after a power cut
 class Ledger:
     """Results must be committed in the order of their ids."""
 
-    def __init__(self, database: Database, ids: IdFile, channels: Sequence[str], health: Health) -> None:
+    def __init__(
+        self, database: Database, ids: IdFile, channels: Sequence[str], health: Health, published_id: int = 0
+    ) -> None:
+        """`published_id` is one that this station is known to have published, whatever its folder says."""
         self.database = database
         self.on_result: list[Callable[[Result], None]] = []  # each must return at once
         self.delivered = dict.fromkeys(channels, ids.marks.delivered)
@@ -40,9 +43,9 @@ class Ledger:
         self.last_id = self._finished_id = 0
         self._open: dict[int, Trigger] = {}
         try:
-            self._resume()
+            self._resume(published_id)
         except StoreError:  # it may have met damage, which is now set aside
-            self._resume()
+            self._resume(published_id)
 
     def accept(self, trigger_for: Callable[[int], Trigger], request: str | None) -> tuple[Trigger, bool]:
         """Give a trigger its id, and say whether it is on disk. Raises StoreError if no id is safe."""
@@ -64,6 +67,24 @@ class Ledger:
                 self._unsaved_requests.add(request, trigger.id)
             self._open[trigger.id], self.last_id = trigger, trigger.id
         return trigger, saved
+
+    def skip_past(self, published_id: int) -> None:
+        """For a published id that becomes known only while the station runs. Never raises."""
+        with self.database.lock:
+            if published_id <= (last_id := self.last_id):
+                return
+            self.last_id = beyond_any_count(published_id)
+            self.gaps.add(last_id + 1, self.last_id, "restore")
+            with suppress(StoreError):  # the next trigger stores its id
+                self._ids.update(issued=self.last_id, durable=True)
+                with self.database.transaction(durable=True) as connection:
+                    spend_ids(connection, self.last_id)
+                self.database.set_state(DAMAGED, "restored")
+            message = (
+                f"The broker holds result {published_id} of this station, so its data folder has gone back "
+                f"in time. Ids that were given since then, up to {last_id}, may be repeats"
+            )
+            self.health.record("restore", message, next_id=self.last_id + 1)
 
     def recall(self, request: str) -> tuple[int | None, bool] | None:
         """The result id that this request got before, and whether that is on disk. None if it is new."""
@@ -209,7 +230,7 @@ class Ledger:
             if dropped.id > min(self.delivered.values()):
                 self.gaps.add(dropped.id, dropped.id, "unwritable_disk")
 
-    def _resume(self) -> None:
+    def _resume(self, published_id: int) -> None:
         """Find the last id and the triggers cut short, and report the ids that nothing accounts for."""
         marks, self.gaps = self._ids.marks, Gaps(self.database, self.health)
         with self.database.transaction() as connection:
@@ -218,14 +239,19 @@ class Ledger:
             self._finished_id = max(stored_id, marks.delivered, marks.unsaved_result)
             remade = is_new(connection)
             # In an earlier copy of the database, a part that seems cut short may have got its result since.
-            up_to_date = self._ids.intact and marks.issued <= max(accepted_id, marks.unsaved_trigger)
+            known_id = max(accepted_id, stored_id, marks.issued)
+            query = "SELECT 1 FROM triggers WHERE id = ? AND id > ?"
+            answered_since = bool(connection.execute(query, (published_id, self._finished_id)).fetchone())
+            went_back = self._ids.copied or published_id > known_id or answered_since
+            in_step = self._ids.intact and marks.issued <= max(accepted_id, marks.unsaved_trigger)
+            up_to_date = in_step and not went_back
             query = "SELECT id, json FROM triggers WHERE id > ? AND ? ORDER BY id"
             for trigger_id, text in connection.execute(query, (self._finished_id, up_to_date)):
                 with suppress(ValueError):  # a garbled one becomes a gap
                     self._open[trigger_id] = Trigger.model_validate_json(text)
             if not up_to_date:
                 connection.execute("DELETE FROM triggers")
-        self.last_id = self._safe_id(max(accepted_id, stored_id, marks.issued), remade=remade)
+        self.last_id = self._safe_id(max(known_id, published_id), remade=remade, went_back=went_back)
         copied_back = not remade and not up_to_date and (self._ids.intact or not self._ids.existed)
         cause: GapCause = "restore" if self._note_restore(by_hand=copied_back) else "damaged_database"
         self.gaps.add(max(stored_id, marks.delivered) + 1, marks.unsaved_result, "unwritable_disk")
@@ -233,12 +259,13 @@ class Ledger:
             unsaved = after - 1 <= marks.unsaved_trigger
             self.gaps.add(before + 1, after - 1, "unwritable_disk" if unsaved else cause)
         self._ids.update(issued=self.last_id, durable=True)
+        self._ids.mark_as_original()
         self.flush()
         with suppress(StoreError), self.database.transaction(durable=True) as connection:
             spend_ids(connection, self.last_id)
             connection.execute(DELETE_STATE, (RESTORED,))
 
-    def _safe_id(self, known_id: int, *, remade: bool) -> int:
+    def _safe_id(self, known_id: int, *, remade: bool, went_back: bool) -> int:
         """An id that no earlier result can be above, given the highest one that is still known."""
         database = self.database
         has_run = self._ids.intact or any(database.data_dir.glob(f"{IMAGES}/*/*"))
@@ -246,7 +273,7 @@ class Ledger:
             database.set_state(DAMAGED, "missing")
             message = "The database was missing, so the history starts anew. A restart clears this alarm."
             self.health.alarm("database_missing", message)
-        if not self._ids.intact and (known_id or not remade or database.state(DAMAGED)):
+        if went_back or (not self._ids.intact and (known_id or not remade or database.state(DAMAGED))):
             return beyond_any_count(known_id)
         return known_id + ID_MARGIN if known_id and remade else known_id
 

@@ -62,15 +62,10 @@ class UvcDriver:
             raise CameraError(f"Cannot open {path} as a video source: {error.strerror}. {cure}") from None
         self._read(FIRST_FRAME_S)  # some devices reset their controls as the stream starts
         self._controls = HeldControls(self._device, self._settings)
-        held, unlocked = self._controls.values, self._controls.unlocked
+        held, unlocked = self._controls.values, " or ".join(self._controls.unlocked)
         facts = [path.name, size_text(self._time_grabs()), self._format.fourcc.strip()]
         facts += [f"{key} {value}" for key, value in held.items()]
-        unset = [key for key in held if getattr(self._settings, key) is None]
-        doubts = {
-            f"It has no control to lock its {' or '.join(unlocked)}. Check that it stays as set.": unlocked,
-            f"Put its {', '.join(unset)} into the station file, or a power cut can change them.": unset,
-        }
-        doubt = " ".join(text for text, holds in doubts.items() if holds)
+        doubt = unlocked and f"It has no control to lock its {unlocked}. Check that it stays as set."
         return Opened(", ".join(facts), self._settings.model_copy(update=held), doubt)
 
     def grab(self) -> Image:

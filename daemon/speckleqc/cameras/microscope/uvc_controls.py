@@ -61,8 +61,9 @@ class HeldControls:
         kept = self._device.control(control) if self._device.set_control(control, steps) else None
         if wanted is not None and kept != steps:
             raise CameraError(
-                f"The microscope does not take {key} {wanted:g}. Choose a value that "
-                f"v4l2-ctl --list-ctrls allows, or leave {key} out."
+                f"The microscope does not take {key} {wanted:g}. Set a value that "
+                f"v4l2-ctl --list-ctrls allows, or leave {key} out. For another microscope than before, "
+                "delete settings/microscope.json in the data folder, and restart the station."
             )
         if kept is None:
             return None

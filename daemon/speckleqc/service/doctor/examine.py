@@ -16,6 +16,7 @@ from speckleqc.service.doctor.broker import check_broker
 from speckleqc.service.doctor.finding import Finding
 from speckleqc.service.setup import Setup
 from speckleqc.settings.cameras import AnySettings, SpinnakerSettings, UvcSettings
+from speckleqc.store.edits.held_controls import with_held_controls
 from speckleqc.store.evidence import newest_frame_path
 from speckleqc.store.folder import in_use, owning
 
@@ -63,10 +64,10 @@ def _kept_frame(role: str, data_dir: Path) -> tuple[Image | None, Finding]:
 
 
 @contextmanager
-def opened_camera(role: str, settings: AnySettings) -> Iterator[Camera]:
+def opened_camera(role: str, settings: AnySettings, data_dir: Path) -> Iterator[Camera]:
     """A camera of a station that is not running, triggered by software."""
     _leave_busy_flir_alone(settings)
-    with closing(open_camera(role, settings, Health(), wired=False)) as camera:
+    with closing(open_camera(role, with_held_controls(settings, data_dir), Health(), wired=False)) as camera:
         if isinstance(camera, LiveCamera):
             camera.wait_ready(OPEN_S)
         yield camera
@@ -84,7 +85,7 @@ def _new_frame(role: str, setup: Setup, held: ExitStack) -> tuple[Image, Finding
         _line_doubt(settings) if role == "speckle" and setup.station.trigger.type == "hardware" else ""
     )
     with ExitStack() as attempt:  # a camera that failed is closed at once, or it would keep trying
-        camera = attempt.enter_context(opened_camera(role, settings))
+        camera = attempt.enter_context(opened_camera(role, settings, setup.station.data_dir))
         started_s = time.monotonic()
         image = camera.grab()
         took_ms = 1000 * (time.monotonic() - started_s)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from speckleqc.errors import Refused, StoreError
 from speckleqc.store import schema
+from speckleqc.store.edits import held_controls
 from speckleqc.store.edits.readings import Readings
 from speckleqc.store.folder import LEARNED, REFERENCES, SETTINGS
 from speckleqc.store.references import (
@@ -24,9 +25,12 @@ def keep_later_files(data_dir: Path, backup: Path, *, continued: bool) -> None:
 
     `continued` means that the station's database is known to be a later state of the backup's.
     """
-    if any((data_dir / SETTINGS).glob("*")):  # the rules, like the station file, stay as they are
+    controls = data_dir / held_controls.FILE  # a trial run on a new PC writes these too
+    if set((data_dir / SETTINGS).glob("*")) - {controls}:  # rules, like the station file, stay as they are
         shutil.rmtree(backup / SETTINGS)
         shutil.copytree(data_dir / SETTINGS, backup / SETTINGS)
+    elif continued and controls.exists():
+        shutil.copy2(controls, backup / held_controls.FILE)
     _keep_later_readings(data_dir, backup)
     for folder in (REFERENCES, LEARNED):
         for path in sorted((data_dir / folder).rglob("*.*")):
