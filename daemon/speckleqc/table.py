@@ -36,7 +36,7 @@ Grid = list[list[str]]
 
 
 class Row(dict[str, str]):
-    """Cells by column. `summary` is a leading word such as Total or Mean, which could also be a name."""
+    """Cells by column. `summary` is a word such as Total in these or the first cell. It may be a name."""
 
     summary = ""
 
@@ -77,11 +77,12 @@ def _rows(path: Path, grid: Grid, header_line: int, columns: dict[str, int]) -> 
                 f"{path}, line {number} has more cells than the header. "
                 "Give every column a heading, and quote a decimal comma where commas separate cells."
             )
-        if any(cells) and cells != header:
+        units = number == header_line + 1 and all(_bare(cell) in ("", "um", "μm") for cell in cells)
+        if any(cells) and cells != header and not units:
             padded = cells + [""] * width
             rows[number] = Row({name: padded[column] for name, column in columns.items()})
-            if _SUMMARY.fullmatch(_bare(first := next(filter(None, cells)))):
-                rows[number].summary = first
+            names = [*rows[number].values(), next(filter(None, cells))]
+            rows[number].summary = next((name for name in names if _SUMMARY.fullmatch(_bare(name))), "")
     return rows
 
 

@@ -91,6 +91,9 @@ def test_a_row_that_sums_up_others_is_no_part(config, cli, tmp_path, name):
     said = cli("stylus", "import", config, write_csv(tmp_path / "a.csv", rows, ("No.", *HEADER)))
     assert stored(config) == {4: 5, 5: 12}
     assert said.count(f"({name}) sums up other rows") == 4 and "no Ra yet" not in said
+    rows = [("[µm]", "-"), ("\uff15\uff0e\uff15", "D"), (5.5, name)]  # units, wide digits, and Ra first
+    cli("stylus", "import", config, write_csv(tmp_path / "a.csv", rows, HEADER[::-1]))
+    assert stored(config) == {4: 5.5, 5: 12}
 
 
 def test_a_part_may_be_named_like_a_summary(config, cli, tmp_path, broker, scada):

@@ -1,6 +1,7 @@
 """Stylus readings as people type them, and what is wrong with a table of them."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from speckleqc.errors import InputError
@@ -13,7 +14,8 @@ SHOWN_PROBLEMS = 20
 
 def parse_ra_um(text: str) -> float:
     # A comma is a decimal one: thousands of micrometres are not roughness.
-    number = re.fullmatch(r"\+?(\d*[.,]?\d+(?:e[-+]?\d+)?)\s*(?:[uµμ]m|㎛)?", text.strip(), re.IGNORECASE)
+    plain = unicodedata.normalize("NFKC", text).strip()
+    number = re.fullmatch(r"\+?(\d*[.,]?\d+(?:e[-+]?\d+)?)\s*(?:[uμ]m)?", plain, re.IGNORECASE)
     low, high = RA_RANGE_UM
     if not number or not low <= (ra_um := float(number[1].replace(",", "."))) <= high:
         raise InputError(f"Ra is {text[:40]!r}. Give a number of µm from {low:g} to {high:g}.")

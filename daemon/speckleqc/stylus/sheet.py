@@ -44,7 +44,7 @@ def _sums_up(row: Row, line: int, history: History) -> bool:
     inspected = bool(part_id and history.find(Query(part_id=part_id), 1))
     if part_id != row.summary and (inspected or result.isdecimal()):
         raise InputError(
-            f"No reading was entered, as line {line} could be a reading or a summary. It begins with "
+            f"No reading was entered, as line {line} could be a reading or a summary. It has the word "
             f"{row.summary!r}, and names {part_id or result}. Delete the row, or that word."
         )
     return not inspected
