@@ -1,6 +1,7 @@
 """Ages that a step of the wall clock does not upset."""
 
 import time
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +15,7 @@ class Moment(NamedTuple):
 
     @classmethod
     def now(cls) -> "Moment":
-        boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return cls(time.time(), boot_id, time.clock_gettime(time.CLOCK_BOOTTIME))
+        return cls(time.time(), _boot_id(), time.clock_gettime(time.CLOCK_BOOTTIME))
 
     @property
     def age_s(self) -> float:
@@ -24,6 +24,11 @@ class Moment(NamedTuple):
         if now.boot_id == self.boot_id:
             return now.uptime_s - self.uptime_s
         return now.unix_s - self.unix_s if now.unix_s >= self.unix_s else now.uptime_s
+
+
+@cache
+def _boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
 def cautious_now_s() -> float:

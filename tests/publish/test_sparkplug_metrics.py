@@ -1,5 +1,6 @@
 """The specification's rules for metrics and commands. Comments give their ids, less the tck-id- prefix."""
 
+import json
 import time
 
 import pytest
@@ -244,11 +245,15 @@ def test_a_host_sets_tags(text, changes):
     assert getattr(command, "tags", None) == changes
 
 
+@pytest.mark.parametrize("sort_keys", [False, True])
 @pytest.mark.parametrize("side", [0, 3])
-def test_a_stored_result_gives_the_same_metrics_without_its_unused_lists(tmp_path, side):
+def test_a_stored_result_gives_the_same_metrics_without_its_unused_lists(tmp_path, side, sort_keys):
     with Linked(tmp_path, free_port()) as line:
         line.produce(side=side, part_id=',"quality":[', tags={"lot": "L1", "quality": "[", "rigid": "yes"})
         result = line.ledger.newest()
-    lean = tags.lean_result(result.to_json().encode())
+    stored = json.loads(result.to_json()) | {"station": '"strain":{}'}
+    if side:
+        stored["displacement"]["outlines"] = {name: [[[1, 2], [3, 4]]] for name in ("status", "strain")}
+    lean = tags.lean_result(json.dumps(stored, separators=(",", ":"), sort_keys=sort_keys).encode())
     assert tags.result_values(lean, with_field=True) == tags.result_values(result, with_field=True)
     assert not side or (result.displacement.quality and not lean.displacement.quality)

@@ -1,6 +1,6 @@
 """The second stage: frames become findings, a reference, or a check."""
 
-from concurrent.futures import Executor, wait
+from concurrent.futures import Executor
 
 from speckleqc.errors import SpeckleError
 from speckleqc.inspection.inspector import Findings
@@ -34,19 +34,19 @@ def examine(job: Job, referencing: Referencing, check: SpecimenCheck, grader: Ex
 
 def _measure(job: Job, referencing: Referencing, grader: Executor) -> None:
     """Both frames at once, as grading uses only one core, and so does much of tracking and judging."""
-    graded, surface = Findings(), job.frames.get("microscope")
-    gradings = [] if surface is None else [grader.submit(job.inspector.add_roughness, graded, surface)]
+    if "microscope" not in job.frames:
+        _track(job, referencing)
+        return
+    graded = Findings()
+    grading = grader.submit(job.inspector.add_roughness, graded, job.frames["microscope"])
     try:
-        if "speckle" in job.frames:
-            _track(job, referencing)
+        _track(job, referencing)
     finally:
-        wait(gradings)  # the model serves one part at a time
-    for grading in gradings:
-        grading.result()
-        job.findings.reasons += graded.reasons
-        job.findings.figures += graded.figures
-        job.findings.models |= graded.models
-        job.findings.roughness = graded.roughness
+        grading.result()  # also after a fault, as the model serves one part at a time
+    job.findings.reasons += graded.reasons
+    job.findings.figures += graded.figures
+    job.findings.models |= graded.models
+    job.findings.roughness = graded.roughness
 
 
 def _check_specimen(job: Job, order: Order, check: SpecimenCheck) -> None:
@@ -57,7 +57,8 @@ def _check_specimen(job: Job, order: Order, check: SpecimenCheck) -> None:
 
 
 def _track(job: Job, referencing: Referencing) -> None:
-    image = job.frames["speckle"]
+    if (image := job.frames.get("speckle")) is None:
+        return
     if job.inspector.displacement.per_part and job.part_id is None:
         message = "References are per part, but this trigger has no part id. Add a part_id."
         job.faults["speckle"] = Reason(code="no_reference", message=message)

@@ -35,6 +35,7 @@ class Database:
         self.lock = threading.RLock()
         self.data_dir = data_dir
         self._path = data_dir / schema.FILE_NAME
+        self._log_path = log_path(self._path)
         self._health = health
         self._lock_wait_ms = LOCK_WAIT_MS
         self._copying = self._closed = False
@@ -96,7 +97,7 @@ class Database:
         """Move to a fresh file if this one was deleted, or a reader makes its log grow. Raises StoreError."""
         with self.transaction() as connection:
             held_bytes = 0
-            if _size(log_path(self._path)) > MAX_LOG_BYTES:
+            if _size(self._log_path) > MAX_LOG_BYTES:
                 _, logged, moved = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
                 held_bytes = (logged - moved) * connection.execute("PRAGMA page_size").fetchone()[0]
         if held_bytes > MAX_LOG_BYTES / 2:
@@ -106,7 +107,7 @@ class Database:
         else:
             self._health.clear("database_held")
         # The reader keeps the old file. A large one is copied less often: when its log is as large.
-        outgrown = held_bytes > MAX_LOG_BYTES / 2 and _size(log_path(self._path)) > _size(self._path)
+        outgrown = held_bytes > MAX_LOG_BYTES / 2 and _size(self._log_path) > _size(self._path)
         if outgrown or self._inodes() != self._opened_inodes:
             self._copy_anew()
 
@@ -146,7 +147,7 @@ class Database:
 
     def _inodes(self) -> tuple[int, int] | None:
         try:
-            return self._path.stat().st_ino, log_path(self._path).stat().st_ino
+            return self._path.stat().st_ino, self._log_path.stat().st_ino
         except OSError:
             return None
 

@@ -5,7 +5,7 @@ import struct
 import time
 import zlib
 from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from speckleqc.errors import InputError, StoreError
@@ -43,7 +43,7 @@ class IdFile:
 
     def update(self, *, durable: bool = False, **marks: int) -> None:
         changed = replace(self.marks, **marks)
-        body = _LAYOUT.pack(VERSION, *astuple(changed))
+        body = _LAYOUT.pack(VERSION, *vars(changed).values())
         try:
             if not self._path.exists():  # deleted under the running station
                 deleted, self._handle = self._handle, self._open()

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from operator import attrgetter
@@ -126,7 +127,9 @@ _COLUMNS = ("x", "y", "dx", "dy", "sigma")
 NO_FIELD: bytes = DataSet(
     num_of_columns=len(_COLUMNS), columns=_COLUMNS, types=[DataType.FLOAT] * len(_COLUMNS)
 ).SerializeToString()
-_EMPTY_LISTS = b',"quality":[],"status":[],"overlap":[],"strain":{"xx":[],"yy":[],"xy":[]}'
+# Text cannot match, as its quotes are escaped. Nor can a zone of such a name, whose outline is a nested list.
+_UNUSED = re.compile(rb'"(?:(quality|status|overlap)":\[(?!\[)[^]]*]|strain":\{[^}]*})')
+_NO_STRAIN = b'"strain":{"xx":[],"yy":[],"xy":[]}'
 _ROW = np.dtype([("head", "S2"), ("elements", [("head", "S3"), ("value", "<f4")], len(_COLUMNS))])
 
 
@@ -198,9 +201,8 @@ _recurring = lru_cache(5000)(_timeless)  # three in four metrics, such as limits
 
 def lean_result(text: bytes) -> Result:
     """A stored result without the per-cell lists that no metric holds. They are most of the time to parse."""
-    start = text.find(b',"quality":[')
-    end = text.find(b',"rigid":', start)
-    return Result.model_validate_json(text[:start] + _EMPTY_LISTS + text[end:] if 0 < start < end else text)
+    lean = _UNUSED.sub(lambda found: b'"%s":[]' % found[1] if found[1] else _NO_STRAIN, text)
+    return Result.model_validate_json(lean)
 
 
 def result_values(result: Result, *, with_field: bool) -> Values:
