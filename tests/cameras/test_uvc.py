@@ -130,6 +130,7 @@ def test_controls_are_locked_and_come_back_after_a_power_cycle(microscope, conne
     microscope.set(formats=["YUYV", "MJPG"], nodes={"FOCUS": 77})  # left there by another program
     camera = connect(microscope, exposure_us=8000, fourcc="mjpg", width_px=160, height_px=120)
     wanted = MANUAL | {"EXPOSURE": 80, "FOCUS": 77, "WB_TEMPERATURE": 4600, "GAIN": 0}
+    wanted |= {"BRIGHTNESS": 0, "SHARPNESS": 2}
     assert microscope.state["nodes"] == wanted
     microscope.unplug()
     eventually(lambda: not camera.ready)

@@ -10,7 +10,7 @@ from support.microscope import COLLECTING
 from support.station import write_station
 from support.threaded import Threaded
 
-BY_HAND = {"EXPOSURE": 90, "GAIN": 12, "WB_TEMPERATURE": 5000, "FOCUS": 77}
+BY_HAND = {"EXPOSURE": 90, "GAIN": 12, "WB_TEMPERATURE": 5000, "FOCUS": 77, "BRIGHTNESS": -9, "SHARPNESS": 0}
 
 
 @pytest.fixture

@@ -8,6 +8,20 @@ from speckleqc.settings.section import AnyCase, FilePath, NonNegative, Number, P
 
 MAX_WIRED_DELAY_S = 0.0655  # a Blackfly S times the delay after a pulse in 16 bits of microseconds
 SIMULATED_EXPOSURE_US = 5000  # suits the simulated light
+UVC_CONTROLS = {  # the setting, its control's V4L2 id, and the setting's units in one step of the control
+    "exposure_us": (0x9A0902, 100),
+    "gain": (0x980913, 1),
+    "white_balance_k": (0x98091A, 1),
+    "focus": (0x9A090A, 1),
+    "zoom": (0x9A090D, 1),
+    "brightness": (0x980900, 1),
+    "contrast": (0x980901, 1),
+    "saturation": (0x980902, 1),
+    "hue": (0x980903, 1),
+    "gamma": (0x980910, 1),
+    "sharpness": (0x98091B, 1),
+    "backlight_compensation": (0x98091C, 1),
+}
 
 Side = Annotated[int, Field(ge=16, le=16384)]
 Timeout = Annotated[Positive, Field(le=10)]
@@ -107,6 +121,14 @@ class UvcSettings(CameraSettings):
     gain: Annotated[int, Field(ge=0)] | None = None
     white_balance_k: Annotated[int, Field(ge=0)] | None = None
     focus: Annotated[int, Field(ge=0)] | None = None
+    zoom: int | None = None
+    brightness: int | None = None
+    contrast: int | None = None
+    saturation: int | None = None
+    hue: int | None = None
+    gamma: int | None = None
+    sharpness: int | None = None
+    backlight_compensation: int | None = None
     timeout_s: Timeout = 3  # for the queued frames to be passed over and a fresh one to arrive
 
     @model_validator(mode="after")

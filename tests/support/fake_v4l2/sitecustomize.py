@@ -28,6 +28,8 @@ CONTROLS = {  # id, value at power-on, lowest, highest, and the automatic contro
     "WB_TEMPERATURE": (0x98091A, 4600, 2800, 6500, ("AUTO_WB", 0)),
     "FOCUS": (0x9A090A, 30, 0, 255, ("AUTOFOCUS", 0)),
     "GAIN": (0x980913, 0, 0, 100, None),
+    "BRIGHTNESS": (0x980900, 0, -64, 64, None),
+    "SHARPNESS": (0x98091B, 2, 0, 7, None),
 }
 NAMES = {control[0]: name for name, control in CONTROLS.items()}
 REQUESTS = {

@@ -1,8 +1,8 @@
-"""Keeps a video device's exposure, gain, colour and focus constant."""
+"""Keeps a video device's exposure, focus and picture controls constant."""
 
 from speckleqc.cameras.microscope.v4l2 import VideoDevice
 from speckleqc.errors import CameraError
-from speckleqc.settings.cameras import UvcSettings
+from speckleqc.settings.cameras import UVC_CONTROLS, UvcSettings
 
 LOCKS = {  # the automatic control's V4L2 id, and its value for manual
     "exposure": (0x9A0901, 1),
@@ -13,12 +13,6 @@ LOCKS = {  # the automatic control's V4L2 id, and its value for manual
     "focus": (0x9A090C, 0),
 }
 EXPECTED_LOCKS = ("exposure", "white balance", "focus")  # most devices have none of the others
-CONTROLS = {  # the setting, its control's id, and the setting's units in one step of the control
-    "exposure_us": (0x9A0902, 100),
-    "gain": (0x980913, 1),
-    "white_balance_k": (0x98091A, 1),
-    "focus": (0x9A090A, 1),
-}
 
 
 class HeldControls:
@@ -29,7 +23,7 @@ class HeldControls:
         self._expected: dict[str, tuple[int, int]] = {}  # each held control's id and value, by name
         locked = [name for name in LOCKS if self._lock(name)]
         self.unlocked = [name for name in EXPECTED_LOCKS if name not in locked]
-        held = {key: self._hold(key, getattr(settings, key)) for key in CONTROLS}
+        held = {key: self._hold(key, getattr(settings, key)) for key in UVC_CONTROLS}
         self.values = {key: value for key, value in held.items() if value is not None}
 
     def check(self) -> None:
@@ -54,7 +48,7 @@ class HeldControls:
 
     def _hold(self, key: str, wanted: float | None) -> int | None:
         """Write a control, and return its value. One that is not set keeps the value that it has."""
-        control, unit = CONTROLS[key]
+        control, unit = UVC_CONTROLS[key]
         steps = self._device.control(control) if wanted is None else round(wanted / unit)
         if steps is None:
             return None

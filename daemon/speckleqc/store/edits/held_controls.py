@@ -3,27 +3,20 @@
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from speckleqc.errors import InputError, StoreError
 from speckleqc.health import Health
 from speckleqc.records import Record
-from speckleqc.settings.cameras import AnySettings, UvcSettings
+from speckleqc.settings.cameras import UVC_CONTROLS, AnySettings, UvcSettings
 from speckleqc.store.folder import SETTINGS, replacing
 
 FILE = Path(SETTINGS, "microscope.json")
 
 
 class Controls(Record):
-    """Null for one that the device lacks."""
-
     format: Literal[1] = 1
-    exposure_us: float | None = None
-    gain: int | None = None
-    white_balance_k: int | None = None
-    focus: int | None = None
-
-    @property
-    def values(self) -> dict[str, float]:
-        return self.model_dump(exclude={"format"}, exclude_none=True)
+    values: dict[str, int | float] = Field(default_factory=dict)  # of the controls that the device has
 
 
 def with_held_controls(settings: AnySettings, data_dir: Path) -> AnySettings:
@@ -31,7 +24,7 @@ def with_held_controls(settings: AnySettings, data_dir: Path) -> AnySettings:
     if not isinstance(settings, UvcSettings):
         return settings
     held = _read(data_dir).values
-    return settings.model_copy(update={key: held[key] for key in held if getattr(settings, key) is None})
+    return settings.model_copy(update={key: held.get(key) for key in UVC_CONTROLS} | _values(settings))
 
 
 class ControlsRecord:
@@ -41,7 +34,7 @@ class ControlsRecord:
 
     def remember(self, opened: AnySettings) -> None:
         """Store the values that an open microscope has, and put a change on record. Raises StoreError."""
-        if (held := Controls.model_validate(dict(opened))) == self._stored:
+        if (held := Controls(values=_values(opened))) == self._stored:
             return
         try:
             with replacing(self._path) as file:
@@ -57,6 +50,10 @@ class ControlsRecord:
             settings={**held.values},
             replaced={**was.values},
         )
+
+
+def _values(settings: AnySettings) -> dict[str, int | float]:
+    return {key: value for key, value in settings if key in UVC_CONTROLS and value is not None}
 
 
 def _read(data_dir: Path) -> Controls:
