@@ -3,8 +3,10 @@
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
+from support.broker import Broker
 from support.station import part, write_station
 from support.stored import Store
 from support.threaded import Threaded
@@ -108,6 +110,22 @@ def test_a_summary_that_the_station_did_not_seal_changes_nothing(line, scada, fo
     scada.publish(SUMMARY, json.dumps(forged and genuine | forged), retain=True).wait_for_publish()
     line.start()
     assert (scada.inspect()["id"], line.events("restore", "gap")) == (2, [])
+
+
+def test_a_snapshot_is_noticed_under_the_shipped_access_rules(tmp_path):
+    rules = (Path(__file__).parents[2] / "deploy/mosquitto/speckleqc.acl").read_text()
+    (tmp_path / "acl").write_text(rules)
+    with Broker(tmp_path / "broker", f"allow_anonymous true\nacl_file {tmp_path}/acl") as broker:
+        scada = broker.listen(login=("scada", None))
+        mqtt = {"port": broker.port, "username": "line-1"}
+        with Threaded(write_station(tmp_path, frames=[part().before], mqtt=mqtt), scada) as line:
+            line.stop()
+            take_snapshot(line)
+            line.start()
+            last_id = inspect(scada)
+            go_back(line)
+            line.start()
+            assert inspect(scada) > last_id
 
 
 def test_the_summary_of_an_earlier_station_of_this_name_changes_nothing(line, scada):

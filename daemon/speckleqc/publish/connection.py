@@ -185,8 +185,9 @@ class Connection:
         """Ask for any answer, which shows that the broker has read all that went before."""
         self._sent(self._client.unsubscribe("speckleqc/none")[1] or 0, 0, answered)
 
-    def unsubscribe(self, topic: str) -> None:
-        """The topic's retained message still comes, before the answer."""
+    def ask_retained(self, topic: str) -> None:
+        """The topic's retained message, and no later ones, comes from `poll` before this is answered."""
+        self._client.subscribe(topic)
         self._sent(self._client.unsubscribe(topic)[1] or 0, 0, lambda refusal: None)
 
     def fits(self, topic: str, payload: bytes) -> bool:

@@ -51,9 +51,8 @@ class JsonLink(Link):
         return Message(self._prefix + "status", offline.to_json().encode(), retain=True)
 
     def _serve(self, connection: Connection) -> None:
-        summary = self._prefix + "summary"
-        self._subscribe(connection, self._prefix + "command", [self._prefix + "status", summary])
-        connection.unsubscribe(summary)  # only the retained one is of use
+        self._subscribe(connection, self._prefix + "command", [self._prefix + "status"])
+        connection.ask_retained(self._prefix + "summary")
         self._summarised = self._announced = None
         feeds = (self._result_feed, self._event_feed, self._resent_feed)
         for feed in feeds:

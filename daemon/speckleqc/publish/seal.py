@@ -61,8 +61,8 @@ def retained_summary(station: Station) -> bytes:
         suppress(LinkDown, InputError),
         closing(Connection(station.mqtt, load_credentials(station.mqtt), client_id, None)) as connection,
     ):
-        connection.subscribe([topic])
-        connection.unsubscribe(topic)
+        connection.await_acceptance()
+        connection.ask_retained(topic)
         while connection.unanswered:
             messages += connection.poll(1)
         connection.disconnect()
