@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from speckleqc.displacement.overlap.network import OverlapModel
 from speckleqc.displacement.paper import measure_paper
 from speckleqc.displacement.part import PartArea
 from speckleqc.displacement.prepare.reference import PreparedReference, suiting_cell_px
+from speckleqc.displacement.prepare.specks import sounder, speck_floor, without_specks
 from speckleqc.displacement.verified import ChooseOverlaps, measure_verified
 from speckleqc.errors import InputError
 from speckleqc.images import MAX_PIXELS, Image, size_text
@@ -24,6 +25,14 @@ from speckleqc.recipe import CELL_PX, MAX_REACH_PX, MIN_CELL_PX, REACH_PX
 METHODS = ("verified", "paper")
 MAX_OVERLAP = 10
 MAX_POINTS = 4_000_000
+
+
+class _Speckless(NamedTuple):
+    """The reference again, with its dark specks raised to `floor` times the local level."""
+
+    floor: float
+    reference: PreparedReference
+    points: Points | None
 
 
 class Tracker:
@@ -57,6 +66,11 @@ class Tracker:
             pixels, self.cell_px, _checked_mask(mask, pixels), float(reach_px)
         )
         self._points = None if self.step_px == self.cell_px else Points(self._reference, self.step_px)
+        self._speckless: _Speckless | None = None
+        if floor := speck_floor(self._reference.pixels, self._reference.mask):
+            wanted = self._reference.wanted
+            raised = PreparedReference(without_specks(pixels, floor), self.cell_px, wanted, float(reach_px))
+            self._speckless = _Speckless(floor, raised, self._points and Points(raised, self.step_px))
 
     @property
     def reference(self) -> Image:
@@ -100,7 +114,19 @@ class Tracker:
         pixels = self._checked(image)
         if self.method == "paper":
             return self._measure_paper(pixels)
-        return measure_verified(self._reference, pixels, self._choose, self._guessed, self._points)
+        field = measure_verified(self._reference, pixels, self._choose, self._guessed, self._points)
+        if not self._speckless:
+            return field
+        floor, reference, points = self._speckless
+        pixels = without_specks(pixels, floor)
+        return sounder(field, measure_verified(reference, pixels, self._choose, self._guessed, points))
+
+    def frames(self, image: Image, field: Field) -> tuple[Image, Image, Flags]:
+        """The two frames as `field` was measured in them, and the measured pixels. Do not write to them."""
+        reference, pixels = self._reference, self._checked(image)
+        if self._speckless and field.speckless:
+            reference, pixels = self._speckless.reference, without_specks(pixels, self._speckless.floor)
+        return reference.pixels, reference.developed(pixels)[0], reference.mask
 
     def _measure_paper(self, image: Image) -> Field:
         reference, status = self._reference.pixels, self.reference_status

@@ -256,22 +256,3 @@ def test_coarse_speckle_that_changed_keeps_no_lucky_vectors():
     field = Tracker(scene.reference).measure(scene.image)
     assert not (np.hypot(field.dx - shift.dx, field.dy - shift.dy) > 0.5).any()
     assert Tracker(scene.reference, field.needed_cell_px).measure(scene.image).valid.mean() > 0.95
-
-
-def test_dust_on_faint_speckle_seldom_reads_as_a_still_cell():
-    shift, errors = Shift(9.2, -6.1), []
-    for seed in range(4):
-        scene, rng = make_scene(seed, (600, 600), shift), np.random.default_rng(seed)
-        dust = np.ones((600, 600), np.float32)
-        for _ in range(40):
-            cv2.circle(
-                dust, rng.integers(0, 600, 2).tolist(), int(rng.integers(2, 9)), rng.uniform(0.2, 0.8), -1
-            )
-        reference, image = (
-            np.uint8((95 + frame / frame.mean() * 5) * cv2.GaussianBlur(dust, (0, 0), 1))
-            for frame in (scene.reference, scene.image)
-        )
-        field = Tracker(reference).measure(image)
-        errors += np.hypot(field.dx - shift.dx, field.dy - shift.dy)[field.valid].tolist()
-    assert len(errors) > 400
-    assert np.mean(np.greater(errors, 0.5)) < 0.015

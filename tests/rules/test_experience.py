@@ -9,6 +9,8 @@ from speckleqc.errors import Refused
 from speckleqc.rules.reference_record import ReferenceRecord
 from speckleqc.synth.motions import Shift
 from speckleqc.synth.scenes import make_scene
+from speckleqc.synth.sensor import Sensor
+from speckleqc.synth.speckle import Surface
 
 SHAPE = (400, 400)
 Y, X = np.indices(SHAPE)
@@ -120,3 +122,22 @@ def test_a_mask_file_that_changes_after_loading_changes_nothing(tmp_path):
     rules = inspector(ignore=[{"image": path}])
     write_images(tmp_path, [np.where(X < 350, 255, 0).astype(np.uint8)])
     assert rules.baseline(OTHER).tracker.part.area_px == 350 * 400
+
+
+@pytest.mark.parametrize("steps", [(0.95, 0.95, 0.95), (0.8, 0.9, 0.7), (0.97, 0.85, 0.93)])
+def test_one_surface_that_ages_is_no_dirt(started, store, steps):
+    rng, sensor = np.random.default_rng(0), Sensor()
+    surface = Surface(rng, SHAPE)
+    for number, correlation in enumerate((1, *steps)):
+        surface = surface.decorrelated(rng, correlation)
+        started().take(PER_PART, str(number), sensor.expose(rng, surface.light()))
+    assert not store.health.alarms()
+    image = sensor.expose(rng, surface.decorrelated(rng, 0.9).light(Shift(0.2, 0.1)))
+    assert judged(started(), PER_PART, "3", image).codes == []
+
+
+@pytest.mark.parametrize("shares", [(0.5, 0.66, 0.75, 0.8), (0.8, 0.5, 0.7, 0.6)])
+def test_dirt_that_grows_or_varies_is_no_ageing_surface(started, store, shares):
+    for number, share in enumerate(shares):
+        started().take(PER_PART, str(number), behind(FILM, SCENES[number].reference, share))
+    assert "dirty_window" in store.health.alarms()

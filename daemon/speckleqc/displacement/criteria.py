@@ -111,6 +111,40 @@ DIRTY_SHARE = 0.2  # Of a cell's variance. A still layer that is stronger can gi
 DIRTY_CELLS = 0.02  # Of the part. Fewer dirty cells are within what a verdict may excuse.
 SAME_SURFACE = 0.97  # A pattern that is shared this well is one surface shown again.
 DRAWN_PX = 0.5  # The part behind the dirt draws its reading this far from zero.
+AGEING = 0.4  # Of the smaller of two changes. So much adds to the larger in one surface, and none in three.
+MIN_AGEING = 0.05  # Of the larger. Noise adds less.
+HELD_PX = 1.5  # A still layer that is strong enough to hold a vector back keeps it shorter than this.
+ONE_WAY = 1.7  # A residual's power along the shift over that across, in six squares. One layer gives about 1.
+MIMICKED_HOLD = 1.5  # Times a vector. Where one speckle pattern could give the residual, it hides no more.
+MAX_HELD_FACTOR = 10  # The shift that a residual amounts to, over the vector. Dirt of 99% gives this.
+MIN_CHANGE = 0.01  # Of the pattern's variance. A smaller change may be the camera's own.
+MIN_EXCHANGE = 0.03  # The same for a change with no skew, which a surface that only ages gives too.
+MAX_SKEW = 0.4  # Of a change. One surface gives 0, and a surface that is gone gives 0.8 or more.
+SPECKLE_TAILS = 0.96, 1.07  # A change's variance over its squared mean size, where a normal one has 1.
+SPECKLE_DARK_CHANGE = 1.15, 1.9  # A change's variance in dark pixels, over that in bright ones, by rank.
+MIN_DARK_CHANGE = 0.3  # The same. Noise gives 1, and less means that dark specks cover the change.
+
+# Faint speckle
+LINE_SHARE = 0.03  # Of the variance between neighbouring pixels. Weaker row or column noise does no harm.
+MAX_LINE_STEP = 0.05  # Of full scale. Larger steps from line to line are no sensor's noise.
+LINE_SPREAD = 6.0  # Times the median offset of a line. Noise stays within this, which is four sigma.
+FAINT_CONTRAST = 0.15  # Of the level. No speck is dark enough to outweigh stronger speckle.
+SPECK_SIGMAS = 4.0  # Below the local level. Speckle itself is never so dark.
+SPECK_SHARE = 0.05  # Of the speckle's variance over the whole part. Specks with less mislead no cell.
+SPECK_FLOOR = 1.5  # Sigmas below the local level. A speck that is raised to this weighs as speckle does.
+MIN_NEIGHBOUR_ZNCC = 0.3  # Of pixels side by side. Noise has none.
+MISLED_PX = 0.15  # Between a cell's vectors with specks and without. Less does no harm.
+
+# Narrow peaks
+RISE_SIGMAS = 4.2  # Over the cells around. Noise rises so far about once in 3,000 cells.
+MIN_RISE_PX = 0.02  # A smaller rise is within what photographs give.
+PEAK_SIGMAS = 5.5  # The same for a peak that counts. Noise gives it in fewer than 1 part in 1,000.
+FINE_WINDOW = 0.14  # Of a cell's side. The sigma of the window in which a peak is measured.
+FINE_SPECKLES = 1.7  # The same in speckle diameters, as a window with few speckles has wild errors.
+MIN_FINE_PX = 6  # The same in pixels.
+FINE_PASSES = 3  # With these, a peak that is 0.6 cell sides wide keeps over 90% of its height.
+FINE_NOISE = 2.0  # The sigma of that measurement, over that of a cell.
+FINE_ERROR = 0.04  # Of the height. The standard error that the window and the interpolation add.
 
 # Spots
 CLEARED_MISMATCH = 0.02  # With less in each of the fit's blocks, a cell has no room for a spot.

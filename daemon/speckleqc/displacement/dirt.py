@@ -5,6 +5,7 @@ It never moves, so it makes a wrong or missing part read as a still one that mat
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 import cv2
@@ -13,7 +14,14 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.displacement.blocks import shrunk
-from speckleqc.displacement.criteria import DIRTY_CELLS, DIRTY_SHARE, DRAWN_PX, SAME_SURFACE
+from speckleqc.displacement.criteria import (
+    AGEING,
+    DIRTY_CELLS,
+    DIRTY_SHARE,
+    DRAWN_PX,
+    MIN_AGEING,
+    SAME_SURFACE,
+)
 from speckleqc.displacement.field import Field, Status
 
 Fingerprint = NDArray[np.int8]
@@ -46,7 +54,24 @@ def shared_pattern(
     share = cv2.medianBlur(least, 3).clip(0).astype(np.float64)
     row, column = np.moveaxis((corners + cell_px // 2) // cell_px, -1, 0)
     share = share[row.clip(max=rows - 1), column.clip(max=columns - 1)]
-    return np.where(share < SAME_SURFACE, share, np.nan)
+    return np.where((share < SAME_SURFACE) & (not _one_ageing_surface([own, *others])), share, np.nan)
+
+
+def _one_ageing_surface(patterns: Sequence[Fingerprint]) -> bool:
+    """Whether the patterns form a row along which the changes add up.
+
+    Different surfaces share only the dirt, so none of them lies between two others.
+    """
+    samples = np.array([each[::3, ::3].ravel() for each in patterns], np.float32)
+    products = samples @ samples.T
+    sizes = np.sqrt(products.diagonal()) + 1e-9
+    change = -np.log(np.clip(products / np.outer(sizes, sizes), DIRTY_SHARE / 2, 1))
+
+    def between(first: int, middle: int, last: int) -> bool:
+        smaller, larger = sorted([change[first, middle], change[middle, last]])
+        return bool(change[first, last] - larger > max(AGEING * smaller, MIN_AGEING * larger))
+
+    return any(all(map(between, row, row[1:], row[2:])) for row in permutations(range(len(patterns))))
 
 
 def window_share(shared: Doubles, on_part: Flags) -> float | None:
@@ -66,8 +91,12 @@ def behind_window(field: Field, shared: Doubles) -> Field:
     # The pattern holds a small motion back by its share, so three sigma must cover the rest.
     held_back_px = np.minimum(length_px, 2 * DRAWN_PX) * share / (1 - share)
     sigma = np.hypot(field.sigma, held_back_px / 3)
+    return without_cells(replace(field, sigma=sigma, window_share=worst), fooled)
+
+
+def without_cells(field: Field, fooled: Flags) -> Field:
     dx, dy, sigma, quality = (
-        np.where(fooled, np.nan, each) for each in (field.dx, field.dy, sigma, field.quality)
+        np.where(fooled, np.nan, each) for each in (field.dx, field.dy, field.sigma, field.quality)
     )
     status = np.where(fooled, np.uint8(Status.AMBIGUOUS), field.status)
-    return replace(field, dx=dx, dy=dy, sigma=sigma, quality=quality, status=status, window_share=worst)
+    return replace(field, dx=dx, dy=dy, sigma=sigma, quality=quality, status=status)

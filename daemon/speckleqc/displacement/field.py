@@ -70,6 +70,9 @@ class Field:
     part: PartArea | None = None
     needed_cell_px: int | None = None  # if the cells are too small for the reference's speckle
     smeared: bool = False  # whether most ambiguous cells are so because the part moved during the exposure
+    speckless: bool = False  # whether it was measured without the dark specks on faint speckle
+    layered: bool = False  # whether cells are ambiguous because the two frames show a still layer in front
+    peak_px: Doubles | float = 0.0  # how much further than its vector a narrow peak in a cell may have moved
     window_share: float | None = None  # of the pattern, in the dirtiest place; None if it is not known
     edge_cells: Sequence[EdgeCell] = ()
     spots: Sequence[Spot] = ()  # largest first

@@ -144,7 +144,7 @@ class Assessment:
 
     @cached_property
     def _summits_px(self) -> Doubles:
-        return guard.summits(self._length_px, self.field.sigma)
+        return np.fmax(guard.summits(self._length_px, self.field.sigma), self._length_px + self.field.peak_px)
 
     def _cells_over(self, plan: Plan, limit: float) -> Flags:
         """The cells that an area's figure is over its limit in, or may be."""

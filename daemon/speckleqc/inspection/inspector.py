@@ -14,10 +14,13 @@ from speckleqc.displacement.field import Field, refuse_many_points
 from speckleqc.errors import InputError
 from speckleqc.images import Image, size_text
 from speckleqc.inspection.areas import Layout, read_masks
+from speckleqc.inspection.closeup import Frames
 from speckleqc.inspection.displacement_limits import Assessment
 from speckleqc.inspection.figures import blank_figures, roughness_figures
+from speckleqc.inspection.peaks import with_peaks
 from speckleqc.inspection.roughness_limits import roughness_reasons
 from speckleqc.inspection.sections import displacement_section, roughness_section
+from speckleqc.inspection.window import through_window
 from speckleqc.recipe import MAX_PUBLISHED_CELLS, DisplacementRecipe, Recipe, RoughnessRecipe
 from speckleqc.records.figure import Figure
 from speckleqc.records.reasons import Reason, verdict_of
@@ -74,7 +77,12 @@ class Baseline:
 
     def measure(self, image: Image) -> Field:
         measured = self.tracker.measure(image)
-        return measured if self.shared_pattern is None else behind_window(measured, self.shared_pattern)
+        if self.shared_pattern is not None:
+            measured = behind_window(measured, self.shared_pattern)
+        if self.tracker.method == "paper":
+            return measured
+        frames = Frames(*self.tracker.frames(image, measured), self.tracker.speckle_px)
+        return with_peaks(through_window(measured, frames), frames)
 
 
 class Inspector:

@@ -128,17 +128,20 @@ def spot_doubts(field: Field, recipe: DisplacementRecipe) -> Iterator[Reason]:
 
 def fixed_pattern_doubts(field: Field) -> Iterator[Reason]:
     valid, share = field.valid, field.window_share
-    if (
-        share
-        and share > DIRTY_SHARE
-        and (field.status[field.on_part] == Status.AMBIGUOUS).mean() > DIRTY_CELLS
-    ):
+    hidden = np.sum(field.status[field.on_part] == Status.AMBIGUOUS) > DIRTY_CELLS * field.on_part.sum()
+    if hidden and share and share > DIRTY_SHARE:
         message = f"Up to {share:.0%} of the pattern lies in front of the part. Clean the window."
         yield Reason(code="fixed_pattern", value=round(share, 2), message=message)
+    elif hidden and field.layered:
+        message = (
+            "A pattern stayed in place, while the surface behind it moved or changed. "
+            "Clean the window, and check the part."
+        )
+        yield Reason(code="fixed_pattern", message=message)
     elif (
         valid.any()
         and (quality := float(np.median(field.quality[valid]))) < POOR_STILL_QUALITY
-        and _exactly_still(field)
+        and exactly_still(field)
     ):
         message = (
             f"The part reads exactly still, but matches its reference by only {quality:.2f}. A dirty "
@@ -147,7 +150,7 @@ def fixed_pattern_doubts(field: Field) -> Iterator[Reason]:
         yield Reason(code="fixed_pattern", value=round(quality, 2), limit=POOR_STILL_QUALITY, message=message)
 
 
-def _exactly_still(field: Field) -> bool:
+def exactly_still(field: Field) -> bool:
     """Whether the mean motion of the cells that agree with most others is within its own noise of zero."""
     vectors, sigma = (field.dx + 1j * field.dy)[field.valid], field.sigma[field.valid]
     apart_px = np.abs(vectors - complex(np.median(vectors.real), np.median(vectors.imag)))
@@ -174,7 +177,7 @@ def causes_text(status: NDArray[np.uint8], ambiguity_cure: str | None = None) ->
 def _ambiguity_cure(field: Field) -> str | None:
     if field.smeared:
         return "The part moved during the exposure. Shorten the exposure, or wait until the part is at rest."
-    if (field.window_share or 0) > DIRTY_SHARE:
+    if field.layered or (field.window_share or 0) > DIRTY_SHARE:
         return "They may show only the dirt on the window."
     return coarse_text(field.needed_cell_px) if field.needed_cell_px else None
 
