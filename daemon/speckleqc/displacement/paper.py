@@ -8,13 +8,14 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyfftw
 from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles
 from speckleqc.compute.pool import parallel_map
 from speckleqc.displacement.field import Field, Status
 from speckleqc.displacement.grid import Grid
-from speckleqc.displacement.search.correlation import Correlator
+from speckleqc.displacement.search.correlation import cross_power
 
 ROUNDING_SIGMA_PX = 12**-0.5
 WINDOWS_PER_TASK = 64
@@ -42,18 +43,20 @@ def measure_paper(reference: NDArray[Any], image: NDArray[Any], cell_px: int, ov
 
     def register(windows: list[_PaperWindow]) -> None:
         height, width = reference[windows[0].area].shape
-        # Not the thread's cached correlator: the frame's edges cut windows to dozens of large shapes.
-        correlator = Correlator((height, width))
+        pair = pyfftw.empty_aligned((2, height, width), np.float32)
+        forward = pyfftw.builders.rfft2(pair, planner_effort="FFTW_ESTIMATE", avoid_copy=True)
+        spectra = forward.output_array
+        back = pyfftw.builders.irfft2(spectra[0], (height, width), planner_effort="FFTW_ESTIMATE")
         # Scaled down, so that the cross-power of 16-bit frames stays inside float32.
         taper = np.outer(np.blackman(height), np.blackman(width)).astype(np.float32) / (height * width)
         for (row, column), area in windows:
-            np.multiply(image[area], taper, out=correlator.window)
-            correlator.take_image()
-            np.multiply(reference[area], taper, out=correlator.window)
+            pair[0], pair[1] = image[area] * taper, reference[area] * taper
+            forward()
             # The paper's high-pass emphasis is a positive gain on both spectra, which normalising cancels.
-            plane = correlator.correlate()
+            cross_power(spectra[0].ravel(), spectra[1].ravel(), 0.0)
+            plane = back(spectra[0])
             y, x = divmod(int(plane.argmax()), width)
-            found[:, row, column] = _signed(x, width), _signed(y, height), plane[y, x] / plane.size
+            found[:, row, column] = _signed(x, width), _signed(y, height), plane[y, x]
 
     step = WINDOWS_PER_TASK
     parallel_map(
