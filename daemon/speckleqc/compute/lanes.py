@@ -122,11 +122,8 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    items, kind = (
-        builder.load(_address(context, builder, signature, values), align=1),
-        signature.args[0].dtype,
-    )
-    if kind == types.float32:
+    items = builder.load(_address(context, builder, signature, values), align=1)
+    if signature.args[0].dtype == types.float32:
         return items
     return builder.uitofp(items, _FLOATS)
 

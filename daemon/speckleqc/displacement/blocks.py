@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from speckleqc.compute.arrays import Flags
 
 BLOCK_PX = 4
+# The flags along one block, as a single number.
+_ALL_SET: np.uint32 = np.ones(BLOCK_PX, bool).view(np.uint32)[0]
 
 
 def block_shape(image_shape: tuple[int, ...]) -> tuple[int, int]:
@@ -16,9 +18,7 @@ def block_shape(image_shape: tuple[int, ...]) -> tuple[int, int]:
 
 
 def pixels_of(blocks: Flags, image_shape: tuple[int, ...]) -> Flags:
-    wide = (
-        (blocks * np.uint32(0x01010101)).astype(np.uint32, "C", copy=False).view(np.bool_)
-    )  # four times each
+    wide = (blocks * _ALL_SET).astype(np.uint32, "C", copy=False).view(np.bool_)
     return np.ascontiguousarray(wide[:, : image_shape[1]].repeat(BLOCK_PX, axis=0)[: image_shape[0]])
 
 
@@ -29,7 +29,7 @@ def whole_blocks(pixels: Flags) -> Flags:
     for line in range(BLOCK_PX):
         lines = pixels[line::BLOCK_PX]
         every[: len(lines), : pixels.shape[1]] &= lines
-    return np.equal(every.view(np.uint32), 0x01010101)
+    return np.equal(every.view(np.uint32), _ALL_SET)
 
 
 def majority(flags: Flags, side: int) -> Flags:

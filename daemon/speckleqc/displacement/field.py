@@ -31,6 +31,13 @@ class Status(IntEnum):
     DECORRELATED = 7
 
 
+def among(status: NDArray[np.uint8], *kinds: Status) -> NDArray[np.bool_]:
+    """As np.isin, which is slow to start."""
+    table = np.zeros(len(Status), bool)
+    table[list(kinds)] = True
+    return table[status]
+
+
 class Spot(NamedTuple):
     """A place in the reference that the motion does not explain."""
 

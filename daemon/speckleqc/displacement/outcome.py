@@ -16,7 +16,7 @@ from speckleqc.displacement.criteria import (
     OWED_IN_VIEW,
     PARTLY_BLANK,
 )
-from speckleqc.displacement.field import EdgeCell, Field, Status
+from speckleqc.displacement.field import EdgeCell, Field, Status, among
 from speckleqc.displacement.prepare.exposure import Causes, blank_cells
 from speckleqc.displacement.prepare.reference import PreparedReference, suiting_cell_px
 from speckleqc.displacement.search import propagation
@@ -111,7 +111,7 @@ def make_field(
         quality=quality,
         status=status[own],
         overlap=overlap[own],
-        background=(explained.excused & ~np.isin(status, (Status.MASKED, Status.OUT_OF_VIEW)))[own],
+        background=(explained.excused & ~among(status, Status.MASKED, Status.OUT_OF_VIEW))[own],
         part=reference.part,
         needed_cell_px=suiting_cell_px(
             _needed_px(reference, matches)[status == Status.AMBIGUOUS], grid.cell_px
@@ -127,6 +127,6 @@ def _bulge(cells: Doubles, cell_px: int) -> Doubles:
     bulge = np.zeros((*cells.shape[:2], 2))
     for axis, gradient in ((1, cells[..., 2:6:2]), (0, cells[..., 3:6:2])):
         change = np.diff(gradient.swapaxes(0, axis), axis=0).clip(-MAX_BEND, MAX_BEND)
-        bend = np.nan_to_num(change[:-1] + change[1:]) / 2
-        bulge.swapaxes(0, axis)[1:-1] += bend * cell_px / 24
+        bend = (change[:-1] + change[1:]) / 2
+        bulge.swapaxes(0, axis)[1:-1] += np.where(np.isnan(bend), 0, bend) * cell_px / 24
     return bulge

@@ -35,6 +35,21 @@ def copy_patch(image: NDArray[Any], left: int, top: int, rows: int, stride: int,
 
 
 @inner
+def find_patch(
+    image: Floats, left: int, top: int, rows: int, stride: int, spare: Floats
+) -> tuple[Floats, int, int]:
+    """An array that holds these pixels, the index of the first, and the step from row to row.
+
+    It is the image itself, or at the image's edge a copy in `spare`, which has two axes as well.
+    """
+    height, width = image.shape
+    if 0 <= left <= width - stride and 0 <= top <= height - rows:
+        return image, top * width + left, width
+    copy_patch(image, left, top, rows, stride, spare[0])
+    return spare, 0, stride
+
+
+@inner
 def diagonal_steps(patch: Floats, at: int, stride: int) -> tuple[Lanes, Lanes]:
     """The differences along the falling and the rising diagonal of squares of four pixels (Roberts, 1963)."""
     return load(patch, at + stride + 1) - load(patch, at), load(patch, at + 1) - load(patch, at + stride)

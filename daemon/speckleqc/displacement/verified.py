@@ -26,7 +26,7 @@ from speckleqc.displacement.criteria import (
     UNSMEARED,
 )
 from speckleqc.displacement.dense.points import Points
-from speckleqc.displacement.field import Field, Status
+from speckleqc.displacement.field import Field, Status, among
 from speckleqc.displacement.grid import one_cell
 from speckleqc.displacement.outcome import (
     expected_motions,
@@ -72,7 +72,7 @@ def measure_verified(
     layered, blurred = side_by_side(search.layered_cells, partial(search.smeared_cells, status))
     status[layered | only_lucky(search.matches)] = Status.AMBIGUOUS
     search.distrust_sensor_pattern(status)
-    blurred &= np.isin(status, _MAY_BE_SMEARED)
+    blurred &= among(status, *_MAY_BE_SMEARED)
     status[blurred] = Status.AMBIGUOUS
     explained = explain(reference, search.matches, status, every_block=points is not None)
     field = make_field(reference, search.matches, status, search.overlap, explained)
@@ -92,8 +92,8 @@ class _Search:
         self.overlap = np.full(self.grid.shape, np.nan)
         self._causes: Causes | None = None
 
-    def settle(self) -> None:
-        if self.matches.settle():
+    def settle(self, propose: Callable[[Rectangle], Doubles] | None = None) -> None:
+        if self.matches.settle(propose):
             self._causes = None
 
     def causes(self) -> Causes:
@@ -120,32 +120,33 @@ class _Search:
     def smeared_cells(self, status: Causes) -> Flags:
         cells = self.matches.cells
         suspect = self.matches.pair.trackable & (cells[..., propagation.QUALITY] < UNSMEARED)
-        suspect &= np.isin(status, _MAY_BE_SMEARED)
+        suspect &= among(status, *_MAY_BE_SMEARED)
         if not suspect.any():
             return suspect
         return smeared(self.reference.contrast.full, self.contrast.full, self.grid, cells[..., :6], suspect)
 
     def lost(self) -> Flags:
         """Cells that have no match, though nothing hides them."""
-        return np.isin(self.causes(), (Status.DECORRELATED, Status.AMBIGUOUS)) & self.matches.unmatched
+        return among(self.causes(), Status.DECORRELATED, Status.AMBIGUOUS) & self.matches.unmatched
 
     def propose(self, cells: Rectangle, reach_px: float) -> Doubles:
         return propose(self.reference.contrast.half, self.contrast.half, self.grid.pixels(cells), reach_px)
 
     def try_one_window(self) -> None:
-        """Most parts move as one, so the shift of a tile near the middle is offered to every cell."""
+        """Most parts move as one, so the shift of a tile near the middle is offered everywhere.
+
+        Every fourth cell tests it. The others get it from their neighbours if it is right.
+        """
         counts = self.grid.count_by_tile(self.matches.unmatched)
         fullest = np.flatnonzero(counts == counts.max())
         shifts = self.propose(self.grid.tiles[fullest[fullest.size // 2]], self.reference.reach_px)
-        self.matches.offer(Rectangle(0, self.grid.shape[0], 0, self.grid.shape[1]), shifts[:1])
+        sparse = np.full((*self.grid.shape, *shifts[:1].shape), np.nan)
+        sparse[::2, ::2] = shifts[:1]
+        self.matches.offer(Rectangle(0, self.grid.shape[0], 0, self.grid.shape[1]), sparse)
         self.settle()
 
     def try_shared_windows(self) -> None:
-        tiles = self.grid.tiles_with(self.matches.unsure)
-        parallel_map(
-            lambda tile: self.matches.offer(tile, self.propose(tile, self.reference.reach_px)), tiles
-        )
-        self.settle()
+        self.settle(lambda tile: self.propose(tile, self.reference.reach_px))
 
     def try_any_angle(self) -> None:
         if self.matches.unmatched.sum() <= (1 - TURNED_SHARE) * self.matches.pair.trackable.sum():

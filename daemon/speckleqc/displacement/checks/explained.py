@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from speckleqc.compute.arrays import Doubles, Flags
+from speckleqc.compute.arrays import Doubles, Flags, quantile
 from speckleqc.displacement.blocks import grown
 from speckleqc.displacement.checks.residual import Leftover
 from speckleqc.displacement.criteria import (
@@ -17,7 +17,7 @@ from speckleqc.displacement.criteria import (
     UNEVEN_PX,
     UNEVEN_SHARE,
 )
-from speckleqc.displacement.field import Spot, Status
+from speckleqc.displacement.field import Spot, Status, among
 from speckleqc.displacement.grid import Grid
 from speckleqc.displacement.prepare.exposure import Causes
 from speckleqc.displacement.prepare.reference import PreparedReference
@@ -40,7 +40,7 @@ def explain(reference: PreparedReference, matches: Matches, status: Causes, ever
     grid, valid = reference.grid, np.equal(status, Status.VALID)
     # The outline can hide a cell's pattern. Its pixels are still checked, by the motion next to it.
     rim = reference.on_rim & grown(valid, -(-RIM_PX // grid.cell_px))
-    rim &= np.isin(status, (Status.AMBIGUOUS, Status.DECORRELATED))
+    rim &= among(status, Status.AMBIGUOUS, Status.DECORRELATED)
     excused = ~reference.on_part | rim | (status == Status.OUT_OF_VIEW)
     motions = np.where(valid[..., None], matches.cells[..., :6], np.nan)
     if not valid.any():
@@ -65,7 +65,7 @@ def explain(reference: PreparedReference, matches: Matches, status: Causes, ever
 def _uneven_px(left: Leftover, valid: Flags, compared: Flags) -> Doubles:
     """From the largest shift that is left over in each cell, as far as that is beyond the noise around."""
     means_px, largest_px = left.mean_shift_px, left.largest_shift_px
-    typical_px = np.median(means_px[valid & ((means_px > 0) | ~compared)].tolist() or 0)
+    typical_px = quantile(means_px[valid & ((means_px > 0) | ~compared)], 0.5)
     noise_px = cv2.medianBlur(np.where(valid & (means_px > 0), means_px, typical_px).astype(np.float32), 5)
     beyond_px = np.minimum(largest_px - UNEVEN_FACTOR * noise_px, UNEVEN_SHARE * largest_px)
     return np.where(largest_px > UNEVEN_PX, np.maximum(beyond_px, 0.0), 0.0)

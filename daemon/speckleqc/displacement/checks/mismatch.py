@@ -26,9 +26,8 @@ from speckleqc.displacement.patches import sum_along
 A, B, SQUARES, PRODUCT, ALONG_X, ALONG_Y, SLOPES, CHECKED = range(8)
 _SPARE, _NEAR = CHECKED + 1, CHECKED + 2  # and two more: sums over squares
 SHIFT_BLOCKS = 7  # the side of the square in which a shift that is left over is measured
-_ENERGY_BLOCKS = (
-    8  # the square whose energy is expected of a block is so much wider than that of its lighting
-)
+# The square whose energy is expected of a block is so much wider than that of its lighting.
+_ENERGY_BLOCKS = 8
 _PIXELS = BLOCK_PX**2
 
 

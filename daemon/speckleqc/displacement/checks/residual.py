@@ -22,15 +22,13 @@ from speckleqc.displacement.checks.mismatch import (
 )
 from speckleqc.displacement.grid import Grid
 from speckleqc.displacement.motion import Motion, carried, motion_in
-from speckleqc.displacement.patches import RUN, block_totals, copy_patch, root_of_light
+from speckleqc.displacement.patches import RUN, block_totals, find_patch, root_of_light
 from speckleqc.displacement.search.windows import Rectangle
 from speckleqc.displacement.subpixel.resample import patch_planes, patch_stride, resampled
 
 
 class Leftover(NamedTuple):
-    mismatch: (
-        Floats  # for each block: 0 where the image repeats the reference, and 1 where they are unrelated
-    )
+    mismatch: Floats  # for each block: 0 where the image repeats the reference, and 1 where it is unrelated
     checked: Flags  # for each block
     mean_mismatch: Doubles  # for each cell, as the next two
     mean_shift_px: Doubles  # how far the surface around a block moved otherwise than its cell; 0 if not known
@@ -95,19 +93,18 @@ class _Cells(NamedTuple):
 
 
 @inner
-def _sum_columns(planes: Floats, first: int, stride: int, side: int) -> None:
+def _sum_columns(patch: tuple[Floats, int, int], planes: Floats, top: int, stride: int, side: int) -> None:
     """Down the pixels of one row of blocks, the sums from A to SLOPES, into the last plane."""
-    cell, match = planes[0], planes[1]
+    (cell, first, step), match = patch, planes[1]
     for column in range(0, side, LANES):
         sum_a = sum_b = squares = product = along_x = along_y = slopes = broadcast(0)
-        for line in range(BLOCK_PX):
-            at = first + line * stride + column
-            here = at + stride + 1
+        for row in range(top, top + BLOCK_PX):
+            at, here = row * stride + column, first + (row + 1) * step + column + 1
             before, after = load(cell, here), load(match, at)
             a, b = root_of_light(before), root_of_light(after)
             sum_a, sum_b, squares, product = sum_a + a, sum_b + b, squares + a * a + b * b, product + a * b
             slope_x = load(cell, here + 1) - load(cell, here - 1)
-            slope_y = load(cell, here + stride) - load(cell, here - stride)
+            slope_y = load(cell, here + step) - load(cell, here - step)
             along_x, along_y = along_x + slope_x * (after - before), along_y + slope_y * (after - before)
             slopes += slope_x * slope_x + slope_y * slope_y
         for plane, sums in enumerate((sum_a, sum_b, squares, product, along_x, along_y, 0.5 * slopes)):
@@ -143,7 +140,7 @@ def _sum_cell(
     """`motion` is that of the first pixel of the blocks, and `at` their first place in a plane of `sums`."""
     bands, count = blocks.bottom - blocks.top, blocks.right - blocks.left
     left, top, side = BLOCK_PX * blocks.left, BLOCK_PX * blocks.top, BLOCK_PX * max(count, bands)
-    copy_patch(frames.reference, left - 1, top - 1, side + 2, stride, planes[0])
+    patch = find_patch(frames.reference, left - 1, top - 1, side + 2, stride, planes)
     resampled(frames.image, left, top, motion, side, stride, planes[2], planes[1])
     for band in range(bands):
         down, first = BLOCK_PX * band, at + band * sums.shape[2]
@@ -154,7 +151,7 @@ def _sum_cell(
         _mark_checked(
             frames, blocks.top + band, blocks.left, carried(motion, 1.5, down + 1.5), count, checked
         )
-        _sum_columns(planes, down * stride, stride, BLOCK_PX * count)
+        _sum_columns(patch, planes, down, stride, BLOCK_PX * count)
         for block in range(0, count, RUN // BLOCK_PX):
             weights = load(sums[CHECKED], first + block)  # zero beyond this cell
             for plane in range(CHECKED):
@@ -172,18 +169,12 @@ def _hand_over(
     for row in range(blocks.top, blocks.bottom):
         for column in range(blocks.left, blocks.right):
             y, x, block = unsigned(row + down), unsigned(column + across), (unsigned(row), unsigned(column))
-            mismatch, seen, shift_px = (
-                sums[PRODUCT, y, x],
-                sums[CHECKED, y, x] > 0,
-                sums[SLOPES, y, x] * inside[block],
-            )
+            mismatch, seen = sums[PRODUCT, y, x], sums[CHECKED, y, x] > 0
+            shift_px = sums[SLOPES, y, x] * inside[block]
             found.mismatch[block], found.checked[block] = mismatch, seen
             mismatches, checked = mismatches + mismatch, checked + seen
-            shifts_px, shifted, largest_px = (
-                shifts_px + shift_px,
-                shifted + (shift_px > 0),
-                max(largest_px, shift_px),
-            )
+            shifts_px, shifted = shifts_px + shift_px, shifted + (shift_px > 0)
+            largest_px = max(largest_px, shift_px)
     return float(mismatches / max(checked, 1)), float(shifts_px / max(shifted, 1)), float(largest_px)
 
 
@@ -205,10 +196,8 @@ def _compare_tile(
         for column in range(tile.left, tile.right):
             if not np.isnan(cells.motions[row, column, 0]):
                 blocks = Rectangle(rows[row], rows[row + 1], columns[column], columns[column + 1])
-                across, down = (
-                    BLOCK_PX * blocks.left - cells.x[row, column],
-                    BLOCK_PX * blocks.top - cells.y[row, column],
-                )
+                across = BLOCK_PX * blocks.left - cells.x[row, column]
+                down = BLOCK_PX * blocks.top - cells.y[row, column]
                 motion = carried(motion_in(cells.motions[row, column]), across, down)
                 at = (maps.margin + blocks.top - top) * sums.shape[2] + blocks.left - left
                 _sum_cell(frames, motion, blocks, planes, stride, sums, at)

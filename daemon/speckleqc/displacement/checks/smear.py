@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles, Flags, Floats
 from speckleqc.compute.jit import kernel
-from speckleqc.compute.lanes import LANES, broadcast, counted_from, total
+from speckleqc.compute.lanes import LANES, broadcast, counted_from, prefetch, total
 from speckleqc.compute.pool import parallel_map
 from speckleqc.displacement.criteria import MIN_EVENNESS, SMEARED_SHARE
 from speckleqc.displacement.grid import Grid
@@ -44,6 +44,7 @@ def _tensors(image: Floats, corners: NDArray[np.int64], side: int) -> Doubles:
 @kernel
 def _sum_slopes(image: Floats, corners: NDArray[np.int64], side: int, found: Doubles) -> None:
     """Each square's structure tensor, scaled so that every square weighs alike."""
+    width = image.shape[1]
     for index in range(len(corners)):
         top, left = corners[index, 0], corners[index, 1]
         falls = rises = both = broadcast(0)
@@ -51,13 +52,14 @@ def _sum_slopes(image: Floats, corners: NDArray[np.int64], side: int, found: Dou
             column = min(start, side - 1 - LANES)  # the last lanes end with the square, and may repeat some
             new = start <= counted_from(column)
             for row in range(top, top + side - 1, max(side // 12, 2)):
-                falling, rising = diagonal_steps(image, row * image.shape[1] + left + column, image.shape[1])
+                at = row * width + left + column
+                prefetch(image, at + 2 * side)  # for the next cells
+                prefetch(image, at + 2 * side + width)
+                falling, rising = diagonal_steps(image, at, width)
                 falling, rising = new * falling, new * rising
-                falls, rises, both = (
-                    falls + falling * falling,
-                    rises + rising * rising,
-                    both + falling * rising,
-                )
+                falls += falling * falling
+                rises += rising * rising
+                both += falling * rising
         xx, yy = total(falls + rises + 2 * both) + 1e-12, total(falls + rises - 2 * both) + 1e-12
         xy = total(falls - rises)
         found[index, 0, 0], found[index, 1, 1] = xx / (xx + yy), yy / (xx + yy)

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from speckleqc.compute.arrays import Doubles, Flags, Floats
+from speckleqc.compute.arrays import Doubles, Flags, Floats, quantile
 from speckleqc.compute.jit import kernel
 from speckleqc.displacement.blocks import BLOCK_PX
 from speckleqc.displacement.checks.residual import Leftover
@@ -40,7 +40,7 @@ class SpotFinder:
         usual = self._usual(left.mean_mismatch, valid) if any_checked else self._least_usual
         # A sum of squares follows a gamma distribution, so the ratio is linear in it.
         slope, offset = self._samples / 2 * (1 / usual - 1), self._samples / 2 * np.log(1 / usual)
-        weakest = np.quantile((slope - offset)[valid], 0.02)
+        weakest = quantile((slope - offset)[valid], 0.02)
         smallest_px = _diameter_px(SURE_FACTOR * SPOT_EVIDENCE / weakest) + BLOCK_PX
         if not any_checked:
             return left.checked, [], smallest_px
@@ -54,7 +54,7 @@ class SpotFinder:
 
     def _usual(self, own: Doubles, valid: Flags) -> Doubles:
         """For each cell, the mismatch of the surface around it, as light and focus differ over a part."""
-        filled = np.where(valid, own, np.median(own[valid])).astype(np.float32)
+        filled = np.where(valid, own, quantile(own[valid], 0.5)).astype(np.float32)
         return np.asarray(np.clip(cv2.medianBlur(filled, 5), self._least_usual, MOST_USUAL), np.float64)
 
     def _spots(self, ratios: Floats, bent: Flags) -> tuple[Flags, list[Spot]]:

@@ -13,21 +13,21 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles, Flags, Floats
 from speckleqc.compute.jit import inner, kernel, unsigned
+from speckleqc.compute.lanes import LANES, broadcast, load, store
 from speckleqc.compute.pool import parallel_map
 from speckleqc.displacement.blocks import BLOCK_PX
 from speckleqc.displacement.criteria import PASSES, SMOOTH_PASSES, WINDOW_SIGMA
 from speckleqc.displacement.grid import Grid
 from speckleqc.displacement.motion import Motion, carried, motion_in
-from speckleqc.displacement.patches import copy_patch
+from speckleqc.displacement.patches import RUN, block_totals, copy_patch
 from speckleqc.displacement.search.propagation import Pair
 from speckleqc.displacement.subpixel.resample import (
     BEFORE,
-    SLOPE,
     TAPS,
-    convolve,
     patch_planes,
     patch_stride,
     resampled,
+    slope,
 )
 
 # Planes of the sums over each block: the normal equations, then the motion that the image was warped by.
@@ -85,7 +85,7 @@ def _sums(pair: Pair, grid: Grid, motions: Doubles) -> Floats:
     stride = patch_stride(side)
 
     def sum_row(row: int) -> None:
-        planes = patch_planes(6, side)
+        planes = patch_planes(3, side)
         cells = motions[row], grid.x[row], grid.y[row, 0], grid.block_rows[row:], grid.block_columns
         _sum_row(pair, *cells, planes, stride, sums)
 
@@ -94,41 +94,44 @@ def _sums(pair: Pair, grid: Grid, motions: Doubles) -> Floats:
 
 
 @inner
-def _gain(cell: Floats, match: Floats, side: int, stride: int) -> np.float32:
+def _gain(cell: Floats, match: Floats, side: int, stride: int) -> float:
     both = energy = np.float32(1e-12)
     for row in range(side):
         for column in range(side):
             at = unsigned(row * stride + column)
             both += cell[at] * match[at]
             energy += cell[at] * cell[at]
-    return max(both / energy, np.float32(0.3))
+    return max(float(both / energy), 0.3)
 
 
 @inner
 def _sum_band(
-    planes: Floats, first: int, stride: int, motion: Motion, gain: np.float32, shot_share: np.float32
+    planes: Floats, first: int, stride: int, side: int, motion: Motion, gain: float, shot_share: float
 ) -> None:
-    """The sums down the columns of one row of blocks, into the last plane."""
-    cell, match = planes[0, BEFORE * stride + BEFORE + first :], planes[1, first:]
-    along_x, along_y, out = planes[3, first:], planes[4, first:], planes[5]
-    out_xy, out_yy, out_rx, out_ry = out[stride:], out[2 * stride :], out[3 * stride :], out[4 * stride :]
+    """The sums over each block of one row of blocks, into the last plane."""
+    cell, match, out = planes[0], planes[1], planes[2]
     # The slopes as the image shows them, where the material has turned and stretched.
     area = (1 + motion.xx) * (1 + motion.yy) - motion.xy * motion.yx
-    a, b = np.float32((1 + motion.yy) / area), np.float32(-motion.yx / area)
-    c, d = np.float32(-motion.xy / area), np.float32((1 + motion.xx) / area)
-    for i in range(stride):
-        xx = xy = yy = right_x = right_y = np.float32(0)
+    a, b, c, d = (1 + motion.yy) / area, -motion.yx / area, -motion.xy / area, (1 + motion.xx) / area
+    for column in range(0, side, LANES):
+        xx = xy = yy = right_x = right_y = broadcast(0)
         for line in range(BLOCK_PX):
-            at = unsigned(line * stride + i)
-            weight = np.float32(1) / (np.float32(1) + shot_share * cell[at])
-            slope_x, slope_y = a * along_x[at] + b * along_y[at], c * along_x[at] + d * along_y[at]
-            residual = cell[at] - match[at] / gain
+            at = first + line * stride + column
+            here = at + BEFORE * stride + BEFORE
+            along_x, along_y = slope(cell, here, 1), slope(cell, here, stride)
+            slope_x, slope_y = a * along_x + b * along_y, c * along_x + d * along_y
+            weight = 1 / (1 + shot_share * load(cell, here))
+            residual = load(cell, here) - load(match, at) / gain
             xx += weight * slope_x * slope_x
             xy += weight * slope_x * slope_y
             yy += weight * slope_y * slope_y
             right_x += weight * slope_x * residual
             right_y += weight * slope_y * residual
-        out[i], out_xy[i], out_yy[i], out_rx[i], out_ry[i] = xx, xy, yy, right_x, right_y
+        for plane, sums in enumerate((xx, xy, yy, right_x, right_y)):
+            store(out, plane * stride + column, sums)
+    for plane in range(DX):
+        for column in range(0, side, RUN):
+            store(out, plane * stride + column // BLOCK_PX, block_totals(out, plane * stride + column))
 
 
 @kernel
@@ -150,18 +153,13 @@ def _sum_row(
         motion = carried(motion_in(motions[cell]), left - xs[cell], top - y)
         patch = planes[0]
         copy_patch(pair.reference, left - BEFORE, top - BEFORE, side + TAPS, stride, patch)
-        convolve(patch[BEFORE * stride :], 1, SLOPE, side * stride, planes[3])
-        convolve(patch[BEFORE:], stride, SLOPE, side * stride, planes[4])
         resampled(pair.image, left, top, motion, side, stride, planes[2], planes[1])
         gain = _gain(patch[BEFORE * stride + BEFORE :], planes[1], side, stride)
         for band in range(rows[1] - rows[0]):
-            _sum_band(planes, BLOCK_PX * band * stride, stride, motion, gain, np.float32(pair.shot_share))
+            _sum_band(planes, BLOCK_PX * band * stride, stride, side, motion, gain, pair.shot_share)
             for block in range(count):
                 row, column = rows[0] + band, columns[cell] + block
                 for plane in range(DX):
-                    total = np.float32(0)
-                    for i in range(BLOCK_PX):
-                        total += planes[5, unsigned(plane * stride + BLOCK_PX * block + i)]
-                    sums[plane, row, column] = total
+                    sums[plane, row, column] = planes[2, unsigned(plane * stride + block)]
                 moved = carried(motion, BLOCK_PX * block + 1.5, BLOCK_PX * band + 1.5)
                 sums[DX, row, column], sums[DY, row, column] = moved.dx, moved.dy

@@ -23,7 +23,7 @@ from speckleqc.displacement.criteria import (
     TORN_PX,
 )
 from speckleqc.displacement.dense.flow import block_flow, cell_taps
-from speckleqc.displacement.field import Field, Status
+from speckleqc.displacement.field import Field, Status, among
 from speckleqc.displacement.grid import Grid
 from speckleqc.displacement.motion import apart_px, carried, motion_in
 from speckleqc.displacement.prepare.exposure import Causes
@@ -47,15 +47,13 @@ class Points:
             np.asarray(self._corners[..., axis] + (side - 1) / 2, np.float64) for axis in range(2)
         )
         self._cell = np.ix_((tops + side // 2) // side, (lefts + side // 2) // side)  # that holds the centre
-        on_part, wanted = (
-            sums_in_squares(pixels, self._corners, self._corners + side) >= MIN_ON_PART * side**2
-            for pixels in (reference.mask, reference.wanted)
-        )
-        self.on_part: Flags = on_part & wanted
+        masked = reference.masked(self._corners)
+        measured_px = sums_in_squares(reference.mask, self._corners, self._corners + side)
+        self.on_part: Flags = (measured_px >= MIN_ON_PART * side**2) & ~masked
         self.status = self._of_cell(reference.status)
         self.status[self.on_part & (self.status != Status.AMBIGUOUS)] = Status.VALID
-        self.status[~self.on_part & np.isin(self.status, (Status.VALID, Status.MASKED))] = Status.NO_TEXTURE
-        self.status[~wanted] = Status.MASKED
+        self.status[~self.on_part & among(self.status, Status.VALID, Status.MASKED)] = Status.NO_TEXTURE
+        self.status[masked] = Status.MASKED
         self._rim = self._of_cell(reference.on_rim)
 
     def field(self, coarse: Field, pair: Pair, cells: Doubles, status: Causes, explained: Explained) -> Field:
@@ -70,9 +68,9 @@ class Points:
             self._fit_alone(pair, cells, wanted & ~shared, found)
             found[~(wanted & (found[..., QUALITY] > 0))] = np.nan
         lost, cause = wanted & np.isnan(found[..., 0]), self._of_cell(status)
-        own_status[lost] = np.where(
-            np.isin(cause, (Status.VALID, Status.MASKED)), Status.DECORRELATED, cause
-        )[lost]
+        own_status[lost] = np.where(among(cause, Status.VALID, Status.MASKED), Status.DECORRELATED, cause)[
+            lost
+        ]
         rim = lost & self._rim & self._of_cell(grown(valid, 1))
         return replace(
             coarse,

@@ -1,5 +1,6 @@
 """Taking the lighting out of an image, so that only the surface's own pattern is compared."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import cv2
@@ -42,10 +43,19 @@ def choose_filter(speckle: Speckle) -> Filter:
 
 
 def _empty(shape: tuple[int, ...]) -> Contrast:
-    return Contrast(np.empty(shape, np.float32), np.empty((shape[0] // 2, shape[1] // 2), np.float32))
+    """Both in one allocation, which is then large enough for numpy to ask for huge pages."""
+    height, width = shape
+    both = np.empty(height * width + (height // 2) * (width // 2), np.float32)
+    return Contrast(both[: height * width].reshape(shape), both[height * width :].reshape(height // 2, -1))
 
 
 spare_contrast = per_thread(_empty)  # new memory costs more to touch than to fill
+
+
+@lru_cache(16)
+def _mirrored(length: int, margin: int) -> NDArray[np.int64]:
+    """The indices along an axis and its margins. A frame that is narrower than them is mirrored again."""
+    return np.pad(np.arange(length), margin, "reflect")
 
 
 def local_contrast(
@@ -53,9 +63,7 @@ def local_contrast(
 ) -> Contrast:
     height = len(image)
     result = into or _empty(image.shape)
-    margin = how.lighting_px // 2
-    # A frame that is narrower than the square is mirrored more than once.
-    rows, columns = (np.pad(np.arange(length), margin, "reflect") for length in image.shape)
+    rows, columns = (_mirrored(length, how.lighting_px // 2) for length in image.shape)
     pedestal = full_scale / 200  # keeps the noise of black regions small
 
     def fill_strip(top: int) -> None:
@@ -99,11 +107,8 @@ def _divide(
     margin, down, eights, scale = side // 2, scratch[0], scratch[1], np.float32(1 / side**2)
     own = down[margin:]
     for row in range(1 - side, len(strip)):
-        entering, leaving, left = (
-            image[rows[row + side - 1]],
-            image[rows[max(row - 1, 0)]],
-            np.float32(row > 0),
-        )
+        entering, leaving = image[rows[row + side - 1]], image[rows[max(row - 1, 0)]]
+        left = np.float32(row > 0)
         for i in range(width):
             own[i] += np.float32(entering[i]) - left * np.float32(leaving[i])
         if row < 0:

@@ -61,10 +61,13 @@ def survey(image: NDArray[Any], white: int, speckle_px: float = 0) -> Survey:
     fine, (level, detail, noise, steep_share) = block_statistics(image, white, span)
 
     def flat() -> Flags:
+        weak = detail < FLAT_DETAIL**2
+        if not (found := majority(weak, span)).any():
+            return found
         # Weak detail counts where it stands well clear of the noise, as on a part in dim light.
         clear = cv2.blur(detail - CLEAR_DETAIL * noise, (3, 3)) > 0
         clear &= (detail > (0.45 * FLAT_DETAIL) ** 2) & (detail > (MIN_CONTRAST * level) ** 2)
-        return majority((detail < FLAT_DETAIL**2) & ~clear, span)
+        return majority(weak & ~clear, span)
 
     def faint_and_bare() -> tuple[Flags, Flags]:
         faint = majority((steep_share < 1 / 3) | (level < DARK_LEVEL), 7)
@@ -75,9 +78,9 @@ def survey(image: NDArray[Any], white: int, speckle_px: float = 0) -> Survey:
 
 
 def _causes(level: Floats) -> Causes:
-    causes = np.full(level.shape, Status.NO_TEXTURE, np.uint8)
-    causes[level < DARK_LEVEL], causes[level > BRIGHT_LEVEL] = Status.DARK, Status.SATURATED
-    return causes
+    dark, bright = level < DARK_LEVEL, level > BRIGHT_LEVEL
+    between = ~(dark | bright) * np.uint8(Status.NO_TEXTURE)
+    return np.asarray(between + dark * np.uint8(Status.DARK) + bright * np.uint8(Status.SATURATED))
 
 
 def blank_cells(blank: Causes, corners: NDArray[np.int64], side: int) -> tuple[Doubles, Causes]:

@@ -45,7 +45,8 @@ def find_part(survey: Survey, speckle_px: float, cell_px: int) -> Flags:
     # So is one that the part encloses.
     count, gaps = cv2.connectedComponents((~part).view(np.uint8))
     clear = weak & majority(survey.detail > CLEAR_DETAIL * survey.noise, survey.span)
-    enclosed = np.bincount(gaps[clear], minlength=count) > ENCLOSED_SHARE * np.bincount(gaps.ravel())
+    clear_blocks, blocks = (np.bincount(gaps[each], minlength=count) for each in (clear & ~part, ~part))
+    enclosed = clear_blocks > ENCLOSED_SHARE * blocks
     part = shrunk(part | np.take(enclosed, gaps.astype(np.intp)), RIM_BLOCKS)
     _, labels, stats, _ = cv2.connectedComponentsWithStats(part.view(np.uint8), connectivity=4)
     least_px = min(max(cell_px, MIN_ISLAND_PX) ** 2, part.size * BLOCK_PX**2) / 2
@@ -88,12 +89,12 @@ def _usual(contrasts: Floats) -> float:
     return float(ordered[np.searchsorted(weights, weights[-1] / 2)]) if ordered.size else 0.0
 
 
-def caption(image: NDArray[Any]) -> Flags:
-    """The pixels of text that a camera wrote along an edge of its frame.
+def without_caption(image: NDArray[Any]) -> Flags:
+    """All pixels but those of text that a camera wrote along an edge of its frame.
 
     Such text is pure black and white, with no pixel between the two, as no photographed edge is.
     """
-    found = np.zeros(image.shape, bool)
+    found = np.ones(image.shape, bool)
     for turns in range(4):
         band = np.ascontiguousarray(np.rot90(image, turns)[:CAPTION_PX])
         bright = band >= 0.8 * band.max()
@@ -105,5 +106,5 @@ def caption(image: NDArray[Any]) -> Flags:
         inked = np.flatnonzero(np.bincount(labels[strokes], minlength=count) > MIN_STROKE_PIXELS)
         # A pattern that is drawn in black and white goes on beyond the band.
         text = np.setdiff1d(inked, labels[-1][strokes[-8:].any(axis=0)])
-        np.rot90(found, turns)[:CAPTION_PX] |= grown(np.isin(labels, text), 3)
+        np.rot90(found, turns)[:CAPTION_PX] &= ~grown(np.isin(labels, text), 3)
     return found

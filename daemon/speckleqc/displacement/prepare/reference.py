@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from speckleqc.compute.arrays import Doubles, Flags, Floats
+from speckleqc.compute.arrays import Doubles, Flags, Floats, quantile
 from speckleqc.compute.pool import parallel_map, side_by_side
-from speckleqc.displacement.blocks import BLOCK_PX, grown, pixels_of, shrunk
+from speckleqc.displacement.blocks import BLOCK_PX, grown, pixels_of, shrunk, sums_in_squares
 from speckleqc.displacement.checks.residual import Residual
 from speckleqc.displacement.checks.spots import SpotFinder
 from speckleqc.displacement.criteria import (
@@ -32,7 +32,7 @@ from speckleqc.displacement.prepare.cell_speckle import cell_speckle_areas
 from speckleqc.displacement.prepare.contrast import choose_filter, local_contrast
 from speckleqc.displacement.prepare.exposure import Causes, blank_cells, full_scale, survey
 from speckleqc.displacement.prepare.mosaic import has_mosaic, without_mosaic
-from speckleqc.displacement.prepare.outline import caption, find_part
+from speckleqc.displacement.prepare.outline import find_part, without_caption
 from speckleqc.displacement.prepare.sensor_lines import has_lines, without_lines
 from speckleqc.displacement.prepare.speckle_size import describe_speckle
 from speckleqc.displacement.search import propagation
@@ -42,7 +42,7 @@ from speckleqc.displacement.search.windows import PEAKS, Rectangle, propose_clos
 
 def suiting_cell_px(needed_px: Doubles, cell_px: int) -> int | None:
     """A size for cells that need these sides, if the present one is too small for over a tenth of them."""
-    side_px = np.quantile(needed_px, 0.9) if needed_px.size else 0
+    side_px = quantile(needed_px, 0.9)
     return math.ceil(1.3 * side_px) if side_px > cell_px else None
 
 
@@ -53,21 +53,26 @@ class PreparedReference:
         self._mosaic = has_mosaic(raw)
         self._lines = not self._mosaic and has_lines(raw, full_scale(raw))
         self.pixels, white = self.developed(raw)
-        self.wanted = wanted = np.ones(raw.shape, bool) if mask is None else mask
-        uncovered = wanted & ~caption(raw)
+        self._wanted = mask
+        # Maps of pixels are changed in place, as each new one takes a millisecond to touch.
+        uncovered = without_caption(raw)
+        if mask is not None:
+            uncovered &= mask
         surveyed = survey(self.pixels, white)
         found = find_part(surveyed, 0, cell_px)
-        self.speckle = describe_speckle(self.pixels, uncovered & pixels_of(found, raw.shape))
+        self.mask = pixels_of(found, raw.shape)  # the pixels that are measured
+        self.mask &= uncovered
+        self.speckle = describe_speckle(self.pixels, self.mask)
         if self.speckle.diameter_px > COARSE_PX:
             surveyed = survey(self.pixels, white, self.speckle.diameter_px)
             found = find_part(surveyed, self.speckle.diameter_px, cell_px)
+            self.mask = pixels_of(found, raw.shape) & uncovered
         blank = surveyed.blank
         # Glare stays with the lamp, not with the part, and it bends the lighting around it.
         glare = shrunk(blank == Status.SATURATED, 3) & ~found
         if glare.any():
             uncovered &= ~pixels_of(grown(glare, 3 + GLARE_PX // BLOCK_PX), raw.shape)
-        self.mask = pixels_of(found, raw.shape)  # the pixels that are measured
-        self.mask &= uncovered
+            self.mask &= uncovered
         self.filter = choose_filter(self.speckle)
         self.contrast = local_contrast(self.pixels, self.filter, white)
         half = self.contrast.half
@@ -87,9 +92,10 @@ class PreparedReference:
         shares = grid.means(self.mask)
         self.status = blank_cells(blank, grid.corners, grid.cell_px)[1]
         self.status[shares >= MIN_ON_PART] = Status.VALID
-        self.status[grid.means(self.wanted) < MIN_ON_PART] = Status.MASKED
+        self.status[self.masked(grid.corners)] = Status.MASKED
         self.on_part: Flags = np.equal(self.status, Status.VALID)  # for each cell
-        self.on_rim = grid.means(pixels_of(grown(~found, RIM_CELL_BLOCKS), uncovered.shape)) > 0
+        touched = grid.corners // BLOCK_PX, -(-(grid.corners + grid.cell_px) // BLOCK_PX)
+        self.on_rim = sums_in_squares(grown(~found, RIM_CELL_BLOCKS), *touched) > 0
         self.touches_part = shares > 0
         # An arm that half fills no cell would have no vector, so its cells are tried with what they hold.
         narrow = (shares >= MIN_ON_ARM) & ~self.on_part & self.on_part.any()
@@ -102,6 +108,13 @@ class PreparedReference:
         self.spot_finder = SpotFinder(grid, own)
         # For each cell, the side that holds enough independent samples to be told from chance.
         self.needed_px = np.sqrt(MIN_SAMPLES * np.clip(self.speckle_area, own, MAX_TAIL * own))
+
+    def masked(self, corners: NDArray[np.int64]) -> Flags:
+        """For the cell at each (top, left): whether the user's mask leaves too little of it."""
+        if self._wanted is None:
+            return np.zeros(corners.shape[:-1], bool)
+        side = self.grid.cell_px
+        return sums_in_squares(self._wanted, corners, corners + side) < MIN_ON_PART * side**2
 
     def developed(self, raw: NDArray[Any]) -> tuple[NDArray[Any], int]:
         """A frame without what its sensor added, and its level of white."""

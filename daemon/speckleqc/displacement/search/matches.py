@@ -1,5 +1,8 @@
 """The matches found so far in one pair of images."""
 
+from collections.abc import Callable
+from functools import partial
+
 import cv2
 import numpy as np
 
@@ -64,16 +67,25 @@ class Matches:
             seeds[..., :2], seeds[..., 2] = shifts[..., :2], angles
             self._seeded[cells_of(box)] = True
 
-    def settle(self) -> bool:
-        """Test what was offered, and spread what is confirmed. Returns whether any cell's outcome changed."""
-        stirred, before = self._seeded, self.cells[..., _OUTCOME]
+    def settle(self, propose: Callable[[Rectangle], Doubles] | None = None) -> bool:
+        """Test what was offered, and spread what is confirmed. Returns whether any cell's outcome changed.
+
+        `propose` gives more candidates for each tile that has an unsure cell.
+        """
+        stirred, before = self._seeded | bool(propose), self.cells[..., _OUTCOME]
         while tiles := self.grid.tiles_with(stirred & self.unsure):
             earlier = self.cells.copy()
-            self._round(propagation.Progress(self.cells, earlier, self._tried, self._seeds), tiles)
+            progress = propagation.Progress(self.cells, earlier, self._tried, self._seeds)
+            parallel_map(partial(self._grow, progress, propose), tiles)
             stirred = grown(self.cells[..., propagation.QUALITY] != earlier[..., propagation.QUALITY], 1)
+            propose = None
         self._seeded[:] = False
         return not np.array_equal(self.cells[..., _OUTCOME], before)
 
-    def _round(self, progress: propagation.Progress, tiles: list[Rectangle]) -> None:
-        side = self.grid.cell_px
-        parallel_map(lambda tile: propagation.grow(self.pair, progress, workspace(side), tile), tiles)
+    def _grow(
+        self, progress: propagation.Progress, propose: Callable[[Rectangle], Doubles] | None, tile: Rectangle
+    ) -> None:
+        # Proposing often needs the GIL and growing does not, so threads that mix the two wait less.
+        if propose:
+            self.offer(tile, propose(tile))
+        propagation.grow(self.pair, progress, workspace(self.grid.cell_px), tile)

@@ -80,10 +80,8 @@ def _worth_a_fit(pair: Pair, left: int, top: int, side: int, motion: Motion) -> 
         for start in range(first, last + LANES, LANES):
             column = min(start, last)  # the last lanes end with the cell, and may repeat some pixels
             for row in range(max(top, -dy) + offset, min(top + side, height - dy), 4):
-                a, b = (
-                    load(pair.reference, row * width + column),
-                    load(pair.image, (row + dy) * width + column + dx),
-                )
+                a = load(pair.reference, row * width + column)
+                b = load(pair.image, (row + dy) * width + column + dx)
                 both, cell_energy, match_energy = both + a * b, cell_energy + a * a, match_energy + b * b
         # Both images have a local mean of zero.
         zncc = total(both) / math.sqrt(total(cell_energy) * total(match_energy) + 1e-20)

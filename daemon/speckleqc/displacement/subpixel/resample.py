@@ -30,7 +30,7 @@ def _design_taps() -> tuple[Floats, Floats]:
         return np.linalg.solve((waves.conj().T @ waves).real, (waves.conj().T @ (weight * response)).real).T
 
     between = fitted(TAPS, np.exp(turn * np.arange(PHASES) / PHASES))
-    return np.ascontiguousarray(between, np.float32), np.append(fitted(TAPS - 1, turn), 0).astype(np.float32)
+    return np.ascontiguousarray(between, np.float32), fitted(TAPS - 1, turn)[0].astype(np.float32)
 
 
 BETWEEN, SLOPE = _design_taps()
@@ -47,13 +47,37 @@ def patch_planes(count: int, side: int) -> Floats:
 
 
 @inner
-def convolve(source: Floats, step: int, taps: Floats, count: int, out: Floats) -> None:
-    weights = taps[0], taps[1], taps[2], taps[3], taps[4], taps[5], taps[6], taps[7]  # kept in registers
-    for i in range(0, count, LANES):
-        total = broadcast(0)
-        for tap in range(TAPS):
-            total += weights[tap] * load(source, i + tap * step)
-        store(out, i, total)
+def _in_registers(taps: Floats) -> tuple[float, ...]:
+    return taps[0], taps[1], taps[2], taps[3], taps[4], taps[5], taps[6], taps[7]
+
+
+@inner
+def _convolve_down(
+    source: Floats, first: int, step: int, taps: Floats, rows: int, stride: int, out: Floats
+) -> None:
+    """The source's rows lie `step` apart. Each is read once, and then stays in a register."""
+    weights, zero = _in_registers(taps), broadcast(0)
+    for column in range(0, stride, LANES):
+        lines = zero, zero, zero, zero, zero, zero, zero, zero
+        for row in range(1 - TAPS, rows):
+            entering = load(source, first + (row + TAPS - 1) * step + column)
+            lines = lines[1], lines[2], lines[3], lines[4], lines[5], lines[6], lines[7], entering
+            if row >= 0:
+                total = weights[0] * lines[0]
+                for tap in range(1, TAPS):
+                    total += weights[tap] * lines[tap]
+                store(out, row * stride + column, total)
+
+
+@inner
+def _convolve_across(source: Floats, taps: Floats, side: int, stride: int, out: Floats) -> None:
+    weights = _in_registers(taps)
+    for column in range(0, side, LANES):
+        for at in range(column, side * stride, stride):
+            total = weights[0] * load(source, at)
+            for tap in range(1, TAPS):
+                total += weights[tap] * load(source, at + tap)
+            store(out, at, total)
 
 
 @inner
@@ -76,9 +100,13 @@ def split(position: float) -> tuple[int, int]:
 def _shifted(image: Floats, x: float, y: float, side: int, stride: int, spare: Floats, out: Floats) -> None:
     """The square of `side` pixels whose first pixel is at (x, y)."""
     (left, phase_x), (top, phase_y) = split(x), split(y)
-    copy_patch(image, left - BEFORE, top - BEFORE, side + TAPS, stride, out)
-    convolve(out, stride, BETWEEN[phase_y], (side + 1) * stride, spare)
-    convolve(spare, 1, BETWEEN[phase_x], side * stride, out)
+    left, top, (height, width) = left - BEFORE, top - BEFORE, image.shape
+    if 0 <= left <= width - stride and 0 <= top <= height - side - TAPS:
+        _convolve_down(image, top * width + left, width, BETWEEN[phase_y], side, stride, spare)
+    else:
+        copy_patch(image, left, top, side + TAPS, stride, out)
+        _convolve_down(out, 0, stride, BETWEEN[phase_y], side, stride, spare)
+    _convolve_across(spare, BETWEEN[phase_x], side, stride, out)
 
 
 @inner

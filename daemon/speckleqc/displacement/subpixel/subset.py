@@ -21,7 +21,7 @@ from speckleqc.compute.lanes import (
 )
 from speckleqc.compute.pool import per_thread
 from speckleqc.displacement.motion import Motion, motion_in
-from speckleqc.displacement.patches import copy_patch
+from speckleqc.displacement.patches import find_patch
 from speckleqc.displacement.subpixel.resample import BEFORE, TAPS, patch_planes, patch_stride, slope
 
 EDGE_PX = 2  # nearer the image's edge than this, a pixel cannot be interpolated
@@ -100,21 +100,21 @@ def mark_seen(work: Workspace, mask: NDArray[np.bool_], left: int, top: int, mot
     """Mark the unmasked pixels that `motion` keeps in view, and return their share of the unmasked."""
     side, middle, seen = work.side, (work.side - 1) / 2, work.planes[SEEN]
     half_height, half_width = (mask.shape[0] - 1) / 2, (mask.shape[1] - 1) / 2
-    copy_patch(mask, left, top, side, work.stride, seen)
-    for row in range(top, top + side):
-        prefetch(mask, row * mask.shape[1] + left + side + work.stride)
     unmasked = in_view = broadcast(0)
-    for column in range(0, side, LANES):
-        across, in_cell = counted_from(column - middle), counted_from(column) <= side - 1
+    for start in range(0, side, LANES):
+        column = min(start, side - LANES)  # the last lanes end with the cell, and may repeat some pixels
+        across, new = counted_from(column - middle), start <= counted_from(column)
         x = (1 + motion.xx) * across + (left + middle + motion.dx - motion.xy * middle - half_width)
         y = motion.yx * across + (top + motion.dy - motion.yy * middle - half_height)
         down = broadcast(0)
         for row in range(side):
-            wanted = in_cell * load(seen, row * work.stride + column)
+            wanted = load(mask, (top + row) * mask.shape[1] + left + column)
             inside = wanted * (absolute(x + motion.xy * down) <= half_width - EDGE_PX)
             inside *= absolute(y + (1 + motion.yy) * down) <= half_height - EDGE_PX
             store(seen, row * work.stride + column, inside)
-            unmasked, in_view, down = unmasked + wanted, in_view + inside, down + 1
+            unmasked, in_view, down = unmasked + new * wanted, in_view + new * inside, down + 1
+    for row in range(top, top + side):
+        prefetch(mask, row * mask.shape[1] + left + side + work.stride)
     return float(total(in_view) / total(unmasked))
 
 
@@ -132,21 +132,23 @@ def load_subset(work: Workspace, reference: Floats, left: int, top: int, shot_sh
 
     `shot_share` of the noise variance at the mean level is in proportion to brightness; the rest is fixed.
     """
-    planes, stride, patch = work.planes, work.stride, work.planes[SPARE]
-    copy_patch(reference, left - BEFORE, top - BEFORE, work.side + TAPS, stride, patch)
+    planes, stride = work.planes, work.stride
+    patch, first, step = find_patch(
+        reference, left - BEFORE, top - BEFORE, work.side + TAPS, stride, planes[SPARE:]
+    )
     following = top * reference.shape[1] + left + work.side + LANES  # the cell to the right is likely next
     for band in range(work.edges.size - 1):
         for column in range(0, work.side, LANES):
             n = st = stt = sfine = fine_t = hxx = hxy = hyy = broadcast(0)
             for row in range(work.edges[band], work.edges[band + 1]):
                 at = row * stride + column
-                here = at + BEFORE * stride + BEFORE
+                here = first + (row + BEFORE) * step + column + BEFORE
                 prefetch(reference, following + row * reference.shape[1] + column)
                 seen = load(planes[SEEN], at)
                 cell = seen * load(patch, here)
                 around = load(patch, here - 1) + load(patch, here + 1)
-                fine = 4 * cell - seen * (around + load(patch, here - stride) + load(patch, here + stride))
-                tx, ty = slope(patch, here, 1), slope(patch, here, stride)
+                fine = 4 * cell - seen * (around + load(patch, here - step) + load(patch, here + step))
+                tx, ty = slope(patch, here, 1), slope(patch, here, step)
                 weight = seen / (1 + shot_share * cell)
                 gx, gy = weight * tx, weight * ty
                 store(planes[T], at, cell)
