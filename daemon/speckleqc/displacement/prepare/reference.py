@@ -53,7 +53,7 @@ class PreparedReference:
         self._mosaic = has_mosaic(raw)
         self._lines = not self._mosaic and has_lines(raw, full_scale(raw))
         self.pixels, white = self.developed(raw)
-        self._wanted = mask
+        self.wanted = mask
         # Maps of pixels are changed in place, as each new one takes a millisecond to touch.
         uncovered = without_caption(raw)
         if mask is not None:
@@ -111,10 +111,10 @@ class PreparedReference:
 
     def masked(self, corners: NDArray[np.int64]) -> Flags:
         """For the cell at each (top, left): whether the user's mask leaves too little of it."""
-        if self._wanted is None:
+        if self.wanted is None:
             return np.zeros(corners.shape[:-1], bool)
         side = self.grid.cell_px
-        return sums_in_squares(self._wanted, corners, corners + side) < MIN_ON_PART * side**2
+        return sums_in_squares(self.wanted, corners, corners + side) < MIN_ON_PART * side**2
 
     def developed(self, raw: NDArray[Any]) -> tuple[NDArray[Any], int]:
         """A frame without what its sensor added, and its level of white."""
