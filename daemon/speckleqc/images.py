@@ -23,6 +23,7 @@ SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".tif", ".tiff", ".webp")
 VIDEO_SUFFIXES = (".avi", ".cine", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv")
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 500_000_000
+_SAMPLE_ROWS = 64
 
 # read_image words its own errors. OpenCV 4, which numpy 1.26 needs, has this call at its top level.
 getattr(cv2.utils, "logging", cv2).setLogLevel(0)
@@ -135,3 +136,20 @@ def image_id(image: Image) -> str:
 
 def size_text(image: Image) -> str:
     return f"{image.shape[1]} x {image.shape[0]} px"
+
+
+def full_scale(image: Image) -> int:
+    """The level of white. In uint16, the data may have 10 bits or more, at either end of the word.
+
+    It follows the pixels that show a pattern, so that neither a lamp nor a stuck pixel can raise it.
+    """
+    if image.dtype == np.uint8:
+        return 255
+    rows = image[:: max(len(image) // _SAMPLE_ROWS, 1)]
+    lower, upper = np.minimum(rows[:, 4:], rows[:, :-4]), np.maximum(rows[:, 4:], rows[:, :-4])
+    patterned = lower[(lower < 0.9 * upper) & (lower > 0.1 * upper)]
+    levels = patterned if patterned.size > 0.01 * lower.size else lower
+    top = int(np.quantile(levels, 0.999, method="lower"))
+    bits = int(np.bitwise_or.reduce(levels, axis=None))
+    unused_below = (bits & -bits).bit_length() - 1
+    return (1 << min(max(top.bit_length(), 10 + unused_below), 16)) - 1

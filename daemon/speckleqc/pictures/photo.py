@@ -3,8 +3,7 @@
 import cv2
 import numpy as np
 
-from speckleqc.displacement.prepare.exposure import full_scale
-from speckleqc.images import Image
+from speckleqc.images import Image, full_scale
 
 
 def shrunk_to_bytes(image: Image, longest_px: int) -> Image:

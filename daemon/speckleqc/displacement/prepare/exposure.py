@@ -23,25 +23,6 @@ from speckleqc.displacement.prepare.block_statistics import block_statistics
 
 Causes = NDArray[np.uint8]  # each a Status
 
-SAMPLE_ROWS = 64
-
-
-def full_scale(image: NDArray[Any]) -> int:
-    """The level of white. In uint16, the data may have 10 bits or more, at either end of the word.
-
-    It follows the pixels that show a pattern, so that neither a lamp nor a stuck pixel can raise it.
-    """
-    if image.dtype == np.uint8:
-        return 255
-    rows = image[:: max(len(image) // SAMPLE_ROWS, 1)]
-    lower, upper = np.minimum(rows[:, 4:], rows[:, :-4]), np.maximum(rows[:, 4:], rows[:, :-4])
-    patterned = lower[(lower < 0.9 * upper) & (lower > 0.1 * upper)]
-    levels = patterned if patterned.size > 0.01 * lower.size else lower
-    top = int(np.quantile(levels, 0.999, method="lower"))
-    bits = int(np.bitwise_or.reduce(levels, axis=None))
-    unused_below = (bits & -bits).bit_length() - 1
-    return (1 << min(max(top.bit_length(), 10 + unused_below), 16)) - 1
-
 
 class Survey(NamedTuple):
     """Maps with a value for each block. Levels are shares of full scale."""

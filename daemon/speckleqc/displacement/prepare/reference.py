@@ -30,7 +30,7 @@ from speckleqc.displacement.grid import TILE_PX, Grid, one_cell
 from speckleqc.displacement.part import PartArea
 from speckleqc.displacement.prepare.cell_speckle import cell_speckle_areas
 from speckleqc.displacement.prepare.contrast import choose_filter, local_contrast
-from speckleqc.displacement.prepare.exposure import Causes, blank_cells, full_scale, survey
+from speckleqc.displacement.prepare.exposure import Causes, blank_cells, survey
 from speckleqc.displacement.prepare.mosaic import has_mosaic, without_mosaic
 from speckleqc.displacement.prepare.outline import find_part, without_caption
 from speckleqc.displacement.prepare.sensor_lines import has_lines, without_lines
@@ -38,6 +38,7 @@ from speckleqc.displacement.prepare.speckle_size import describe_speckle
 from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.matches import Matches
 from speckleqc.displacement.search.windows import PEAKS, Rectangle, propose_close, repeats
+from speckleqc.images import full_scale
 
 
 def suiting_cell_px(needed_px: Doubles, cell_px: int) -> int | None:

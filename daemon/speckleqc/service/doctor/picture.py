@@ -7,9 +7,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from speckleqc.displacement.prepare.exposure import full_scale
 from speckleqc.displacement.prepare.speckle_size import speckle_px
-from speckleqc.images import Image
+from speckleqc.images import Image, full_scale
 from speckleqc.recipe import DisplacementRecipe, Recipe, RoughnessRecipe
 from speckleqc.roughness.model import RoughnessModel
 from speckleqc.service.doctor.finding import Finding

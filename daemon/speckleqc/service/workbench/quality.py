@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from speckleqc.displacement.prepare.exposure import full_scale
 from speckleqc.displacement.prepare.speckle_size import speckle_px
+from speckleqc.images import full_scale
 from speckleqc.recipe import Recipe
 from speckleqc.service.doctor.picture import clipped_share, judge_frame
 from speckleqc.service.doctor.precision import expected_noise_px

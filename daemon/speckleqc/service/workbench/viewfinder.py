@@ -8,9 +8,8 @@ import cv2
 import simplejpeg
 
 from speckleqc.cameras.adjustable import AdjustableCamera
-from speckleqc.displacement.prepare.exposure import full_scale
 from speckleqc.errors import CameraError
-from speckleqc.images import Image
+from speckleqc.images import Image, full_scale
 from speckleqc.worker import Worker
 
 MAX_FRAMES_PER_S = 20
