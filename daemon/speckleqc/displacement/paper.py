@@ -44,17 +44,19 @@ def measure_paper(reference: NDArray[Any], image: NDArray[Any], cell_px: int, ov
     def register(windows: list[_PaperWindow]) -> None:
         height, width = reference[windows[0].area].shape
         pair = pyfftw.empty_aligned((2, height, width), np.float32)
-        forward = pyfftw.builders.rfft2(pair, planner_effort="FFTW_ESTIMATE", avoid_copy=True)
-        spectra = forward.output_array
-        back = pyfftw.builders.irfft2(spectra[0], (height, width), planner_effort="FFTW_ESTIMATE")
+        # The spectra are transposed in memory, which makes the pass along their columns faster.
+        spectra = pyfftw.empty_aligned((2, width // 2 + 1, height), np.complex64)
+        forward = pyfftw.FFTW(pair, spectra.swapaxes(1, 2), (1, 2), flags=["FFTW_ESTIMATE"])
+        back = pyfftw.FFTW(spectra[0].T, pair[0], (0, 1), "FFTW_BACKWARD", ["FFTW_ESTIMATE"])
         # Scaled down, so that the cross-power of 16-bit frames stays inside float32.
         taper = np.outer(np.blackman(height), np.blackman(width)).astype(np.float32) / (height * width)
         for (row, column), area in windows:
-            pair[0], pair[1] = image[area] * taper, reference[area] * taper
-            forward()
+            np.multiply(image[area], taper, out=pair[0])
+            np.multiply(reference[area], taper, out=pair[1])
+            forward.execute()
             # The paper's high-pass emphasis is a positive gain on both spectra, which normalising cancels.
             cross_power(spectra[0].ravel(), spectra[1].ravel(), 0.0)
-            plane = back(spectra[0])
+            plane = back()
             y, x = divmod(int(plane.argmax()), width)
             found[:, row, column] = _signed(x, width), _signed(y, height), plane[y, x]
 
