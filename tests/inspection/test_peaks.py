@@ -3,7 +3,7 @@
 import pytest
 from support.parts import judge_from
 
-from speckleqc.synth.motions import Shift, affine, chain
+from speckleqc.synth.motions import Shift, affine, bulge, chain, scaled
 from speckleqc.synth.scenes import make_scene
 
 SHAPE = (350, 350)
@@ -41,3 +41,8 @@ def test_a_peak_is_found_on_a_loose_part(height_px, verdict):
     scene = make_scene(1, SHAPE, chain(peak((150, 150), height_px), loose), correlation=0.98)
     judge = judge_from(scene.reference, remove_rigid_motion=True, limits={"max_px": 0.5})
     assert judge(scene.image).verdict == verdict
+
+
+def test_a_broad_swelling_is_no_narrow_peak():
+    scene = make_scene(2, (600, 600), scaled(bulge((300, 280), 270, 1), 0.75, 600), correlation=0.93)
+    assert judge_from(scene.reference)(scene.image).codes == []

@@ -136,7 +136,7 @@ MIN_NEIGHBOUR_ZNCC = 0.3  # Of pixels side by side. Noise has none.
 MISLED_PX = 0.15  # Between a cell's vectors with specks and without. Less does no harm.
 
 # Narrow peaks
-RISE_SIGMAS = 4.2  # Over the cells around. Noise rises so far about once in 3,000 cells.
+RISE_SIGMAS = 3.7  # Over the cells around. Noise rises so far about twice in 1,000 cells.
 MIN_RISE_PX = 0.02  # A smaller rise is within what photographs give.
 PEAK_SIGMAS = 5.5  # The same for a peak that counts. Noise gives it in fewer than 1 part in 1,000.
 FINE_WINDOW = 0.14  # Of a cell's side. The sigma of the window in which a peak is measured.

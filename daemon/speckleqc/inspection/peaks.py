@@ -46,9 +46,9 @@ def with_peaks(field: Field, frames: Frames) -> Field:
     rise = _rise(field, vectors)
     # A peak lies within a square of four cells, wherever its centre is.
     fours = np.array([rise[:-1, :-1], rise[:-1, 1:], rise[1:, :-1], rise[1:, 1:]])
-    sums = fours.sum(axis=0)
-    evidence_px = np.maximum(np.abs(sums) / 2, np.abs(fours).max(axis=0))
-    wanted = np.abs(sums) * (evidence_px > np.maximum(RISE_SIGMAS * sigma, MIN_RISE_PX))
+    sums, evidence_px = fours.sum(axis=0), _evidence_px(fours)
+    least_px = np.maximum(RISE_SIGMAS * sigma, MIN_RISE_PX)
+    wanted = np.abs(sums) * (evidence_px > least_px)
     if not wanted.any():
         return field
     peak_px = np.zeros(valid.shape)
@@ -59,16 +59,41 @@ def with_peaks(field: Field, frames: Frames) -> Field:
         wanted[_around(row, column, 1, 2)] = 0
         four, near = np.s_[row : row + 2, column : column + 2], np.zeros_like(valid)
         near[_around(row, column, 1, 3)] = True
+        over_px, misfit_px = _over_bend(vectors, row, column)
+        narrow_px = min(over_px, evidence_px[row, column])
+        if narrow_px <= least_px[row, column]:
+            continue
         plane = _plane(field, vectors, near & valid)
         way = sums[row, column] / abs(sums[row, column])
         heights_px = ((vectors - _on(plane, field.x, field.y))[four] / way).real
         top_px, own_sigma = _fine_top(field, frames, four, plane, way), sigma[row, column]
-        if max(evidence_px[row, column], top_px / FINE_NOISE) > PEAK_SIGMAS * own_sigma:
-            highest_px = np.nanmax(heights_px)
+        highest_px = np.nanmax(heights_px)
+        if max(narrow_px, (top_px - highest_px) / FINE_NOISE) > PEAK_SIGMAS * max(own_sigma, misfit_px):
             # Noise has already raised the highest of the fine readings, so a cell's sigma is enough.
             band_px = PASS_SIGMAS * np.hypot(own_sigma, FINE_ERROR * top_px)
             peak_px[four][heights_px == highest_px] = max(top_px - highest_px, 0) + band_px
     return replace(field, peak_px=peak_px)
+
+
+def _evidence_px(fours: Points) -> Doubles:
+    """The rise of one of four cells, or of all together, on the scale of one cell's noise."""
+    return np.asarray(np.maximum(np.abs(fours.sum(axis=0)) / 2, np.abs(fours).max(axis=0)))
+
+
+def _over_bend(vectors: Points, row: int, column: int) -> tuple[float, float]:
+    """The rise of a square of four over the parabola through the cells around, and the misfit of those.
+
+    A narrow peak leaves the cells around alone. A broad swelling, which the vectors follow, does not.
+    """
+    area = _around(row, column, 2, 4)
+    known = np.isfinite(vectors[area])
+    rows, columns = np.nonzero(known)
+    y, x = rows + area[0].start - row - 0.5, columns + area[1].start - column - 0.5
+    terms = np.transpose([np.ones(x.size), x, y, x * x, x * y, y * y])
+    values, own = vectors[area][known], np.maximum(np.abs(x), np.abs(y)) < 1
+    rest = values - terms @ np.linalg.lstsq(terms[~own], values[~own], rcond=None)[0]
+    misfit_px = np.sqrt(np.square(np.abs(rest[~own])).sum() / (2 * max(np.sum(~own), 1)))
+    return _evidence_px(rest[own]).item(), float(misfit_px)
 
 
 def _around(row: int, column: int, before: int, after: int) -> Area:
