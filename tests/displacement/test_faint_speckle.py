@@ -44,6 +44,18 @@ def test_row_and_column_noise_is_removed(shift, rows, columns, gain):
     assert_right(*((gain * (frame + lines)).astype(kind) for frame in faint(1, shift)), shift)
 
 
+@pytest.mark.parametrize("scratch", [np.s_[170:174], np.s_[:, 220:228]])
+@pytest.mark.parametrize("depth", [15, -15])
+def test_a_scratch_along_a_whole_line_is_not_removed_with_the_noise(scratch, depth):
+    rng = np.random.default_rng(0)
+    lines = rng.normal(0, 4, (400, 1)) + rng.normal(0, 4, 400)
+    reference, image = (frame + lines for frame in faint(1, Shift(0.1, 0.15)))
+    judge = judge_from(as_uint8(reference))
+    assert judge(as_uint8(0.7 * image)).codes == []
+    image[scratch] -= depth
+    assert judge(as_uint8(image)).verdict == "INVALID"
+
+
 def test_row_and_column_noise_passes_no_other_surface():
     rng = np.random.default_rng(0)
     lines = rng.normal(0, 8, (400, 1)) + rng.normal(0, 8, 400)

@@ -33,7 +33,7 @@ from speckleqc.displacement.prepare.contrast import choose_filter, local_contras
 from speckleqc.displacement.prepare.exposure import Causes, blank_cells, survey
 from speckleqc.displacement.prepare.mosaic import has_mosaic, without_mosaic
 from speckleqc.displacement.prepare.outline import find_part, without_caption
-from speckleqc.displacement.prepare.sensor_lines import has_lines, without_lines
+from speckleqc.displacement.prepare.sensor_lines import Lines, has_lines
 from speckleqc.displacement.prepare.speckle_size import describe_speckle
 from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.matches import Matches
@@ -52,7 +52,7 @@ class PreparedReference:
         self.reach_px = reach_px
         self.grid = Grid(raw.shape, cell_px)
         self._mosaic = has_mosaic(raw)
-        self._lines = not self._mosaic and has_lines(raw, full_scale(raw))
+        self._lines = Lines(raw) if not self._mosaic and has_lines(raw, full_scale(raw)) else None
         self.pixels, white = self.developed(raw)
         self.wanted = mask
         # Maps of pixels are changed in place, as each new one takes a millisecond to touch.
@@ -123,7 +123,7 @@ class PreparedReference:
         if 2 * white < np.iinfo(raw.dtype).max:
             raw = np.minimum(raw, 2 * white)  # a stuck pixel would outweigh its whole cell
         if self._lines:
-            raw = without_lines(raw)
+            raw = self._lines.removed(raw)
         return without_mosaic(raw) if self._mosaic else raw, white
 
     def matches_in(self, image: Floats) -> Matches:

@@ -1,5 +1,6 @@
 """A sensor's row and column noise: an offset for each line of pixels, which can outweigh faint speckle."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import cv2
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from speckleqc.compute.arrays import Floats
 from speckleqc.displacement.criteria import LINE_SHARE, LINE_SPREAD, MAX_LINE_STEP
 
 _SAMPLES = 64  # along each line
@@ -29,16 +31,32 @@ def _has_columns(image: NDArray[Any], white: int) -> bool:
     return bool(steps_back and np.abs(steps.mean(axis=0)).mean() < MAX_LINE_STEP * white)
 
 
-def without_lines(image: NDArray[Any]) -> NDArray[Any]:
-    """Each frame gives its own offsets, as they change with the exposure, and those of rows with time."""
-    columns, rows = (_offsets(cv2.reduce(image, axis, cv2.REDUCE_AVG, dtype=cv2.CV_32F)) for axis in (0, 1))
-    depth = cv2.CV_8U if image.dtype == np.uint8 else cv2.CV_16U
-    return cv2.subtract(image, np.add.outer(rows, columns), dtype=depth)
+class Lines:
+    """The offsets of a reference's columns and rows."""
+
+    def __init__(self, reference: NDArray[Any]) -> None:
+        self._known = [_bounded(each) for each in _offsets(reference)]
+
+    def removed(self, image: NDArray[Any]) -> NDArray[Any]:
+        columns, rows = map(_of_sensor, _offsets(image), self._known)
+        depth = cv2.CV_8U if image.dtype == np.uint8 else cv2.CV_16U
+        return cv2.subtract(image, np.add.outer(rows, columns), dtype=depth)
 
 
-def _offsets(means: NDArray[Any]) -> NDArray[Any]:
-    """A median leaves the part's outline alone, and the bound leaves a long scratch."""
-    around = sliding_window_view(np.pad(means.ravel(), _AROUND, "reflect"), 2 * _AROUND + 1)
-    offsets = means.ravel() - np.median(around, axis=1)
+def _offsets(image: NDArray[Any]) -> Iterator[Floats]:
+    """Of the columns and of the rows. A median leaves the part's outline alone."""
+    for axis in (0, 1):
+        means = cv2.reduce(image, axis, cv2.REDUCE_AVG, dtype=cv2.CV_32F).ravel()
+        around = sliding_window_view(np.pad(means, _AROUND, "reflect"), 2 * _AROUND + 1)
+        yield means - np.median(around, axis=1)
+
+
+def _of_sensor(offsets: Floats, known: Floats) -> Floats:
+    """The known offsets at this frame's exposure, and what most lines add to them. A new scratch stays."""
+    fixed = known * (_bounded(offsets) @ known / (known @ known + 1e-9))
+    return np.asarray(fixed + _bounded(offsets - fixed), np.float32)
+
+
+def _bounded(offsets: Floats) -> Floats:
     most = LINE_SPREAD * np.median(np.abs(offsets))
     return np.asarray(offsets.clip(-most, most), np.float32)
