@@ -88,6 +88,58 @@ def test_other_light_or_a_slight_blur_is_no_second_layer(dx, change):
     assert judge_from(scene.reference)(CHANGES[change](scene.image)).codes == []
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_brushed_surface_out_of_focus_is_no_second_layer(seed):
+    noise = np.random.default_rng(seed).normal(size=SHAPE)
+    grooves, grain = cv2.GaussianBlur(noise, (0, 0), 6, sigmaY=0.7), cv2.GaussianBlur(noise.T, (0, 0), 1)
+    frame = 120 + 25 * grooves / grooves.std() + 12 * grain / grain.std()
+    assert judge_from(as_uint8(frame))(as_uint8(cv2.GaussianBlur(frame, (0, 0), 1))).codes == []
+
+
+def compressed(frame):
+    return cv2.imdecode(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 50])[1], cv2.IMREAD_GRAYSCALE)
+
+
+def flickering(frame):
+    return np.where(np.random.default_rng(0).random(SHAPE) < 0.002, 255, noisy(frame, 1)).astype(np.uint8)
+
+
+def with_row_noise(frame):
+    return as_uint8(frame + np.random.default_rng(0).normal(0, 2, (SHAPE[0], 1)))
+
+
+def photograph(shared, folder, index):
+    frame = cv2.imread(str(image_files(shared / "data" / folder)[index]), cv2.IMREAD_GRAYSCALE)
+    top, left = np.maximum(np.subtract(frame.shape, SHAPE) // 2, 0)
+    return frame[top : top + SHAPE[0], left : left + SHAPE[1]]
+
+
+@pytest.mark.parametrize(
+    ("folder", "index", "change"),
+    [
+        ("displacement/stretching", 0, lambda frame: as_uint8(2.0 * frame)),
+        ("displacement/coupon", 0, lambda frame: as_uint8(0.12 * frame)),
+        ("roughness/paper", 1, with_row_noise),
+    ],
+    ids=["clipped", "few levels", "row noise"],
+)
+def test_what_the_camera_does_to_a_photograph_is_no_second_layer(shared, folder, index, change):
+    frame = photograph(shared, folder, index)
+    assert judge_from(frame)(change(frame)).codes == []
+
+
+def test_flickering_pixels_are_no_second_layer(shared):
+    frame = photograph(shared, "roughness/paper", 1)
+    assert "fixed_pattern" not in judge_from(frame)(flickering(frame)).codes
+
+
+@pytest.mark.parametrize("index", [1, 200, 201])
+def test_compressed_noise_is_no_second_layer(shared, index):
+    frame = photograph(shared, "roughness/paper", index)
+    reference, image = (compressed(noisy(frame, seed, 2)) for seed in (1, 2))
+    assert judge_from(reference)(image).codes == []
+
+
 @pytest.mark.parametrize("share", [0.75, 0.9])
 def test_a_photographed_part_behind_a_photographed_pattern(shared, share):
     part, film = (

@@ -123,6 +123,12 @@ MAX_SKEW = 0.4  # Of a change. One surface gives 0, and a surface that is gone g
 SPECKLE_TAILS = 0.96, 1.07  # A change's variance over its squared mean size, where a normal one has 1.
 SPECKLE_DARK_CHANGE = 1.15, 1.9  # A change's variance in dark pixels, over that in bright ones, by rank.
 MIN_DARK_CHANGE = 0.3  # The same. Noise gives 1, and less means that dark specks cover the change.
+NOISE_DARK_CHANGE = (
+    0.8  # A change's variance in dark pixels over bright ones. JPEG noise has long tails, and more.
+)
+MAX_ONE_LEVEL = 0.1  # Of the pixels. If more have one value, clipping or rounding shapes their change.
+LONE_PIXEL = 10.0  # Times the median change. A single pixel that changes by more has flickered.
+BLUR_ERROR = 0.5  # Of the variance that a change of focus explains. Its fit leaves less on fine grooves.
 
 # Faint speckle
 LINE_SHARE = 0.03  # Of the variance between neighbouring pixels. Weaker row or column noise does no harm.

@@ -16,15 +16,19 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles, Flags, Floats
 from speckleqc.displacement.criteria import (
+    BLUR_ERROR,
     DIRTY_SHARE,
     HELD_PX,
+    LONE_PIXEL,
     MAX_HELD_FACTOR,
+    MAX_ONE_LEVEL,
     MAX_SIGMA_PX,
     MAX_SKEW,
     MIMICKED_HOLD,
     MIN_CHANGE,
     MIN_DARK_CHANGE,
     MIN_EXCHANGE,
+    NOISE_DARK_CHANGE,
     ONE_WAY,
     SPECKLE_DARK_CHANGE,
     SPECKLE_TAILS,
@@ -32,13 +36,14 @@ from speckleqc.displacement.criteria import (
 )
 from speckleqc.displacement.dirt import without_cells
 from speckleqc.displacement.field import Field
+from speckleqc.images import Image
 from speckleqc.inspection.closeup import MARGIN_PX, Frames, contrast, smoothed
 from speckleqc.inspection.trust import exactly_still
 
 SIDE_PX = 88
 SQUARES = 6
 _SPECKLE_PX = 3.5  # coarser speckle is binned to about this size
-_INNER = np.s_[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX]
+_INNER = np.s_[:, MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX]
 _UNEVEN_PX = 21  # the side of the square in which a surface's own uneven motion is taken out
 _LIGHT_PX = 5  # likewise for fringes and shadows
 _BAND = 0.3, 1.2  # radians to a pixel: above the lighting, and below the noise
@@ -50,6 +55,7 @@ class _Square(NamedTuple):
     cell: tuple[int, int]
     before: Floats
     after: Floats
+    one_level: float  # the largest share of either frame's pixels that have the same value
 
 
 class _Shape(NamedTuple):
@@ -66,8 +72,8 @@ class _Shape(NamedTuple):
     @property
     def of_exchange(self) -> bool:
         """A layer that is exchanged for another brings its own distribution."""
-        least, most = SPECKLE_DARK_CHANGE
-        long_tails = self.tails > SPECKLE_TAILS[1] and not least < self.dark_change < most
+        like_one_layer = NOISE_DARK_CHANGE < self.dark_change < SPECKLE_DARK_CHANGE[1]
+        long_tails = self.tails > SPECKLE_TAILS[1] and not like_one_layer
         return long_tails or self.tails < SPECKLE_TAILS[0] or self.dark_change < MIN_DARK_CHANGE
 
 
@@ -123,14 +129,23 @@ def _squares(field: Field, cells: Flags, frames: Frames, binning: int) -> list[_
         index = wanted.argmax()
         box = np.s_[tops[index] : tops[index] + side, lefts[index] : lefts[index] + side]
         if frames.measured[box].all():
-            pieces = (
-                cv2.resize(frame[box].astype(np.float32), (SIDE_PX, SIDE_PX), interpolation=cv2.INTER_AREA)
-                for frame in (frames.reference, frames.image)
-            )
-            squares.append(_Square(tuple(indices[index]), *map(contrast, pieces)))
+            squares.append(_square(tuple(indices[index]), frames.reference[box], frames.image[box]))
         apart_px = np.minimum(apart_px, np.hypot(tops - tops[index], lefts - lefts[index]))
         wanted = np.where(apart_px > 0.75 * side, apart_px, 0)
     return squares
+
+
+def _square(cell: tuple[int, int], *pieces: Image) -> _Square:
+    before, after = (
+        contrast(cv2.resize(piece.astype(np.float32), (SIDE_PX, SIDE_PX), interpolation=cv2.INTER_AREA))
+        for piece in pieces
+    )
+    # A few pixels that flicker would decide the shape of the whole change.
+    change = after - before
+    lone = change - cv2.medianBlur(change, 3)
+    after -= lone * (np.abs(lone) > LONE_PIXEL * _middle(np.abs(change).ravel()))
+    one_level = max(np.bincount(piece.ravel()).max() / piece.size for piece in pieces)
+    return _Square(cell, before, after, float(one_level))
 
 
 def _left_over(square: _Square) -> tuple[float, float, float]:
@@ -142,8 +157,11 @@ def _left_over(square: _Square) -> tuple[float, float, float]:
     """
     mean = (square.before + square.after) / 2
     orders = (1, 0), (0, 1), (0, 0), (2, 0), (1, 1), (0, 2)
-    terms = np.array([smoothed(mean, *order)[_INNER] for order in orders])
-    change, flat = smoothed(square.after - square.before)[_INNER], terms.reshape(len(orders), -1)
+    layers = np.array([smoothed(square.after - square.before), *(smoothed(mean, *each) for each in orders)])
+    layers = layers[_INNER]
+    for axis in (1, 2):
+        layers = layers - layers.mean(axis=axis, keepdims=True)  # a sensor's row noise also runs one way
+    change, terms, flat = layers[0], layers[1:], layers[1:].reshape(len(orders), -1)
     weights = cv2.solve(flat @ flat.T, flat @ change.reshape(-1, 1), flags=cv2.DECOMP_SVD)[1].ravel()
     rest = change - (weights @ flat).reshape(change.shape)
     for slope in terms[:2]:
@@ -164,6 +182,8 @@ def _left_over(square: _Square) -> tuple[float, float, float]:
     changed = float(rest.var() / (2 * terms[2].var() + 1e-12))
     if math.sqrt(excess_px2) >= MAX_HELD_FACTOR * abs(shift):
         return changed, 1, 0  # a layer that moves would have drawn the vector along
+    if rest.var() < BLUR_ERROR * (weights[3:] @ flat[3:]).var():
+        return changed, 1, 0  # the fit of a blur is not exact
     # Speckle that decorrelates is even against the pattern, and noise is even by itself.
     one_way = min(with_it / (across + 1e-12), _middle(left[wedges[0]]) / (_middle(left[wedges[1]]) + 1e-12))
     return changed, one_way, excess_px2 / abs(shift)
@@ -187,11 +207,14 @@ def _other_surface(field: Field, squares: list[_Square], change: float) -> bool:
     """Whether the pattern stands exactly still, while a layer of it was taken away or exchanged."""
     if change <= MIN_CHANGE or not exactly_still(field):
         return False
-    change = min(change, float(np.median([_unlit_change(square) for square in squares])))
-    if change <= MIN_CHANGE:
+    if np.median([square.one_level for square in squares]) > MAX_ONE_LEVEL:
+        return False
+    finest = float(np.median([_unlit_change(square) for square in squares]))
+    if finest <= MIN_CHANGE:
         return False
     shape = _shape(squares)
-    return abs(shape.skew) > MAX_SKEW or (shape.of_exchange and change > MIN_EXCHANGE)
+    exchanged = shape.of_exchange and min(change, finest) > MIN_EXCHANGE
+    return exchanged or abs(shape.skew) > MAX_SKEW
 
 
 def _unlit_change(square: _Square) -> float:
