@@ -185,12 +185,14 @@ class _Search:
         lost = self.lost()
         if lost.sum() > 2 * SAMPLED_WINDOWS:
             sample = _thinned(lost, SAMPLED_WINDOWS)
+            expected = expected_motions(self.matches, sample)[:, :2]
             if guessed:  # for scattered cells, the widest window costs less than the network's choice
                 self._search_whole_reach(sample)
             else:
                 self._choose_own_windows(choose, sample)
-            # If the sample finds nothing, the material is gone, and the part cannot pass.
-            if self.matches.unmatched[sample].all():
+            # If no cell of the sample went its own way, the material is gone, and the part cannot pass.
+            apart_px = np.abs(self.matches.cells[sample][:, :2] - expected).max(axis=1)
+            if (self.matches.unmatched[sample] | (apart_px < 1)).all():
                 return
             lost &= self.matches.unmatched & ~sample
         self._choose_own_windows(choose, _thinned(lost, max(MIN_OWN_WINDOWS, OWN_WINDOWS * lost.size)))

@@ -13,13 +13,18 @@ from numpy.typing import NDArray
 
 from speckleqc.compute.arrays import Doubles, Flags, Floats
 from speckleqc.compute.jit import kernel
+from speckleqc.compute.lanes import LANES, broadcast, load, total
 from speckleqc.displacement.blocks import grown
 from speckleqc.displacement.criteria import ECHO_SIGMAS, MAX_STRETCH, MIN_ECHO, SECOND_ECHO, STILL_PX
+from speckleqc.displacement.motion import Motion
+from speckleqc.displacement.patches import copy_patch
 from speckleqc.displacement.prepare.contrast import Contrast
 from speckleqc.displacement.prepare.reference import PreparedReference
 from speckleqc.displacement.search import propagation
 from speckleqc.displacement.search.matches import Matches
 from speckleqc.displacement.search.windows import Rectangle, echoes
+from speckleqc.displacement.subpixel.resample import resampled
+from speckleqc.displacement.subpixel.subset import GX, GY, SEEN, SPARE, J, T, Workspace, mark_seen, workspace
 
 TRIES = 8  # separate motions at most
 # Cells count in squares of four, as a single row of them may only lie across the edge of a slip.
@@ -39,8 +44,11 @@ def falsely_still(reference: PreparedReference, image: Contrast, matches: Matche
         row, column = divmod(int(mismatch.argmax()), grid.shape[1])
         if (shift := _hidden_shift(reference, image, Rectangle(row, row + 2, column, column + 2))) is None:
             break
-        behind = suspect & _echoing(reference, image, shift)
-        behind &= grown(_least_of_square(behind.astype(float)) > 0, 2)
+        near = np.zeros_like(suspect)
+        near[row, column] = True
+        if not _behind(reference, matches.pair, shift, suspect & grown(near, 2)).any():
+            break  # the echo came from the edge of a slip, or by chance
+        behind = _behind(reference, matches.pair, shift, suspect)
         if not (behind & ~found).any():
             break
         found |= behind
@@ -101,15 +109,37 @@ def _hidden_shift(reference: PreparedReference, image: Contrast, square: Rectang
     return peaks[0, :2] if len(peaks) and (peaks[2:, 2] < SECOND_ECHO * peaks[0, 2]).all() else None
 
 
-def _echoing(reference: PreparedReference, image: Contrast, shift: Doubles) -> Flags:
-    """The cells where the difference is the negative of itself at `shift`, one way or the other."""
-    grid, least = reference.grid, _least_echo(reference)
-    here = image.full - reference.contrast.full
-    found = np.zeros(grid.shape, bool)
-    for dx, dy in (shift, -shift):
-        there = cv2.warpAffine(here, np.array([[1, 0, dx], [0, 1, dy]]), here.shape[::-1])
-        found |= -2 * grid.means(here * there) > least * grid.means(here * here + there * there)
-    return found
+def _behind(reference: PreparedReference, pair: propagation.Pair, shift: Doubles, cells: Flags) -> Flags:
+    """Those of the cells where the difference is the negative of itself at `shift`, one way or the other."""
+    work, corners, found = workspace(reference.grid.cell_px), pair.corners[cells], cells.copy()
+    both_ways = np.empty((2, len(corners)))
+    for (dx, dy), echo in zip((shift, -shift), both_ways, strict=True):
+        _value_echoes(pair, work, corners, dx, dy, echo)
+    found[cells] = (both_ways > _least_echo(reference)).any(axis=0)
+    return found & grown(_least_of_square(found.astype(float)) > 0, 2)
+
+
+@kernel
+def _value_echoes(
+    pair: propagation.Pair, work: Workspace, corners: NDArray[np.int64], dx: float, dy: float, found: Doubles
+) -> None:
+    """For each cell, the correlation of the images' difference with itself at the shift, negated."""
+    planes, side, stride, shift = work.planes, work.side, work.stride, Motion(dx, dy, 0.0, 0.0, 0.0, 0.0)
+    after, before, later, earlier = planes[T], planes[GX], planes[GY], planes[J]  # used as scratch
+    for index in range(len(corners)):
+        top, left = corners[index, 0], corners[index, 1]
+        in_view = mark_seen(work, pair.mask, left, top, shift)
+        copy_patch(pair.image, left, top, side, stride, after)
+        copy_patch(pair.reference, left, top, side, stride, before)
+        resampled(pair.image, left, top, shift, side, stride, planes[SPARE], later)
+        resampled(pair.reference, left, top, shift, side, stride, planes[SPARE], earlier)
+        both = energy = broadcast(0)
+        for at in range(0, side * stride, LANES):
+            seen, here = load(planes[SEEN], at), load(after, at) - load(before, at)
+            there = load(later, at) - load(earlier, at)
+            both, energy = both + seen * here * there, energy + seen * (here * here + there * there)
+        # What leaves the view has no echo, so that a few pixels cannot give one by chance.
+        found[index] = -2 * total(both) / (total(energy) + 1e-20) * 2 * in_view / (1 + in_view)
 
 
 @kernel
