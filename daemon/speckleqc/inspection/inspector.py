@@ -20,6 +20,7 @@ from speckleqc.inspection.figures import blank_figures, roughness_figures
 from speckleqc.inspection.peaks import with_peaks
 from speckleqc.inspection.roughness_limits import roughness_reasons
 from speckleqc.inspection.sections import displacement_section, roughness_section
+from speckleqc.inspection.trust import spot_doubts
 from speckleqc.inspection.window import through_window
 from speckleqc.recipe import MAX_PUBLISHED_CELLS, DisplacementRecipe, Recipe, RoughnessRecipe
 from speckleqc.records.figure import Figure
@@ -73,6 +74,7 @@ class Baseline:
 
     tracker: "Tracker"
     layout: Layout
+    recipe: DisplacementRecipe
     shared_pattern: Doubles | None = None  # for each cell, where the station has seen enough other surfaces
 
     def measure(self, image: Image) -> Field:
@@ -82,7 +84,9 @@ class Baseline:
         if self.tracker.method == "paper":
             return measured
         frames = Frames(*self.tracker.frames(image, measured), self.tracker.speckle_px)
-        return with_peaks(through_window(measured, frames), frames)
+        measured = through_window(measured, frames)
+        # A peak can only stop a part from passing, and is slow to measure.
+        return measured if any(spot_doubts(measured, self.recipe)) else with_peaks(measured, frames)
 
 
 class Inspector:
@@ -141,7 +145,7 @@ class Inspector:
             )
         layout = self.layout(reference.shape, seat_px)
         step_px = self.displacement.step_px if method == "verified" else None
-        return Baseline(self.tracker(reference, layout.measured, step_px, method), layout)
+        return Baseline(self.tracker(reference, layout.measured, step_px, method), layout, self.displacement)
 
     def tracker(
         self, reference: Image, mask: Flags | None, step_px: int | None, method: str = "verified"

@@ -158,9 +158,11 @@ def _left_over(square: _Square) -> tuple[float, float, float]:
     mean = (square.before + square.after) / 2
     orders = (1, 0), (0, 1), (0, 0), (2, 0), (1, 1), (0, 2)
     layers = np.array([smoothed(square.after - square.before), *(smoothed(mean, *each) for each in orders)])
-    layers = layers[_INNER]
-    for axis in (1, 2):
-        layers = layers - layers.mean(axis=axis, keepdims=True)  # a sensor's row noise also runs one way
+    # A sensor's row noise also runs one way, so the mean of each column and row is taken out.
+    layers = layers[_INNER].copy()
+    even = np.full(layers.shape[1], 1 / layers.shape[1], np.float32)
+    layers -= (even @ layers)[:, None]
+    layers -= (layers @ even)[..., None]
     change, terms, flat = layers[0], layers[1:], layers[1:].reshape(len(orders), -1)
     weights = cv2.solve(flat @ flat.T, flat @ change.reshape(-1, 1), flags=cv2.DECOMP_SVD)[1].ravel()
     rest = change - (weights @ flat).reshape(change.shape)
@@ -169,7 +171,7 @@ def _left_over(square: _Square) -> tuple[float, float, float]:
         rest -= slope * product / (energy + 1e-12)
     taper, band, waves = _spectrum(len(rest))
     left, whole = (
-        np.square(cv2.dft(each * taper, flags=cv2.DFT_COMPLEX_OUTPUT).reshape(-1, 2)[band]).sum(axis=1)
+        np.abs(cv2.dft(each * taper, flags=cv2.DFT_COMPLEX_OUTPUT).view(np.complex64).take(band)) ** 2
         for each in (rest, terms[2])
     )
     shift = complex(*weights[:2])
@@ -179,10 +181,13 @@ def _left_over(square: _Square) -> tuple[float, float, float]:
     ratio = left / (whole + 1e-12)
     with_it, across = (_middle(ratio[wedge]) for wedge in wedges)
     excess_px2 = max(with_it - across, 0) / _middle(along[wedges[0]])
-    changed = float(rest.var() / (2 * terms[2].var() + 1e-12))
+    rest_energy, pattern_energy, blur_energy = (
+        cv2.norm(each, cv2.NORM_L2SQR) for each in (rest, terms[2], weights[3:] @ flat[3:])
+    )
+    changed = rest_energy / (2 * pattern_energy + 1e-9)
     if math.sqrt(excess_px2) >= MAX_HELD_FACTOR * abs(shift):
         return changed, 1, 0  # a layer that moves would have drawn the vector along
-    if rest.var() < BLUR_ERROR * (weights[3:] @ flat[3:]).var():
+    if rest_energy < BLUR_ERROR * blur_energy:
         return changed, 1, 0  # the fit of a blur is not exact
     # Speckle that decorrelates is even against the pattern, and noise is even by itself.
     one_way = min(with_it / (across + 1e-12), _middle(left[wedges[0]]) / (_middle(left[wedges[1]]) + 1e-12))
