@@ -69,8 +69,11 @@ def measure_verified(
         search.try_whole_reach()
     search.try_close_by()
     status = search.causes()
-    layered, blurred = side_by_side(search.layered_cells, partial(search.smeared_cells, status))
-    status[layered | only_lucky(search.matches)] = Status.AMBIGUOUS
+    pair = reference, search.contrast, search.matches
+    blurred, behind, specks = side_by_side(
+        partial(search.smeared_cells, status), partial(falsely_still, *pair), partial(still_specks, *pair)
+    )
+    status[behind | specks | held_back(search.matches) | only_lucky(search.matches)] = Status.AMBIGUOUS
     search.distrust_sensor_pattern(status)
     blurred &= among(status, *_MAY_BE_SMEARED)
     status[blurred] = Status.AMBIGUOUS
@@ -100,10 +103,6 @@ class _Search:
         if self._causes is None:
             self._causes = failure_causes(self.reference, self.matches, self.blank)
         return self._causes.copy()
-
-    def layered_cells(self) -> Flags:
-        pair = self.reference, self.contrast, self.matches
-        return falsely_still(*pair) | still_specks(*pair) | held_back(self.matches)
 
     def distrust_sensor_pattern(self, status: Causes) -> None:
         """Hot pixels match themselves, poorly and in place, where the image shows nothing else."""

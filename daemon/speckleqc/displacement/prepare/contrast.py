@@ -15,7 +15,7 @@ from speckleqc.displacement.criteria import MAX_SHOT_NOISE, NOISY_SLOPES
 from speckleqc.displacement.patches import RUN, halve, sum_along
 from speckleqc.displacement.prepare.speckle_size import Speckle
 
-STRIP_ROWS = 128
+STRIP_ROWS = 192
 MAX_LIGHTING_PX = 181  # so that a column of 16-bit pixels has an exact sum in float32
 
 
