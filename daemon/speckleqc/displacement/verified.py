@@ -27,7 +27,7 @@ from speckleqc.displacement.criteria import (
 )
 from speckleqc.displacement.dense.points import Points
 from speckleqc.displacement.field import Field, Status, among
-from speckleqc.displacement.grid import one_cell
+from speckleqc.displacement.grid import cells_of, one_cell
 from speckleqc.displacement.outcome import (
     expected_motions,
     failure_causes,
@@ -61,8 +61,8 @@ def measure_verified(
     search = _Search(reference, image)
     search.try_one_window()
     search.try_shared_windows()
-    search.try_any_angle()
     search.try_turning()
+    search.try_any_angle()
     if choose is not None:
         search.try_own_windows(choose, guessed)
     if guessed:
@@ -134,30 +134,19 @@ class _Search:
     def try_one_window(self) -> None:
         """Most parts move as one, so the shift of a tile near the middle is offered everywhere.
 
-        Every fourth cell tests it. The others get it from their neighbours if it is right.
+        Outside that tile, every fourth cell tests it. The others get it from their neighbours if it is right.
         """
         counts = self.grid.count_by_tile(self.matches.unmatched)
         fullest = np.flatnonzero(counts == counts.max())
-        shifts = self.propose(self.grid.tiles[fullest[fullest.size // 2]], self.reference.reach_px)
+        tile = self.grid.tiles[fullest[fullest.size // 2]]
+        shifts = self.propose(tile, self.reference.reach_px)
         sparse = np.full((*self.grid.shape, *shifts[:1].shape), np.nan)
-        sparse[::2, ::2] = shifts[:1]
+        sparse[::2, ::2] = sparse[cells_of(tile)] = shifts[:1]
         self.matches.offer(Rectangle(0, self.grid.shape[0], 0, self.grid.shape[1]), sparse)
         self.settle()
 
     def try_shared_windows(self) -> None:
         self.settle(lambda tile: self.propose(tile, self.reference.reach_px))
-
-    def try_any_angle(self) -> None:
-        if self.matches.unmatched.sum() <= (1 - TURNED_SHARE) * self.matches.pair.trackable.sum():
-            return
-        if found := find_turn(self.reference.contrast.half, self.contrast.half):
-            turn, shift = found
-            vectors = (turn - 1) * (self.grid.x + 1j * self.grid.y) + shift
-            shifts = np.stack([vectors.real, vectors.imag], axis=-1)[:, :, None]
-            self.matches.offer(
-                Rectangle(0, self.grid.shape[0], 0, self.grid.shape[1]), shifts, cmath.phase(turn)
-            )
-            self.settle()
 
     def try_turning(self) -> None:
         """One cell found under a rotation is enough: its neighbours follow."""
@@ -177,6 +166,18 @@ class _Search:
             parallel_map(search, [_take_innermost(lost) for _ in range(min(2, lost.sum()))])
             self.settle()
             lost &= self.matches.unmatched
+
+    def try_any_angle(self) -> None:
+        if self.matches.unmatched.sum() <= (1 - TURNED_SHARE) * self.matches.pair.trackable.sum():
+            return
+        if found := find_turn(self.reference.contrast.half, self.contrast.half):
+            turn, shift = found
+            vectors = (turn - 1) * (self.grid.x + 1j * self.grid.y) + shift
+            shifts = np.stack([vectors.real, vectors.imag], axis=-1)[:, :, None]
+            self.matches.offer(
+                Rectangle(0, self.grid.shape[0], 0, self.grid.shape[1]), shifts, cmath.phase(turn)
+            )
+            self.settle()
 
     def try_own_windows(self, choose: ChooseOverlaps, guessed: bool) -> None:
         if not self.matches.unmatched.any():
