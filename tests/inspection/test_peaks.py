@@ -4,7 +4,8 @@ import pytest
 from support.parts import judge_from
 
 from speckleqc.synth.motions import Shift, affine, bulge, chain, scaled
-from speckleqc.synth.scenes import make_scene
+from speckleqc.synth.scenes import Patch, make_scene
+from speckleqc.synth.speckle import Box
 
 SHAPE = (350, 350)
 CENTRES = (175, 175), (150, 150), (150, 175), (163, 190), (50, 300)  # a cell's middle, corner and side
@@ -46,3 +47,8 @@ def test_a_peak_is_found_on_a_loose_part(height_px, verdict):
 def test_a_broad_swelling_is_no_narrow_peak():
     scene = make_scene(2, (600, 600), scaled(bulge((300, 280), 270, 1), 0.75, 600), correlation=0.93)
     assert judge_from(scene.reference)(scene.image).codes == []
+
+
+def test_the_corner_of_a_slip_inside_the_limit_is_no_peak():
+    scene = make_scene(3, (300, 300), patches=[Patch(Box(0, 0, 100, 100), Shift(0, 1.4))])
+    assert "uncertain" not in judge_from(scene.reference, limits={"max_px": 2})(scene.image).codes

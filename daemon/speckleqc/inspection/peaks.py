@@ -43,7 +43,10 @@ def with_peaks(field: Field, frames: Frames) -> Field:
     vectors = field.dx + 1j * field.dy
     # The median around, as a peak raises the sigma of its own cells.
     sigma = _median_around(np.where(valid, field.sigma, np.median(field.sigma[valid])))[1:, 1:]
-    rise = _rise(field, vectors)
+    # Of the whole field. One through a few cells would tilt at a slip, and make a peak of its corner.
+    plane = _plane(field, vectors, valid)
+    level = vectors - _on(plane, field.x, field.y)
+    rise = _rise(level, valid)
     # A peak lies within a square of four cells, wherever its centre is.
     fours = np.array([rise[:-1, :-1], rise[:-1, 1:], rise[1:, :-1], rise[1:, 1:]])
     sums, evidence_px = fours.sum(axis=0), _evidence_px(fours)
@@ -57,15 +60,13 @@ def with_peaks(field: Field, frames: Frames) -> Field:
         if not wanted[row, column]:
             break
         wanted[_around(row, column, 1, 2)] = 0
-        four, near = np.s_[row : row + 2, column : column + 2], np.zeros_like(valid)
-        near[_around(row, column, 1, 3)] = True
+        four = np.s_[row : row + 2, column : column + 2]
         over_px, misfit_px = _over_bend(vectors, row, column)
         narrow_px = min(over_px, evidence_px[row, column])
         if narrow_px <= least_px[row, column]:
             continue
-        plane = _plane(field, vectors, near & valid)
         way = sums[row, column] / abs(sums[row, column])
-        heights_px = ((vectors - _on(plane, field.x, field.y))[four] / way).real
+        heights_px = (level[four] / way).real
         top_px, own_sigma = _fine_top(field, frames, four, plane, way), sigma[row, column]
         highest_px = np.nanmax(heights_px)
         if max(narrow_px, (top_px - highest_px) / FINE_NOISE) > PEAK_SIGMAS * max(own_sigma, misfit_px):
@@ -100,10 +101,9 @@ def _around(row: int, column: int, before: int, after: int) -> Area:
     return np.s_[max(row - before, 0) : row + after, max(column - before, 0) : column + after]
 
 
-def _rise(field: Field, vectors: Points) -> Points:
+def _rise(vectors: Points, valid: Flags) -> Points:
     """Each vector less the median of those around; 0 where it has none, and beside a tear."""
-    valid = field.valid
-    level = np.where(valid, vectors - _on(_plane(field, vectors, valid), field.x, field.y), 0)
+    level = np.where(valid, vectors, 0)
     rise, torn = np.zeros_like(level), ~valid
     for unit in (1, 1j):
         part = (level / unit).real.astype(np.float32)
