@@ -1,4 +1,5 @@
 import json
+import random
 
 import cv2
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from support.fields import as_uint8
 from support.series import STEPS, errors, frames
 from support.station import write_images
+from support.wearing import WearingPart
 
 from speckleqc import Tracker
 from speckleqc.displacement.field import Status
@@ -156,3 +158,26 @@ def test_measure_follows_its_images_in_order(tmp_path, cli):
     assert "--method" in cli(
         "measure", tmp_path / "series", "--recipe", recipe, "--method", "paper", status=2
     )
+
+
+def test_sound_frames_pass_again_after_any_run_of_defects():
+    """Here a blister is followed by a large spot, whose cells at rest look like a fixed pattern."""
+    choices, part = random.Random(9011), WearingPart(9011)
+    images, sound = [part.good()], []
+
+    def show(defective_share):
+        if choices.random() < defective_share:
+            image = part.defective(choices.choice(["blister", "slip", "spot", "glare", "laser_off"]))
+            images.extend([image] * choices.choice([1, 1, 2]))
+        else:
+            sound.append(len(images) - 1)
+            images.append(part.good(0.1))
+
+    for _ in range(8):
+        part.wear(0.95)
+        show(0.3)
+        show(0)
+    for _ in range(60):
+        show(0.45)
+    found = follow(images)
+    assert [found[index].reasons for index in sound] == [[]] * len(sound)

@@ -104,7 +104,8 @@ class Follower:
         if not (fallback := self.chain.fallback) or not (link := self.chain.link):
             return None
         trial = self._match(fallback.link, image)
-        if _valid_share(trial.step) < GONE_SHARE and _enough(match):
+        # Cells that were distrusted for a still layer have matched, so their surface is not gone.
+        if _valid_share(trial.step) < GONE_SHARE and _enough(match) and not trial.step.layered:
             self.chain = replace(self.chain, fallback=None)
         seen_px = SURELY_SEEN * (trial.step.smallest_spot_px or np.inf)
         stains = self._stains.find(trial.link, RECOVERED) if link.spots else []  # no match shows these
@@ -123,9 +124,8 @@ class Follower:
             return None
         earlier = fallback.link
         if unseen := [spot for spot in unseen if not earlier or spot not in earlier.spots]:
-            earlier = (earlier or trial.link).with_known(
-                unseen
-            )  # so that a weak match cannot drop a real spot
+            # A weak match must not drop a real spot.
+            earlier = (earlier or trial.link).with_known(unseen)
         self.chain = Chain(earlier, self.chain.carries + 1, sightings=self.chain.sightings)
         return self._match(earlier, image) if unseen else trial
 
@@ -137,6 +137,7 @@ class Follower:
         last_resort = self._last_resort(spare)
         steady = FLICKER * spare.link.failed + 1 if last_resort else spare.link.failed
         losing = match.link.failed > steady and not spare.suspect
+        losing &= not (last_resort and match.step.layered)  # such cells are distrusted, and not lost
         if not losing and (last_resort or match.weakness < _clearly_weaker(spare)):
             return None
         speckle_px, before_px = (
