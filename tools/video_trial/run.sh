@@ -38,6 +38,7 @@ cp "$(command -v busybox)" "$WORK/initrd"
 /busybox mount -t devtmpfs dev /host/dev
 /busybox mount -t tmpfs run /host/run
 export PATH=/usr/sbin:/usr/bin TMPDIR=/run PYTHONDONTWRITEBYTECODE=1 MODPROBE_OPTIONS='-d $ROOT'
+export HYPOTHESIS_STORAGE_DIRECTORY=/run/hypothesis
 /busybox uname -sr
 /busybox chroot /host /usr/bin/env --chdir='$PROJECT' .venv/bin/pytest -v --color=no -p no:cacheprovider \
     tests/cameras/video_trial.py ${*@Q} && echo The trial passed
