@@ -67,7 +67,7 @@ class Tracker:
         )
         self._points = None if self.step_px == self.cell_px else Points(self._reference, self.step_px)
         self._speckless: _Speckless | None = None
-        if floor := speck_floor(self._reference.pixels, self._reference.mask):
+        if method == "verified" and (floor := speck_floor(self._reference.pixels, self._reference.mask)):
             wanted = self._reference.wanted
             raised = PreparedReference(without_specks(pixels, floor), self.cell_px, wanted, float(reach_px))
             self._speckless = _Speckless(floor, raised, self._points and Points(raised, self.step_px))

@@ -10,7 +10,7 @@ from speckleqc.compute.arrays import Floats
 from speckleqc.compute.jit import inner, unsigned
 from speckleqc.compute.lanes import LANES, Lanes, aligned_zeros, broadcast, load, store, whole_lanes
 from speckleqc.displacement.motion import Motion, steepness
-from speckleqc.displacement.patches import copy_patch
+from speckleqc.displacement.patches import find_patch
 
 TAPS = 8
 BEFORE = 3  # taps to the left of the pixel
@@ -100,12 +100,8 @@ def split(position: float) -> tuple[int, int]:
 def _shifted(image: Floats, x: float, y: float, side: int, stride: int, spare: Floats, out: Floats) -> None:
     """The square of `side` pixels whose first pixel is at (x, y)."""
     (left, phase_x), (top, phase_y) = split(x), split(y)
-    left, top, (height, width) = left - BEFORE, top - BEFORE, image.shape
-    if 0 <= left <= width - stride and 0 <= top <= height - side - TAPS:
-        _convolve_down(image, top * width + left, width, BETWEEN[phase_y], side, stride, spare)
-    else:
-        copy_patch(image, left, top, side + TAPS, stride, out)
-        _convolve_down(out, 0, stride, BETWEEN[phase_y], side, stride, spare)
+    patch, first, step = find_patch(image, left - BEFORE, top - BEFORE, side + TAPS, stride, out[None])
+    _convolve_down(patch, first, step, BETWEEN[phase_y], side, stride, spare)
     _convolve_across(spare, BETWEEN[phase_x], side, stride, out)
 
 
