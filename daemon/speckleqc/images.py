@@ -1,6 +1,5 @@
 """Image files as single-channel arrays."""
 
-import hashlib
 import io
 import re
 import struct
@@ -15,6 +14,7 @@ import PIL.Image
 from numpy.typing import NDArray
 
 from speckleqc import jpeg, tiff
+from speckleqc.digest import digest_of
 from speckleqc.errors import InputError
 
 Image = NDArray[Any]  # (height, width), uint8 or uint16
@@ -131,7 +131,7 @@ def image_files(folder: Path) -> list[Path]:
 
 
 def image_id(image: Image) -> str:
-    return hashlib.sha256(np.ascontiguousarray(image).data).hexdigest()[:12]
+    return digest_of(np.ascontiguousarray(image).data)
 
 
 def size_text(image: Image) -> str:

@@ -1,6 +1,5 @@
 """A recipe: how one product is measured and judged."""
 
-import hashlib
 import json
 import math
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
+from speckleqc.digest import digest_of
 from speckleqc.settings.section import (
     AnyCase,
     ComposedText,
@@ -34,7 +34,7 @@ def _existing(path: Path) -> Path:
 
 
 ExistingFile = Annotated[FilePath, AfterValidator(_existing)]
-Count = Annotated[int, Field(ge=0)]
+Count = Annotated[int, Field(ge=0, le=10**9)]
 Place = tuple[NonNegative, NonNegative]  # x, y
 Box = tuple[NonNegative, NonNegative, Positive, Positive]  # left, top, width, height
 Circle = tuple[Number, Number, Positive]  # x and y of the centre, and radius
@@ -77,6 +77,10 @@ class DisplacementLimits(Limits):
                 "needs one of moving_px and moving_mm together with max_moving_cells or max_moving_mm2"
             )
         return self
+
+    def spot_px(self, mm_per_px: float | None) -> float | None:
+        limits_px = self.max_spot_px, self.max_spot_mm and self.max_spot_mm / (mm_per_px or 1)
+        return min((each for each in limits_px if each is not None), default=None)
 
 
 class PointLimits(Limits):
@@ -177,7 +181,7 @@ class DisplacementRecipe(Section):
     reference: Annotated[Literal["standing", "per_part", "incremental"], AnyCase] = "standing"
     first_frame_is_reference: bool = False
     reference_expires_hours: Positive | None = None
-    mm_per_px: Positive | None = None
+    mm_per_px: Annotated[Positive, Field(ge=1e-6, le=1000)] | None = None
     lens: ExistingFile | None = None
     remove_rigid_motion: bool = False
     remove_scale_change: bool = False  # with the rigid motion; it would hide uniform swelling
@@ -204,9 +208,7 @@ class DisplacementRecipe(Section):
     @property
     def spot_limit_px(self) -> float | None:
         """For the whole part."""
-        in_px, in_mm = self.limits.max_spot_px, self.limits.max_spot_mm
-        limits_px = [in_px, None if in_mm is None else in_mm / (self.mm_per_px or 1)]
-        return min((each for each in limits_px if each is not None), default=None)
+        return self.limits.spot_px(self.mm_per_px)
 
     @property
     def per_part(self) -> bool:
@@ -284,17 +286,13 @@ class Recipe(Section):
         """The settings as canonical JSON: the same however the file was typed, and wherever it lies."""
 
         def stand_in(path: Path) -> str:
-            return f"{path.name} {_digest(path.read_bytes())}" if path.is_file() else path.name
+            return f"{path.name} {digest_of(path.read_bytes())}" if path.is_file() else path.name
 
         return json.dumps(self.model_dump(exclude_defaults=True), sort_keys=True, default=stand_in)
 
     @cached_property
     def digest(self) -> str:
-        return _digest(self.content.encode())
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
+        return digest_of(self.content.encode())
 
 
 def load_recipe(path: Path, content: bytes | None = None) -> Recipe:

@@ -116,8 +116,11 @@ def test_a_recipe_can_allow_a_spot_or_fail_it(rules, verdict, codes):
     assert (judged.verdict, judged.codes) == (verdict, codes)
 
 
-def test_a_limit_below_what_can_be_seen_is_not_vouched_for():
-    assert judge_from(SCENE.reference, limits={"max_spot_px": 5})(SCENE.image).codes == ["spots_unseen"]
+@pytest.mark.parametrize("limits", [{"max_spot_px": 5}, {"max_spot_mm": 0.5}])
+def test_a_limit_below_what_can_be_seen_is_not_vouched_for(limits):
+    zone = {"name": "seal", "box_px": [50, 50, 100, 100], "limits": limits}
+    for rules in ({"limits": limits}, {"zones": [zone]}):
+        assert judge_from(SCENE.reference, mm_per_px=0.1, **rules)(SCENE.image).codes == ["spots_unseen"]
 
 
 def test_without_a_vector_no_pixel_was_checked():

@@ -90,7 +90,7 @@ def test_a_newer_format_or_other_cells_leave_the_chain_alone(line, monkeypatch):
 
 def test_a_chain_that_cannot_be_saved_raises_an_alarm_until_it_is(line):
     line.inspect(frames()[1:4])
-    (obstacle := line.file.with_name("partial")).mkdir()
+    (obstacle := line.file.with_name(f".{line.file.name}.partial")).mkdir()
     assert not line.inspect(frames()[4:6]).reasons
     assert "reference_unsaved" in line.store.health.alarms()
     obstacle.rmdir()

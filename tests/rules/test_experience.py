@@ -5,7 +5,7 @@ import pytest
 from support.parts import Judged, behind, inspector, on_background
 from support.station import write_images
 
-from speckleqc.errors import Refused
+from speckleqc.errors import Refused, StoreError
 from speckleqc.rules.reference_record import ReferenceRecord
 from speckleqc.synth.motions import Shift
 from speckleqc.synth.scenes import make_scene
@@ -45,6 +45,29 @@ def test_a_reference_of_another_size_erases_no_area_and_is_on_record(started, st
                 started().take(rules, "d", frame)
     (event,) = store.events("reference")
     assert "new view" in event.message and "400 x 398" in event.details["view"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [([0, 0, 400, 180], None), ([0, 0, 400, 180], [0, 0, 400, 20]), (None, [0, 0, 400, 340])],
+)
+def test_a_change_of_masks_lets_no_hidden_half_in(started, before, after):
+    old, new = (inspector(reference="per_part", ignore=[{"box_px": b}] if b else []) for b in (before, after))
+    started().take(old, "a", SCENES[0].reference)
+    with pytest.raises(Refused, match="less of the part"):
+        started().take(new, "b", on_background(SCENES[1].reference, X < 220))
+    started().take(new, "b", SCENES[1].reference)
+    started().take(old, "c", SCENES[2].reference)
+
+
+def test_a_new_area_that_cannot_be_saved_keeps_the_old_reference(started, tmp_path):
+    rules = inspector()
+    old = started().take(rules, None, SCENES[0].reference)
+    learned = next(tmp_path.glob("learned/part-*"))
+    learned.with_name(f".{learned.name}.partial").mkdir()
+    with pytest.raises(StoreError):
+        started().take(rules, None, SCENES[1].reference, new_area=True)
+    assert started().prepared(rules, None).reference.name == old.name
 
 
 def test_the_usual_area_does_not_creep_down(started):

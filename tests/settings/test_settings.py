@@ -87,6 +87,7 @@ def test_the_digest_follows_limits_and_mask_pixels(setup, tmp_path):
         ("50", "8", "line 3: displacement.cell_px is '8', but must be greater than or equal to 16"),
         ("max_px", "max_mm", "line 5: displacement.limits.max_mm is in millimetres, with no scale"),
         ("max_px", "moving_px", "line 4: displacement.limits needs one of moving_px and moving_mm together"),
+        ("cell_px: 50", "mm_per_px: 1e200", "line 3: displacement.mm_per_px is '1e200', but must be less"),
         ("  cell", "\tcell", "line 3: not valid YAML"),
         ("carton", "", "line 1: name is missing"),
         ("\n    max_px: 2.5", " {max_px: 2,5}", "line 4: displacement.limits.5 is not a known key. Inside {"),
@@ -140,6 +141,12 @@ def test_a_station_that_cannot_run_says_why(setup, station, expected):
 def test_a_mask_must_be_a_black_and_white_image(setup, image, cause):
     with pytest.raises(InputError, match=cause):
         setup(recipe=RECIPE + f"  ignore: [{{image: {image}}}]")
+
+
+@pytest.mark.parametrize("code", ["00110000", "99999999"])
+def test_a_backslash_code_must_be_a_character(setup, code):
+    with pytest.raises(InputError, match="backslash"):
+        setup(recipe=RECIPE.replace("carton", f'"\\U{code}"'))
 
 
 def test_names_keep_their_exact_text(setup):

@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> int:
         frames = _frames(station, role, held, only_parts=arguments.parts)
         arguments.out.mkdir(parents=True, exist_ok=True)
         first = _last_number(arguments.out, role) + 1
-        for number, image in enumerate(itertools.islice(frames, arguments.count), first):
+        for number, image in zip(range(first, first + arguments.count), frames, strict=False):
             path = arguments.out / f"{role}-{number:04}.{arguments.format}"
             write_image(path, image)
             print(f"{path}  {size_text(image)}, {8 * image.itemsize} bits", flush=True)

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from speckleqc.cli.wording import printable
 from speckleqc.service.setup import load_setup
 from speckleqc.settings.station import load_station
 from speckleqc.store.edits.camera_changes import changes_path
@@ -18,7 +19,7 @@ def run(arguments: Namespace) -> int:
     cameras = ", ".join(f"{role} ({camera.type})" for role, camera in station.cameras if camera)
     print(f"Station {station.station} is valid. Cameras: {cameras}. Trigger: {station.trigger.type}.")
     for number, recipe in setup.recipes.items():
-        print(f"Recipe {number}: {recipe.name} ({recipe.digest})")
+        print(f"Recipe {number}: {printable(recipe.name)} ({recipe.digest})")
         if (path := setup.versions(number).in_force()) != setup.recipe_paths[number]:
             print(f"  It was saved on the page, so {path} stands in for its file.")
         if number in setup.unfinished:

@@ -1,11 +1,10 @@
 """`speckleqc history --events`."""
 
 from argparse import Namespace
-from datetime import datetime
 
 from speckleqc.cli.wording import printable
 from speckleqc.errors import InputError
-from speckleqc.records import unix_s
+from speckleqc.records import local_time, unix_s
 from speckleqc.store.history import History, Query
 
 ROW = "{:19}  {:14}  {:24}  {}"
@@ -24,7 +23,7 @@ def print_events(history: History, query: Query, arguments: Namespace, limit: in
         return
     print(ROW.format("local time", "kind", "interface and user", "event") if events else "No event matches.")
     for event in events[:limit]:
-        local = datetime.fromtimestamp(unix_s(event.time)).isoformat(" ", "seconds")
+        local = local_time(unix_s(event.time))
         message = f"{event.details['code']}: {event.message}" if event.kind == "alarm" else event.message
         print(printable(ROW.format(local, event.kind, f"{event.interface} {event.user or ''}", message)))
     if len(events) > limit:

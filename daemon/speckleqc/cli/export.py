@@ -2,7 +2,6 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from pathlib import Path
 
 from speckleqc.cli.search import add_search_arguments, counted, query_of, with_progress
@@ -38,7 +37,7 @@ def run(arguments: Namespace) -> int:
         print(f"Fields written to {arguments.npz}: {count:,}", file=sys.stderr)
     if arguments.csv:
         # The columns are those of the results that there are now, so later ones are left out.
-        query = replace(query, last_id=max((entry.id for entry in history.find(query, 1)), default=0))
+        query = history.pinned(query)
         parts = counted(history.stream_measured(query), history, query)
         with writing(arguments.csv, ".csv", history.data_dir) as file:
             count = write_csv(file, history, query, parts, decimal_comma=arguments.decimal_comma)

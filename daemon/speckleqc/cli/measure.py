@@ -12,7 +12,7 @@ from speckleqc.images import Image, image_id, size_text
 from speckleqc.inspection.following import Follower
 from speckleqc.inspection.inspector import Findings, Inspector
 from speckleqc.inspection.trust import coarse_text
-from speckleqc.recipe import MIN_CELL_PX
+from speckleqc.recipe import MAX_CELL_PX, MIN_CELL_PX
 from speckleqc.records.result import ReferenceName
 
 
@@ -32,8 +32,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    if arguments.cell is not None and arguments.cell < MIN_CELL_PX:
-        raise InputError(f"The cell size is {arguments.cell}. Give {MIN_CELL_PX} px or more.")
+    if arguments.cell is not None and not MIN_CELL_PX <= arguments.cell <= MAX_CELL_PX:
+        raise InputError(f"The cell size is {arguments.cell}. Give {MIN_CELL_PX} to {MAX_CELL_PX} px.")
     recipe = recipe_with("displacement", arguments.recipe, cell_px=arguments.cell, step_px=arguments.step)
     if (section := recipe.displacement) and (section.step_px or 0) > section.cell_px:
         raise InputError(

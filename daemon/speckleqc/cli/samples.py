@@ -11,8 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    import cv2
-
+    from speckleqc.images import write_image
     from speckleqc.synth.sample_files import sample_images
 
     folder: Path = arguments.folder
@@ -22,7 +21,7 @@ def run(arguments: Namespace) -> int:
         for name, image in sample_images():
             path = folder / f"{name}.png"
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(cv2.imencode(".png", image)[1].data)
+            write_image(path, image)
     except OSError as error:
         raise InputError(f"Cannot write in {folder}: {error.strerror}. Name another folder.") from None
     print(f"Simulated images are in {folder}: target.png, still/, dry/, wet/ and drenched/.")

@@ -27,10 +27,10 @@ _stderr_lock = threading.Lock()
 class Runner:
     """One model with named inputs and one output. Not thread-safe: give each thread its own."""
 
-    def __init__(self, model: bytes, threads: int = 1) -> None:
+    def __init__(self, model: bytes) -> None:
         try:
             with _no_stderr():
-                interpreter = Interpreter(model_content=model, num_threads=threads)
+                interpreter = Interpreter(model_content=model, num_threads=1)
                 interpreter.allocate_tensors()
             self._signature = interpreter.get_signature_runner()
             self.inputs: dict[str, Tensor] = self._signature.get_input_details()

@@ -99,14 +99,16 @@ def spot_doubts(field: Field, recipe: DisplacementRecipe) -> Iterator[Reason]:
     def size(length_px: float) -> str:
         return value_text(rounded(length_px * per_px), unit)
 
-    if limit_px and smallest_px and smallest_px > limit_px:
-        message = (
-            f"Only spots of {size(smallest_px)} or more would be seen, but the limit is {size(limit_px)}. "
-            "Finer speckle and steadier light show smaller ones."
-        )
-        yield Reason(
-            code="spots_unseen", value=round(smallest_px, 1), limit=limit_px, unit="px", message=message
-        )
+    for zone, limits in [(None, recipe.limits), *((each.name, each.limits) for each in recipe.zones)]:
+        if (own_px := limits.spot_px(recipe.mm_per_px)) and smallest_px and smallest_px > own_px:
+            message = (
+                f"Only spots of {size(smallest_px)} or more would be seen, but the limit in "
+                f"{place_text(zone)} is {size(own_px)}. Finer speckle and steadier light show smaller ones."
+            )
+            value = round(smallest_px, 1)
+            yield Reason(
+                code="spots_unseen", zone=zone, value=value, limit=own_px, unit="px", message=message
+            )
     allowed_px = recipe.trust.max_spot_px
     spots = [spot for spot in field.spots if spot.size_px > allowed_px]
     if spots and (limit_px is None or field.valid[field.on_part].mean() < MIN_VALID_SHARE):

@@ -39,7 +39,6 @@ class Sample(NamedTuple):
 class Detection(NamedTuple):
     kind: str
     a90_95_px: float | None  # None if even the largest size is not caught that surely
-    largest_missed_px: float | None
     largest_tried_px: float
 
 
@@ -64,8 +63,7 @@ def detections(
             outcomes = pool.map(partial(is_caught, kind), cycle(samples), sites)
             shown = tqdm(outcomes, kind, trials, unit="defect", delay=2, leave=False, disable=None)
             caught = np.fromiter(shown, bool)
-            missed_px = None if caught.all() else float(sizes_px[~caught].max())
-            yield Detection(kind, a90_95(sizes_px, caught), missed_px, float(sizes_px[-1]))
+            yield Detection(kind, a90_95(sizes_px, caught), float(sizes_px[-1]))
 
 
 def a90_95(sizes: NDArray[np.float64], caught: NDArray[np.bool_]) -> float | None:

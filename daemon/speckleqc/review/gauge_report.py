@@ -92,7 +92,7 @@ def _set_lines(readings: GaugeReadings, folder: Path, mm_per_px: float | None) -
 def _detection_lines(inspector: Inspector, good: GaugeReadings) -> Iterator[str]:
     yield "Simulated defects in their images: the diameter that is caught 90% of the time (a90/95)"
     mm_per_px = inspector.displacement.mm_per_px
-    for kind, size_px, _, tried_px in detections(inspector, good.samples):
+    for kind, size_px, tried_px in detections(inspector, good.samples):
         if size_px is None:
             yield f"  {kind.capitalize():12} NOT CAUGHT that surely at any size up to {tried_px:.0f} px"
         else:

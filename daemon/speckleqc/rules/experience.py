@@ -3,8 +3,9 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from speckleqc.compute.arrays import Flags
 from speckleqc.displacement import dirt
-from speckleqc.displacement.blocks import cell_corners
+from speckleqc.displacement.blocks import BLOCK_PX, cell_corners
 from speckleqc.displacement.criteria import DIRTY_SHARE, OTHER_SURFACES
 from speckleqc.displacement.part import seat_shift_px
 from speckleqc.errors import Refused, StoreError
@@ -36,7 +37,7 @@ class Experience:
                 seat_px = seat_shift_px(usual.seat, baseline.tracker.part.blocks, recipe.reach_px)
                 baseline = inspector.baseline(reference.image, seat_px) if any(seat_px) else baseline
             if baseline.tracker.on_part.any():  # or else the light is the likelier cause
-                _refuse_hidden(_areas_px(baseline), usual)
+                _refuse_hidden(_areas_px(baseline), usual, inspector.layout(reference.image.shape).measured)
         others = self._learned.patterns(_view(reference), but=reference.name.id)[:OTHER_SURFACES]
         if len(others) < OTHER_SURFACES:
             return baseline
@@ -104,11 +105,14 @@ def _areas_px(baseline: Baseline) -> list[int]:
     return [baseline.tracker.part.area_px, baseline.tracker.part.unmasked_area_px]
 
 
-def _refuse_hidden(areas_px: list[int], usual: UsualPart) -> None:
+def _refuse_hidden(areas_px: list[int], usual: UsualPart, measured: Flags | None) -> None:
     """A part that only lies further under the recipe's masks is not hidden, so both areas must fall."""
-    usual_px = usual.areas_px[len(usual.areas_px) // 2]  # one part that seemed larger does not count
-    missing_px = min(then - now for then, now in zip(usual_px, areas_px, strict=True))
-    if (share := missing_px / max(usual_px[0], 1)) > MAX_HIDDEN_SHARE:
+    measured_px, unmasked_px = usual.areas_px[len(usual.areas_px) // 2]  # one larger part does not count
+    # The masks may have changed since those areas were learned.
+    seen = usual.seat if measured is None else usual.seat & measured[::BLOCK_PX, ::BLOCK_PX]
+    measured_px = max(measured_px, int(seen.sum()) * BLOCK_PX**2)
+    missing_px = min(measured_px - areas_px[0], unmasked_px - areas_px[1])
+    if (share := missing_px / max(areas_px[0] + missing_px, 1)) > MAX_HIDDEN_SHARE:
         raise Refused(
             f"The reference shows {share:.0%} less of the part than this recipe's earlier ones. Look for "
             f"something that hides it, and check the light. If the part is now smaller, {NEW_AREA}"

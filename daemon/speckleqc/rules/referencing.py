@@ -96,10 +96,10 @@ class Referencing:
         reference = StoredReference.of(image, self._geometry)
         baseline = self._experience.baseline(inspector, reference, new_area=new_area)
         _refuse_untrackable(baseline.tracker)
+        if new_area:  # first, as nothing may fail once the old reference is gone
+            self._experience.learn_anew(inspector, reference, baseline, origin)
         self._save(inspector, part_id, reference, origin)
         self._experience.learn_pattern(reference, baseline)
-        if new_area:
-            self._experience.learn_anew(inspector, reference, baseline, origin)
         self._use(Prepared(inspector, part_id, reference, baseline))
         return reference
 

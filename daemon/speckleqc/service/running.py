@@ -1,6 +1,5 @@
 """The parts of one station, wired together, started in order and stopped in reverse."""
 
-import hashlib
 import threading
 import time
 from collections.abc import Mapping
@@ -9,6 +8,7 @@ from typing import Protocol
 
 from speckleqc import __version__
 from speckleqc.cameras.adjustable import AdjustableCamera
+from speckleqc.digest import digest_of
 from speckleqc.health import Health
 from speckleqc.inspection.inspector import Inspector
 from speckleqc.pipeline.conveyor import Conveyor
@@ -110,7 +110,7 @@ class Running:
             + (f"recipe {chosen.name.name!r} ({chosen.name.digest})" if chosen else "no recipe"),
             origin,
             version=__version__,
-            settings=hashlib.sha256(self.setup.station.model_dump_json().encode()).hexdigest()[:12],
+            settings=digest_of(self.setup.station.model_dump_json().encode()),
             recipe=chosen.name.name if chosen else None,
             recipes={
                 each.name.name: {"number": number, "digest": each.name.digest, **each.model_names}

@@ -61,11 +61,12 @@ class YamlFile:
             if content is None:
                 with self.path.open("rb") as file:
                     content = file.read(MAX_FILE_BYTES + 1)
-            if len(content) > MAX_FILE_BYTES:
-                raise InputError(f"{self.path} is over {MAX_FILE_BYTES // 1000} kB. Is it the right file?")
-            root: yaml.Node | None = yaml.compose(content, yaml.SafeLoader)
         except OSError as error:
             raise InputError(f"Cannot read {self.path}: {error.strerror}. Check the path.") from None
+        if len(content) > MAX_FILE_BYTES:
+            raise InputError(f"{self.path} is over {MAX_FILE_BYTES // 1000} kB. Is it the right file?")
+        try:
+            root: yaml.Node | None = yaml.compose(content, yaml.SafeLoader)
         except RecursionError:
             raise InputError(f"{self.path} nests over {MAX_DEPTH} levels deep. Flatten it.") from None
         except yaml.MarkedYAMLError as error:
@@ -76,6 +77,10 @@ class YamlFile:
             ) from None
         except yaml.YAMLError:
             raise InputError(f"{self.path} is not UTF-8 text. Save it as UTF-8.") from None
+        except (ValueError, OverflowError):
+            raise InputError(
+                f"{self.path} has a backslash code that is no character. Put that text in single quotes."
+            ) from None
         return root
 
     def _plain(self, node: yaml.Node, keys: Keys, line: int) -> Any:

@@ -12,6 +12,7 @@ from speckleqc.errors import InputError
 
 REFERENCES, IMAGES, LEARNED, SETTINGS, STYLUS = "references", "images", "learned", "settings", "stylus"
 FOLDERS = (REFERENCES, IMAGES, LEARNED, SETTINGS, STYLUS)  # with the database, these make a backup
+PARTIAL = ".partial"  # ends the name of a file that is being written
 
 
 @contextmanager
@@ -48,7 +49,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write a file so that a power cut leaves either the old one or the whole new one."""
     new_entries = [path, *(folder for folder in path.parents if not folder.exists())]
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name("partial")
+    partial = path.with_name(f".{path.name}{PARTIAL}")
     try:
         with partial.open("wb") as file:
             yield file

@@ -123,6 +123,10 @@ class History:
         """Newest first. For the next page, ask again with `last_id` one below the last id returned."""
         return list(map(Entry._make, self._newest(query, _ENTRY, limit)))
 
+    def pinned(self, query: Query) -> Query:
+        """The query without any result that comes later."""
+        return replace(query, last_id=max((entry.id for entry in self.find(query, 1)), default=0))
+
     def first(self, query: Query) -> Entry | None:
         """The oldest."""
         return next(map(Entry._make, self._rows(query, _ENTRY, "ASC", 1)), None)

@@ -1,12 +1,12 @@
 """Commands that were carried out, so that one sent twice acts once, even across a restart."""
 
-import hashlib
 import sqlite3
 from collections import OrderedDict
 from collections.abc import Sequence
 from itertools import takewhile
 
 from speckleqc.clock import Moment
+from speckleqc.digest import digest_of
 from speckleqc.records.commands import Command
 
 MEMORY_S = 3600  # a client whose counter starts over must not be answered with an old part's id
@@ -21,7 +21,7 @@ def key_of(command: Command) -> str | None:
     # Stored keys stay valid when a command gains an optional key.
     unused = command.model_dump().keys() - command.model_dump(exclude_defaults=True).keys()
     text = command.model_dump_json(exclude=unused - {"part_id", "replace"})
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return digest_of(text.encode(), 32)
 
 
 def remember(connection: sqlite3.Connection, key: str | None, result_id: int | None, moment: Moment) -> None:

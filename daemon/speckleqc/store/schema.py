@@ -1,12 +1,12 @@
 """The database's tables, and how a result becomes rows."""
 
-import hashlib
 import json
 import sqlite3
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from speckleqc.digest import digest_of
 from speckleqc.errors import DamagedResult, InputError
 from speckleqc.records import unix_s
 from speckleqc.records.result import Result
@@ -194,7 +194,7 @@ class Rows:
         if self.part_id and (key := as_seen(self.part_id)) != self.part_id:
             connection.execute("INSERT OR IGNORE INTO part_spellings VALUES (?, ?)", (self.part_id, key))
         if self.figure_list != "[]":
-            digest = hashlib.sha256(self.figure_list.encode()).hexdigest()[:16]
+            digest = digest_of(self.figure_list.encode(), 16)
             connection.execute("INSERT OR IGNORE INTO figure_lists VALUES (?, ?)", (digest, self.figure_list))
             connection.execute(
                 "INSERT OR IGNORE INTO figures VALUES (?, ?, ?)", (self.id, digest, self.numbers)

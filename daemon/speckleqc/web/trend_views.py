@@ -1,7 +1,6 @@
 """The addresses that look at many parts: the trends and the report."""
 
 import time
-from dataclasses import replace
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -34,7 +33,7 @@ class TrendViews:
         app.get("/report.html")(self.report_file)
 
     def trends(self) -> str:
-        query = self._pinned(_query())
+        query = self._history.pinned(_query())
         parts = self._history.find_measured(query, SAMPLED_PARTS)
         names = [
             figure.name
@@ -51,7 +50,7 @@ class TrendViews:
         )
 
     def trend_data(self) -> Response:
-        query = self._pinned(_query())
+        query = self._history.pinned(_query())
         try:
             zoom = tuple(np.datetime64(datetime.fromisoformat(each)) for each in request.args.getlist("zoom"))
         except ValueError:
@@ -65,15 +64,13 @@ class TrendViews:
         return render_template("report.html", tags=tags, recipes=self._history.recipe_names())
 
     def report_file(self) -> Response:
-        html = self._draw("report", self._history.data_dir, self._pinned(_query()), self._station.station)
+        html = self._draw(
+            "report", self._history.data_dir, self._history.pinned(_query()), self._station.station
+        )
         response = Response(html, mimetype="text/html")
         if "download" in request.args:
             response.headers.set("Content-Disposition", "attachment", filename="report.html")
         return response
-
-    def _pinned(self, query: Query) -> Query:
-        """To the results that there are now, so that a zoom shows the same parts."""
-        return replace(query, last_id=max((entry.id for entry in self._history.find(query, 1)), default=0))
 
     def _draw(self, name: str, *arguments: object) -> bytes:
         key = repr(arguments), time.monotonic() // 5  # events and baselines change without a new result

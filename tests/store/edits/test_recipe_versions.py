@@ -43,6 +43,12 @@ def limit_px(config):
     return load_setup(config).recipes[1].displacement.limits.max_px
 
 
+def test_pasted_text_loads_again_and_no_other_file_is_touched(config, tmp_path):
+    (tmp_path / "partial").write_text("notes")
+    load_setup(config).versions(1).save("\ufeff" + NEW, "eve")
+    assert (limit_px(config), (tmp_path / "partial").read_text()) == (1, "notes")
+
+
 def test_the_file_is_written_and_its_old_text_kept(config):
     path, versions = config.with_name("carton.yaml"), load_setup(config).versions(1)
     path.chmod(0o640)

@@ -18,9 +18,9 @@ class Speckle(NamedTuple):
     noise_share: float  # of the variance: white noise, and detail too fine for the pixels
 
 
-def speckle_px(image: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> float:
+def speckle_px(image: NDArray[Any]) -> float:
     """The speckle diameter: the full width at half height of the autocovariance; about 1 for noise alone."""
-    return describe_speckle(image, mask).diameter_px
+    return describe_speckle(image).diameter_px
 
 
 def describe_speckle(image: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> Speckle:

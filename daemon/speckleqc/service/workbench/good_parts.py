@@ -1,6 +1,5 @@
 """Images of good parts, and the limits that `gauge` proposes from them."""
 
-import hashlib
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -9,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from speckleqc.digest import digest_of
 from speckleqc.errors import InputError, Refused, StoreError
 from speckleqc.images import Image, write_image
 from speckleqc.recipe import Recipe
@@ -25,7 +25,7 @@ class GoodParts:
 
     def __init__(self, data_dir: Path, subject: str) -> None:
         self._all = data_dir / "good-parts"
-        self._folder = self._all / hashlib.sha256(subject.encode(errors="replace")).hexdigest()[:12]
+        self._folder = self._all / digest_of(subject.encode(errors="replace"))
 
     def count(self, kind: str) -> int:
         """`kind` is reference, speckle or microscope."""

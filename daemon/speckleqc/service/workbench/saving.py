@@ -1,10 +1,10 @@
 """Changes to a running station's recipes and cameras: checked, stored, put in force and recorded."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from speckleqc.digest import digest_of
 from speckleqc.errors import InputError, Refused
 from speckleqc.health import Health
 from speckleqc.inspection.inspector import Inspector
@@ -23,7 +23,7 @@ RELOADING = "The station is reloading, so nothing was saved. Try again in a mome
 
 def stamp_of(text: str) -> str:
     """Names the text that a draft began from."""
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+    return digest_of(text.encode())
 
 
 def parsed(setup: Setup, number: int, text: str, *, finished: bool) -> Recipe:

@@ -6,7 +6,6 @@ in for the file. Either step is one rename, so a crash leaves the old recipe or 
 """
 
 import codecs
-import hashlib
 import os
 import re
 import stat
@@ -15,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from speckleqc.digest import digest_of
 from speckleqc.errors import InputError, StoreError
 from speckleqc.records import Record, time_text
 from speckleqc.settings.yaml_file import MAX_FILE_BYTES
@@ -41,7 +41,7 @@ class RecipeVersions:
     def __init__(self, data_dir: Path, config: Path, path: Path) -> None:
         """`config` is the station file, which names the recipe's `path`."""
         self._path = path
-        key = _digest(os.fsencode(os.path.relpath(path, config.parent)))
+        key = digest_of(os.fsencode(os.path.relpath(path, config.parent)))
         self._folder = data_dir / SETTINGS / f"recipe-{key}"
         self._note = self._folder / "stand-in.json"
 
@@ -57,7 +57,7 @@ class RecipeVersions:
                 f"over {self._path}, and delete it."
             ) from None
         content, saved = _read(self._path), self._file(note.number)
-        if _digest(content) == note.file_digest:
+        if digest_of(content) == note.file_digest:
             return saved
         if (heading := _HEADING.search(_decoded(content))) and int(heading[2]) >= note.number:
             return self._path  # the version has been copied over it
@@ -92,9 +92,10 @@ class RecipeVersions:
             if all(version.text != old_text for version in versions):
                 self._write_version(number, "found in the file", old_text)
                 number += 1
-            content = self._write_version(number, f"saved on the page by {user}", _HEADING.sub("", text))
+            text = _HEADING.sub("", text.removeprefix("\ufeff"))  # no byte-order mark may follow a heading
+            content = self._write_version(number, f"saved on the page by {user}", text)
             if not self._write_own_file(content):
-                note = StandIn(number=number, file_digest=_digest(_read(self._path)))
+                note = StandIn(number=number, file_digest=digest_of(_read(self._path)))
                 with replacing(self._note) as file:
                     file.write(note.to_json().encode())
         except OSError as error:
@@ -137,7 +138,3 @@ def _read(path: Path) -> bytes:
 def _decoded(content: bytes) -> str:
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return content.decode("utf-16" if wide else "utf-8-sig", "replace").replace("\r\n", "\n")
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]

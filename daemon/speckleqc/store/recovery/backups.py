@@ -17,6 +17,7 @@ from speckleqc.store.folder import (
     FOLDERS,
     IMAGES,
     LEARNED,
+    PARTIAL,
     REFERENCES,
     SETTINGS,
     STYLUS,
@@ -124,7 +125,8 @@ def _files(data_dir: Path, *folders: str) -> Iterator[str]:
     for folder in folders:
         for parent, children, names in os.walk(data_dir / folder, onerror=fail):
             children.sort(reverse=True)
-            yield from (str(Path(parent, name).relative_to(data_dir)) for name in names if name != "partial")
+            whole = (name for name in names if not name.endswith(PARTIAL))
+            yield from (str(Path(parent, name).relative_to(data_dir)) for name in whole)
 
 
 def _images(database: sqlite3.Connection) -> list[str]:

@@ -1,6 +1,5 @@
 """Reference images: one self-describing file each, so that they outlive a damaged database."""
 
-import hashlib
 import io
 import json
 import threading
@@ -13,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from speckleqc.clock import Moment, cautious_now_s
+from speckleqc.digest import digest_of
 from speckleqc.errors import Refused, SpeckleError, StoreError
 from speckleqc.images import Image, image_id
 from speckleqc.records import time_text
@@ -52,7 +52,7 @@ class References:
         self._root = data_dir / REFERENCES
         self._max_bytes = max_bytes
         self._lock = threading.RLock()
-        self._bytes = sum(path.stat().st_size for path in self._root.glob("*/**/*.npz"))
+        self._bytes = sum(path.stat().st_size for path in self._root.glob("*/**/*.npz*"))
         self._used = deque(sorted(self._root.glob("*/used/*.npz"), key=lambda path: path.stat().st_mtime))
 
     def load(self, recipe: str, part_id: str | None) -> StoredReference | None:
@@ -104,7 +104,7 @@ class References:
     def expire(self, lifetimes_s: Mapping[str, float], otherwise_s: float) -> None:
         """Delete the per-part references that are too old to use. Lifetimes are by recipe name."""
         by_folder = {self._folder(recipe): lifetime_s for recipe, lifetime_s in lifetimes_s.items()}
-        for path in self._root.glob("*/*/*.npz"):
+        for path in self._root.glob("*/*/*.npz*"):  # with what a power cut left half written
             lifetime_s = by_folder.get(path.parents[1], otherwise_s)
             with self._lock, suppress(OSError):
                 if path.stat().st_mtime < cautious_now_s() - lifetime_s:
@@ -149,7 +149,7 @@ def places_of(path: Path) -> list[Path]:
 
 
 def file_name(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return digest_of(text.encode(), 32)
 
 
 def read_reference(path: Path) -> StoredReference:
