@@ -43,6 +43,10 @@ def changes(lines):
     return {part_id: line["verdict"] for part_id, line in lines.items() if line["verdict"] != line["was"]}
 
 
+def test_a_seat_that_was_never_looked_for_is_not_assumed(replay):
+    assert {line["verdict"] for line in replay(follow_part=True).values()} <= {None, "FAIL"}
+
+
 def test_the_same_limits_change_nothing(cli, station, replay):
     lines = replay()
     assert list(lines) == list(PARTS) and not changes(lines)

@@ -123,6 +123,15 @@ def test_a_limit_below_what_can_be_seen_is_not_vouched_for(limits):
         assert judge_from(SCENE.reference, mm_per_px=0.1, **rules)(SCENE.image).codes == ["spots_unseen"]
 
 
+def test_a_zone_answers_for_a_scratch_that_reaches_it_and_not_for_a_spot_beside_it():
+    (height, width), y = SCENE.image.shape, np.indices(SCENE.image.shape)[0]
+    zone = {"name": "seal", "box_px": [width - 60, 0, 60, height], "limits": {"max_spot_px": 30}}
+    judge = judge_from(SCENE.reference, limits={"max_spot_px": 200}, zones=[zone])
+    assert judge(planted(SCENE.image, width - 100, 100, 40)).codes == []
+    scratched = judge(np.where(abs(y - 110) < 7, SCENE.image[::-1, ::-1], SCENE.image))
+    assert [reason.zone for reason in scratched.reasons] == ["seal"]
+
+
 def test_without_a_vector_no_pixel_was_checked():
     section = judge_from(SCENE.reference)(OTHER).section
     assert (section.spots, section.smallest_spot_px) == (None, None)

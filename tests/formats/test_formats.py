@@ -122,6 +122,15 @@ def test_bundles_of_version_1_answer_as_they_did():
     assert [model.choose(speckle, np.roll(speckle, px, 1), 50, one_cell)[0] for px in (2, 22)] == [0, 0.5]
 
 
+def test_check_names_what_a_roughness_model_of_version_1_cannot_notice(tmp_path, cli):
+    cameras = {"microscope": {"type": "replay", "path": "frames"}}
+    config = write_station(tmp_path, frames=[read_image(SAMPLE / "surface.jpg")], cameras=cameras)
+    for model, warned in ((SAMPLE, True), (SECOND, False)):
+        roughness = f"{{model: {model / 'roughness'}, limits: {{max_ra_um: 4}}}}"
+        (tmp_path / "carton.yaml").write_text(f"name: carton\nroughness: {roughness}")
+        assert ("cannot notice haze" in cli("check", config)) == warned
+
+
 def test_a_data_folder_of_version_2_opens_whole(tmp_path, broker, scada):
     """Release 0.2.0 stored this with a carried reference, a lens, a tag and a stylus reading."""
     published = json.loads((SECOND / "published.json").read_text("utf-8"))

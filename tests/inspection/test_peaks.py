@@ -1,11 +1,18 @@
 """Peaks of motion that every vector reads too low."""
 
+import numpy as np
 import pytest
-from support.parts import judge_from
+from support.parts import inspector, judge_from
 
+from speckleqc.displacement.stored import stored_field
+from speckleqc.inspection import peaks
+from speckleqc.inspection.displacement_limits import Assessment
+from speckleqc.inspection.following import Follower
+from speckleqc.inspection.inspector import Findings
 from speckleqc.synth.motions import Shift, affine, bulge, chain, scaled
 from speckleqc.synth.scenes import Patch, make_scene
-from speckleqc.synth.speckle import Box
+from speckleqc.synth.sensor import Sensor
+from speckleqc.synth.speckle import Box, Surface
 
 SHAPE = (350, 350)
 CENTRES = (175, 175), (150, 150), (150, 175), (163, 190), (50, 300)  # a cell's middle, corner and side
@@ -42,6 +49,40 @@ def test_a_peak_is_found_on_a_loose_part(height_px, verdict):
     scene = make_scene(1, SHAPE, chain(peak((150, 150), height_px), loose), correlation=0.98)
     judge = judge_from(scene.reference, remove_rigid_motion=True, limits={"max_px": 0.5})
     assert judge(scene.image).verdict == verdict
+
+
+@pytest.mark.parametrize("step_px", [25, 49])
+def test_overlapping_cells_pass_no_peak_either(step_px):
+    scene = make_scene(300, SHAPE, peak((150, 150), 1.1), grain_px=2.5, correlation=0.98)
+    assert judge_from(scene.reference, step_px=step_px)(scene.image).verdict != "PASS"
+
+
+@pytest.mark.parametrize(("height_px", "verdict"), [(0, "PASS"), (0.45, "INVALID")])
+def test_a_peak_is_not_lost_among_many_harmless_ones(monkeypatch, height_px, verdict):
+    monkeypatch.setattr(peaks, "MOST_PEAKS", 2)  # so that a small frame has more
+    motion = chain(peak((300, 300), height_px), chain(peak((125, 125), 0.6), peak((475, 475), 0.6)))
+    scene = make_scene(4, (600, 600), motion, grain_px=2.5, correlation=0.98)
+    zone = {"name": "middle", "box_px": [250, 250, 100, 100], "limits": {"max_px": 0.4}}
+    assert judge_from(scene.reference, zones=[zone])(scene.image).verdict == verdict
+
+
+def test_a_stored_field_keeps_its_peak():
+    scene = make_scene(300, SHAPE, peak((150, 150), 1.1), grain_px=2.5, correlation=0.98)
+    lenient, rules = judge_from(scene.reference, limits={"max_px": 5})(scene.image), inspector()
+    again = Assessment(stored_field(lenient.section), rules.displacement, rules.layout(SHAPE))
+    assert (lenient.codes, [reason.code for reason in again.reasons()]) == ([], ["uncertain"])
+
+
+def test_a_peak_does_not_pass_after_a_carry():
+    rng, rules = np.random.default_rng(5), inspector(reference="incremental")
+    surface = Surface(rng, SHAPE, 2.5, spare_px=20)
+    follower = Follower(rules, rules.baseline(Sensor().expose(rng, surface.light())))
+    for height_px in (0,) * 7 + (1.1,):
+        surface, findings = surface.decorrelated(rng, 0.99 if height_px else 0.97), Findings()
+        light = surface.light(peak((150, 150), height_px, 0.05))
+        follower.add_displacement(findings, Sensor().expose(rng, light))
+        assert bool(findings.reasons) == bool(height_px)
+    assert findings.carried
 
 
 def test_a_broad_swelling_is_no_narrow_peak():

@@ -120,3 +120,5 @@ def test_the_chain_survives_a_kill_and_each_carry_is_on_record(tmp_path, broker,
     assert events.count("carries its reference") == last.carried.carries
     assert all(each["carried"]["id"] in events for each in results[5:])
     assert "FAIL" not in cli("replay", config, "--recipe", tmp_path / "carton.yaml")
+    (standing := tmp_path / "standing.yaml").write_text("name: carton\ndisplacement: {limits: {max_px: 50}}")
+    assert "from a carried reference" in cli("replay", config, "--recipe", standing)

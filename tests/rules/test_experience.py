@@ -5,7 +5,7 @@ import pytest
 from support.parts import Judged, behind, inspector, on_background
 from support.station import write_images
 
-from speckleqc.errors import Refused, StoreError
+from speckleqc.errors import Refused, SpeckleError, StoreError
 from speckleqc.rules.reference_record import ReferenceRecord
 from speckleqc.synth.motions import Shift
 from speckleqc.synth.scenes import make_scene
@@ -115,6 +115,22 @@ def test_a_mask_can_follow_the_part(started, follow, verdict, seat_px):
     found = judged(started(), rules, "aside", seated(SCENES[1].image, 30, label=OTHER))
     assert found.verdict == verdict
     assert found.section.part.seat_px == pytest.approx((seat_px, 0), abs=2)
+
+
+def test_a_short_reach_does_not_stop_the_zones_from_following(started):
+    rules = inspector(reference="per_part", follow_part=True, reach_px=10)
+    started().take(rules, "usual", seated(SCENES[0].reference, 0))
+    started().take(rules, "aside", seated(SCENES[1].reference, 40))
+    assert started().prepared(rules, "aside").baseline.layout.seat_px == pytest.approx((40, 0), abs=2)
+
+
+def test_a_seat_that_loses_a_zone_or_lies_out_of_reach_is_refused(started):
+    zone = {"name": "seal", "box_px": [355, 0, 40, 400]}
+    rules, small = inspector(reference="per_part", follow_part=True, zones=[zone]), abs(X - 80) < 60
+    started().take(rules, "usual", on_background(OTHER, small))
+    for aside_px, cause in ((32, "leaves the frame"), (200, "usual seat")):
+        with pytest.raises(SpeckleError, match=cause):
+            started().take(rules, "aside", on_background(OTHER, np.roll(small, aside_px, axis=1)))
 
 
 @pytest.mark.parametrize("share", [0.6, 0.85])

@@ -50,6 +50,11 @@ def line(tmp_path, broker, scada):
         yield line
 
 
+def test_a_backup_is_private(line):
+    assert line.run("backup", line.folder / "backup") == 0
+    assert (line.folder / "backup").stat().st_mode & 0o077 == 0
+
+
 def restore(line):
     line.stop()
     assert line.run("restore", line.folder / "backup") == 0

@@ -41,7 +41,7 @@ def judged(line, image=GOOD):
     return " ".join([result["verdict"], *(reason["code"] for reason in result["reasons"])])
 
 
-def test_roughness_passes_only_while_the_specimen_reads_right(line):
+def test_roughness_passes_only_while_the_specimen_reads_right(line, cli):
     assert "No check holds" in line.alarm("check_specimen")
     assert judged(line) == "INVALID check_specimen"
     assert check(line, SPECIMEN)["ok"]
@@ -50,6 +50,7 @@ def test_roughness_passes_only_while_the_specimen_reads_right(line):
     assert "must read 3 ± 0.8 µm" in check(line, GOOD)["error"]
     line.restart()
     assert judged(line) == judged(line, ROUGH) == "INVALID check_specimen"
+    assert "-> FAIL" not in cli("replay", line.folder / "station.yaml")
     assert "too dark" in check(line, SPECIMEN // 10)["error"]
 
     add_users(line.folder, kim="operator")

@@ -24,6 +24,8 @@ def run(arguments: Namespace) -> int:
             print(f"  It was saved on the page, so {path} stands in for its file.")
         if number in setup.unfinished:
             print("  It has no limit yet, so it judges no part. Finish it on the set-up page.")
+        if warning := setup.model_warning(number):
+            print(f"  {warning}")
     if station != load_station(arguments.config):
         print(f"Camera settings that were saved on the page are in {changes_path(station)}.")
     return 0

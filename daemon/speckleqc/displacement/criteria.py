@@ -145,6 +145,7 @@ MISLED_PX = 0.15  # Between a cell's vectors with specks and without. Less does 
 RISE_SIGMAS = 3.7  # Over the cells around. Noise rises so far about twice in 1,000 cells.
 MIN_RISE_PX = 0.02  # A smaller rise is within what photographs give.
 PEAK_SIGMAS = 5.5  # The same for a peak that counts. Noise gives it in fewer than 1 part in 1,000.
+HIDDEN_PEAK = 5.0  # Times a cell's rise. A peak about a cell wide, at its corner, is up to so much higher.
 FINE_WINDOW = 0.14  # Of a cell's side. The sigma of the window in which a peak is measured.
 FINE_SPECKLES = 1.7  # The same in speckle diameters, as a window with few speckles has wild errors.
 MIN_FINE_PX = 6  # The same in pixels.

@@ -44,6 +44,8 @@ class Spot(NamedTuple):
     x: float
     y: float
     size_px: float  # the diameter of a disc of the same area
+    width_px: float = 0  # of the smallest box that holds it and has its centre at (x, y)
+    height_px: float = 0
 
 
 class EdgeCell(NamedTuple):
@@ -81,6 +83,7 @@ class Field:
     layered: bool = False  # whether cells are ambiguous because the two frames show a still layer in front
     peak_px: Doubles | float = 0.0  # how much further than its vector a narrow peak in a cell may have moved
     window_share: float | None = None  # of the pattern, in the dirtiest place; None if it is not known
+    coarse: "Field | None" = None  # the cells that do not overlap, where these do
     edge_cells: Sequence[EdgeCell] = ()
     spots: Sequence[Spot] = ()  # largest first
     smallest_spot_px: float | None = None  # that would have been seen; None if no pixel could be checked

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from speckleqc.compute.arrays import Doubles, Flags
+from speckleqc.compute.arrays import Doubles, Flags, quantile
 from speckleqc.displacement.checks.explained import Explained
 from speckleqc.displacement.criteria import (
     ALIASING_PX,
@@ -95,7 +95,10 @@ def make_field(
     dx, dy = np.moveaxis(cells[own][..., :2] - _bulge(cells[own], grid.cell_px), -1, 0)
     at_edge = valid.copy()
     at_edge[own] &= reference.on_arm[own]
-    edge = np.stack([grid.x, grid.y, cells[..., 0], cells[..., 1], sigma], axis=-1)[at_edge]
+    edge = np.stack([grid.x, grid.y, cells[..., 0], cells[..., 1], sigma], axis=-1)
+    if (on_arm := valid & reference.on_arm).any():
+        usual_sigma = quantile(sigma[valid & reference.on_part], 0.5)
+        edge[on_arm] = _on_material(reference, on_arm, cells[on_arm], sigma[on_arm], usual_sigma)
     status = np.where(reference.on_arm, reference.status, status)
     dx, dy, sigma, quality = (
         np.where(status[own] == Status.VALID, each, np.nan)
@@ -116,10 +119,26 @@ def make_field(
         needed_cell_px=suiting_cell_px(
             _needed_px(reference, matches)[status == Status.AMBIGUOUS], grid.cell_px
         ),
-        edge_cells=[EdgeCell(*cell) for cell in edge.tolist()],
+        edge_cells=[EdgeCell(*cell) for cell in edge[at_edge].tolist()],
         spots=explained.spots,
         smallest_spot_px=explained.smallest_spot_px,
     )
+
+
+def _on_material(
+    reference: PreparedReference, on_arm: Flags, motions: Doubles, sigma: Doubles, usual_sigma: float
+) -> Doubles:
+    """EdgeCells at the middle of an arm's own pixels. Away from them, the fit's gradient is only a guess."""
+    grid, side = reference.grid, reference.grid.cell_px
+    pixels = np.array(
+        [reference.mask[top : top + side, left : left + side] for top, left in grid.corners[on_arm]]
+    )
+    counts, offsets = pixels.sum(axis=(1, 2)), np.arange(side) - (side - 1) / 2
+    across, down = (pixels.sum(axis=axis) @ offsets / counts for axis in (1, 2))
+    vectors = motions[:, :2] + motions[:, 2:6:2] * across[:, None] + motions[:, 3:6:2] * down[:, None]
+    # The scatter of so few blocks is often too low by chance.
+    sigma = np.maximum(sigma, usual_sigma * side / np.sqrt(counts))
+    return np.column_stack([grid.x[on_arm] + across, grid.y[on_arm] + down, vectors, sigma])
 
 
 def _bulge(cells: Doubles, cell_px: int) -> Doubles:

@@ -16,7 +16,9 @@ def stored_field(section: Displacement) -> Field:
         return np.array(values, np.float64).reshape(section.rows, section.columns)
 
     x, y = np.meshgrid(section.x, section.y)
-    part = section.part
+    part, peak_px = section.part, np.zeros(x.shape)
+    for cell, further_px in section.peaks:
+        peak_px.flat[cell] = further_px
     field = Field(
         cell_px=section.cell_px,
         step_px=section.step_px or section.cell_px,
@@ -30,6 +32,7 @@ def stored_field(section: Displacement) -> Field:
         overlap=cells(section.overlap),
         background=np.isin(np.arange(x.size), part.background_cells if part else []).reshape(x.shape),
         part=PartArea(part.frame_px, part.area_px, part.outline) if part else None,
+        peak_px=peak_px,
         window_share=section.window_share,
         edge_cells=[EdgeCell(**dict(cell)) for cell in section.edge_cells],
         spots=[Spot(**dict(spot)) for spot in section.spots or ()],

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from speckleqc.compute.arrays import Flags
-from speckleqc.displacement.blocks import cell_corners, sums_in_squares
+from speckleqc.displacement.blocks import BLOCK_PX, cell_corners, sums_in_squares, whole_blocks
 from speckleqc.displacement.field import EdgeCell, Spot
 from speckleqc.displacement.part import MAX_POLYGONS
 from speckleqc.errors import InputError
@@ -27,27 +27,30 @@ class Region:
 
     def __init__(self, pixels: Flags, cell_px: int, step_px: int) -> None:
         self._cell_px = cell_px
-        tops, lefts = (np.arange(0, length, cell_px) for length in pixels.shape)
-        # This includes the strips that the grid leaves at the right and at the bottom.
-        self._touched = np.logical_or.reduceat(np.logical_or.reduceat(pixels, lefts, axis=1), tops, axis=0)
+        self._blocks = ~whole_blocks(~pixels)
         corners = cell_corners(pixels.shape, cell_px, step_px)
         self.cells: Flags = sums_in_squares(pixels, corners, corners + cell_px) > 0
 
     def holds_edge_cell(self, cell: EdgeCell) -> bool:
-        last_x, last_y = (centre + (self._cell_px - 1) / 2 for centre in (cell.x, cell.y))
-        return self._any(last_x, last_y, 0)
+        return self._any(cell.x, cell.y, self._cell_px, self._cell_px)
 
     def touches(self, spot: Spot) -> bool:
-        return self._any(spot.x, spot.y, spot.size_px / 2)
+        """With the middle of the spot."""
+        width_px, height_px = (min(side or spot.size_px, spot.size_px) for side in spot[3:])
+        return self._any(spot.x, spot.y, width_px, height_px)
 
-    def _any(self, x: float, y: float, reach_px: float) -> bool:
+    def may_touch(self, spot: Spot) -> bool:
+        return self._any(spot.x, spot.y, *(side + 2 * BLOCK_PX for side in spot[3:]))
+
+    def _any(self, x: float, y: float, width_px: float, height_px: float) -> bool:
+        """Whether the area reaches into the box around (x, y)."""
         rows, columns = (
             slice(
-                int(max(place - reach_px, 0) // self._cell_px), int((place + reach_px) // self._cell_px) + 1
+                int(max(place - side / 2 + 1, 0) // BLOCK_PX), int((place + side / 2 - 0.5) // BLOCK_PX) + 1
             )
-            for place in (y, x)
+            for place, side in ((y, height_px), (x, width_px))
         )
-        return bool(self._touched[rows, columns].any())
+        return bool(self._blocks[rows, columns].any())
 
 
 class Layout:
@@ -73,7 +76,11 @@ class Layout:
         self.zones: dict[str, Region] = {}
         self.outlines: dict[str, Outline] = {}  # for pictures
         for zone in recipe.zones:
-            pixels = self._seated(self._zone(zone))
+            pixels = self._seated(drawn := self._zone(zone))
+            if np.count_nonzero(pixels) < (1 - recipe.trust.max_out_of_view_share) * np.count_nonzero(drawn):
+                raise InputError(
+                    f"The part lies so far aside that zone '{zone.name}' leaves the frame. Seat it as usual."
+                )
             self.zones[zone.name] = Region(pixels, *grid)
             self.outlines[zone.name] = _outline(pixels)
         self.places: dict[str, list[complex]] = {}  # of each point, and each extensometer's ends: x + iy

@@ -9,9 +9,10 @@ import numpy as np
 from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.displacement.blocks import BLOCK_PX
 from speckleqc.displacement.criteria import MIN_VALID_SHARE
-from speckleqc.displacement.field import Field, Status
+from speckleqc.displacement.field import EdgeCell, Field, Status
 from speckleqc.inspection import guard
 from speckleqc.inspection.areas import Layout, Region, largest_patch, largest_patch_cells
+from speckleqc.inspection.edges import highest_strain, with_edge_cells
 from speckleqc.inspection.figures import Bound, Plan, Reading
 from speckleqc.inspection.guard import Band
 from speckleqc.inspection.points import Interpolator
@@ -68,8 +69,9 @@ class Assessment:
             failed = self._lost
             if limits.max_strain is not None:
                 failed = failed | (field.valid & np.isnan(self._strain))
-            if zone is None or limits:
-                found += doubts(field, failed, region.cells & self._part, self._recipe.trust, zone)
+            area = region.cells & self._part
+            if (zone is None or limits) and (area.any() or not self._edge_in(region)):
+                found += doubts(field, failed, area, self._recipe.trust, zone)
         found += [*spot_doubts(field, self._recipe), *fixed_pattern_doubts(field)]
         explained = {reason.zone for reason in found if reason.figure is None}
         return found + [
@@ -107,44 +109,56 @@ class Assessment:
         return found
 
     def _of_area(self, region: Region, limits: DisplacementLimits) -> dict[str, Reading | None]:
-        field, area = self.field, region.cells & self._part
+        field, area, edge = self.field, region.cells & self._part, self._edge_in(region)
         strain = (each[area] for each in (self._strain, field.strain_sigma, field.x, field.y))
-        found = {"max": self._longest(region), "strain": _peak(*strain, ways=STRAIN_WAYS)}
+        found = {"max": self._longest(region, edge), "strain": _peak(*strain, ways=STRAIN_WAYS)}
+        if limits.max_strain is not None:
+            found["strain"] = _reaching(found["strain"], highest_strain(self._judged, edge))
         if found["max"] and (moving_px := self._moving_px(limits)):
-            margins = 0, guard.fail_sigmas(int(area.sum())), -guard.PASS_SIGMAS
-            moving = (self._length_px - margin * field.sigma > moving_px for margin in margins)
-            patches = Band(*(largest_patch(area & cells) for cells in moving))
+            margins = 0, guard.fail_sigmas(int(area.sum()) + len(edge)), -guard.PASS_SIGMAS
+            patches = Band(*(self._moving_cells(area, edge, moving_px, margin) for margin in margins))
             found["moving"] = Reading(patches.times(field.cell_share))
-        if (self.valid_share or 0) >= MIN_VALID_SHARE and area.any():
-            found["lost"] = Reading.exact(largest_patch(area & self._lost) * field.cell_share)
-            if spots := [spot for spot in field.spots if region.touches(spot)]:
-                x, y, size_px = max(spots, key=lambda spot: spot.size_px)
-                found["spot"] = Reading(Band(size_px, size_px - BLOCK_PX, size_px + BLOCK_PX), at_px=(x, y))
-                found["spots"] = Reading.exact(len(spots))
-            elif field.smallest_spot_px is not None:
-                found["spot"] = found["spots"] = Reading.exact(0)
+        if (self.valid_share or 0) >= MIN_VALID_SHARE and (area.any() or edge):
+            if area.any():
+                found["lost"] = Reading.exact(largest_patch(area & self._lost) * field.cell_share)
+            found |= self._spots(region)
         return found
+
+    def _edge_in(self, region: Region) -> list[EdgeCell]:
+        return [cell for cell in self._edge_cells if region.holds_edge_cell(cell)]
+
+    def _moving_cells(self, area: Flags, edge: list[EdgeCell], moving_px: float, sigmas: float) -> int:
+        cells = area & (self._length_px - sigmas * self.field.sigma > moving_px)
+        edge = [cell for cell in edge if math.hypot(cell.dx, cell.dy) - sigmas * cell.sigma > moving_px]
+        return largest_patch(with_edge_cells(self.field, cells, edge))
+
+    def _spots(self, region: Region) -> dict[str, Reading | None]:
+        if self.field.smallest_spot_px is None and not self.field.spots:
+            return {}
+        largest = Reading.exact(0)
+        if spots := [spot for spot in self.field.spots if region.touches(spot)]:
+            x, y, size_px, *_ = max(spots, key=lambda spot: spot.size_px)
+            largest = Reading(Band(size_px, size_px - BLOCK_PX, size_px + BLOCK_PX), at_px=(x, y))
+        # A long spot may reach into an area that its middle is far from.
+        possible_px = [spot.size_px + BLOCK_PX for spot in self.field.spots if region.may_touch(spot)]
+        return {"spot": _reaching(largest, max(possible_px, default=0)), "spots": Reading.exact(len(spots))}
 
     def _moving_px(self, limits: DisplacementLimits) -> float | None:
         return limits.moving_px or (limits.moving_mm and limits.moving_mm / (self._recipe.mm_per_px or 1))
 
-    def _longest(self, region: Region) -> Reading | None:
+    def _longest(self, region: Region, edge: list[EdgeCell]) -> Reading | None:
         field = self.field
         columns = [each[region.cells] for each in (self._length_px, field.sigma, field.x, field.y)]
-        if edge := [
-            (math.hypot(cell.dx, cell.dy), cell.sigma, cell.x, cell.y)
-            for cell in self._edge_cells
-            if region.holds_edge_cell(cell)
-        ]:
-            columns = list(np.hstack([columns, np.transpose(edge)]))
-        if (reading := _peak(*columns)) and field.step_px == field.cell_px:
-            high_px = np.fmax.reduce(self._summits_px[region.cells], initial=reading.band.high)
-            return reading._replace(band=Band(*reading.band[:2], float(high_px)))
-        return reading
+        if edge:
+            more = [(math.hypot(cell.dx, cell.dy), cell.sigma, cell.x, cell.y) for cell in edge]
+            columns = list(np.hstack([columns, np.transpose(more)]))
+        return _reaching(_peak(*columns), float(np.fmax.reduce(self._summits_px[region.cells], initial=0)))
 
     @cached_property
     def _summits_px(self) -> Doubles:
-        return np.fmax(guard.summits(self._length_px, self.field.sigma), self._length_px + self.field.peak_px)
+        field = self.field
+        summits_px = guard.summits(self._length_px, field.sigma, round(field.cell_px / field.step_px))
+        return np.fmax(summits_px, self._length_px + field.peak_px)
 
     def _cells_over(self, plan: Plan, limit: float) -> Flags:
         """The cells that an area's figure is over its limit in, or may be."""
@@ -201,6 +215,11 @@ def _peak(values: Doubles, sigma: Doubles, x: Doubles, y: Doubles, *, ways: int 
         return None
     band, cell = found
     return Reading(band, sigma.item(cell), (x.item(cell), y.item(cell)))
+
+
+def _reaching(reading: Reading | None, high: float) -> Reading | None:
+    """With a band that goes up at least so far."""
+    return reading and reading._replace(band=Band(*reading.band[:2], max(reading.band.high, high)))
 
 
 def _unmeasured(plan: Plan) -> Reason:

@@ -19,6 +19,7 @@ from speckleqc.displacement.series.chain import Chain, Fallback, Sighting, Spare
 from speckleqc.displacement.series.chain_link import ChainLink, touch
 from speckleqc.displacement.series.stains import StainFinder
 from speckleqc.images import Image
+from speckleqc.inspection.guard import PASS_SIGMAS
 from speckleqc.inspection.inspector import Baseline, Findings, Inspector
 from speckleqc.inspection.trust import fixed_pattern_doubts
 from speckleqc.records.reasons import Reason
@@ -66,8 +67,8 @@ class Follower:
         self._trackable = np.count_nonzero(
             zero.tracker.reference_status[zero.tracker.on_part] == Status.VALID
         )
-        masked = np.equal(zero.tracker.reference_status, Status.MASKED)
-        self.chain = (chain or Chain()).with_links(lambda link: link.masked(masked, self._hidden))
+        self._masked = np.equal(zero.tracker.reference_status, Status.MASKED)
+        self.chain = (chain or Chain()).with_links(lambda link: link.masked(self._masked, self._hidden))
         tracker = zero.tracker
         self._stains = StainFinder(tracker.reference, tracker.speckle_px, tracker.part.blocks, self._hidden)
         self._baselines: dict[str, Baseline] = {}  # by the id of a link's image
@@ -87,9 +88,13 @@ class Follower:
 
     def _match(self, link: ChainLink | None, image: Image) -> _Match:
         step, reach_px = self._baseline(link).measure(image), self._inspector.displacement.reach_px
+        # A narrow peak stays in the chain as the uncertainty of its cell.
+        guarded = replace(step, sigma=np.maximum(step.sigma, step.peak_px / PASS_SIGMAS))
         if not link:
-            return _Match(step, step, ChainLink.first(image, step), reach_px)
-        following, quality = link.then(image, step, self._hidden)
+            return _Match(
+                step, step, ChainLink.first(image, guarded).masked(self._masked, self._hidden), reach_px
+            )
+        following, quality = link.then(image, guarded, self._hidden)
         total = replace(
             following.field(quality),
             part=self._zero.tracker.part,

@@ -39,11 +39,16 @@ def largest(values: Doubles, sigma: Doubles, ways: int = 1) -> tuple[Band, int] 
     return Band(values.item(top), low.item(low.argmax()), high.item(high.argmax())), known.item(top)
 
 
-def summits(lengths_px: Doubles, sigma: Doubles) -> Doubles:
-    """How high the motion may rise inside each cell. A mean that tops its neighbours' hides a higher peak."""
-    around = np.pad(lengths_px, 1, constant_values=np.nan)
+def summits(lengths_px: Doubles, sigma: Doubles, stride: int) -> Doubles:
+    """How high the motion may rise inside each cell. A mean that tops its neighbours' hides a higher peak.
+
+    The neighbours lie `stride` steps away.
+    """
+    around = np.pad(lengths_px, stride, constant_values=np.nan)
+    before, own, after = np.s_[: -2 * stride], np.s_[stride:-stride], np.s_[2 * stride :]
     lower_px = np.fmin(
-        np.maximum(around[:-2, 1:-1], around[2:, 1:-1]), np.maximum(around[1:-1, :-2], around[1:-1, 2:])
+        np.maximum(around[before, own], around[after, own]),
+        np.maximum(around[own, before], around[own, after]),
     )
     rise_px = np.clip(np.nan_to_num(lengths_px - lower_px - PASS_SIGMAS * sigma), 0, MAX_RISE_PX)
     return np.asarray(lengths_px + PASS_SIGMAS * sigma + SUMMIT_FACTOR * rise_px)

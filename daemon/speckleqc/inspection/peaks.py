@@ -15,6 +15,7 @@ from speckleqc.displacement.criteria import (
     FINE_PASSES,
     FINE_SPECKLES,
     FINE_WINDOW,
+    HIDDEN_PEAK,
     MIN_FINE_PX,
     MIN_RISE_PX,
     PEAK_SIGMAS,
@@ -27,7 +28,7 @@ from speckleqc.images import Image
 from speckleqc.inspection.closeup import MARGIN_PX, Frames, contrast, smoothed
 from speckleqc.inspection.guard import PASS_SIGMAS
 
-MOST_PEAKS = 4
+MOST_PEAKS = 8  # that are measured finely; for the others, the worst is assumed
 _MIN_COVERED = 0.7  # of a fine window; with less, its noise is too high
 
 _lightly = partial(smoothed, sigma_px=0.6)  # the finest detail tells most about a shift
@@ -37,8 +38,10 @@ Area = tuple[slice, slice]
 
 def with_peaks(field: Field, frames: Frames) -> Field:
     """The field with its `peak_px`, from a finer measurement where cells rise over those around them."""
+    if field.coarse:
+        return _with_peaks_of(field, with_peaks(field.coarse, frames))
     valid = field.valid
-    if field.step_px != field.cell_px or min(valid.shape) < 3 or not valid.any():
+    if min(valid.shape) < 3 or not valid.any():
         return field
     vectors = field.dx + 1j * field.dy
     # The median around, as a peak raises the sigma of its own cells.
@@ -54,11 +57,10 @@ def with_peaks(field: Field, frames: Frames) -> Field:
     wanted = np.abs(sums) * (evidence_px > least_px)
     if not wanted.any():
         return field
-    peak_px = np.zeros(valid.shape)
-    for _ in range(MOST_PEAKS):
-        row, column = divmod(int(wanted.argmax()), int(wanted.shape[1]))
+    peak_px, measured = np.zeros(valid.shape), 0
+    for row, column in np.argwhere(wanted)[np.argsort(-wanted[wanted > 0], kind="stable")].tolist():
         if not wanted[row, column]:
-            break
+            continue
         wanted[_around(row, column, 1, 2)] = 0
         four = np.s_[row : row + 2, column : column + 2]
         over_px, misfit_px = _over_bend(vectors, row, column)
@@ -67,13 +69,29 @@ def with_peaks(field: Field, frames: Frames) -> Field:
             continue
         way = sums[row, column] / abs(sums[row, column])
         heights_px = (level[four] / way).real
-        top_px, own_sigma = _fine_top(field, frames, four, plane, way), sigma[row, column]
-        highest_px = np.nanmax(heights_px)
+        highest_px, own_sigma = np.nanmax(heights_px), sigma[row, column]
+        if (measured := measured + 1) <= MOST_PEAKS:
+            top_px = _fine_top(field, frames, four, plane, way)
+        elif narrow_px > PEAK_SIGMAS * max(own_sigma, misfit_px):
+            top_px = highest_px + HIDDEN_PEAK * np.abs(rise[four]).max()
+        else:
+            continue
         if max(narrow_px, (top_px - highest_px) / FINE_NOISE) > PEAK_SIGMAS * max(own_sigma, misfit_px):
             # Noise has already raised the highest of the fine readings, so a cell's sigma is enough.
             band_px = PASS_SIGMAS * np.hypot(own_sigma, FINE_ERROR * top_px)
             peak_px[four][heights_px == highest_px] = max(top_px - highest_px, 0) + band_px
     return replace(field, peak_px=peak_px)
+
+
+def _with_peaks_of(dense: Field, coarse: Field) -> Field:
+    """Each peak goes to the nearest of the overlapping cells."""
+    peak_px = np.zeros(dense.x.shape)
+    for cell in map(tuple, np.argwhere(np.broadcast_to(coarse.peak_px, coarse.x.shape))):
+        apart_px = np.where(dense.valid, np.hypot(dense.x - coarse.x[cell], dense.y - coarse.y[cell]), np.inf)
+        nearest = np.unravel_index(apart_px.argmin(), peak_px.shape)
+        gap_px = np.hypot(dense.dx[nearest] - coarse.dx[cell], dense.dy[nearest] - coarse.dy[cell])
+        peak_px[nearest] = np.fmax(peak_px[nearest], np.asarray(coarse.peak_px)[cell] + gap_px)
+    return replace(dense, peak_px=peak_px)
 
 
 def _evidence_px(fours: Points) -> Doubles:

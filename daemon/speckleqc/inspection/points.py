@@ -5,7 +5,10 @@ import math
 from itertools import product
 from typing import NamedTuple
 
-from speckleqc.displacement.field import Field
+import numpy as np
+
+from speckleqc.displacement.field import Field, Status
+from speckleqc.displacement.series.sampling import sample
 from speckleqc.inspection import guard
 from speckleqc.inspection.figures import Reading
 from speckleqc.inspection.guard import Band
@@ -17,7 +20,7 @@ class _Vector(NamedTuple):
 
 
 class Interpolator:
-    """Bilinear between the four nearest cells, and extrapolated at the rim of the part."""
+    """Bilinear between the four nearest cells, and extrapolated at the rim or from an edge cell."""
 
     def __init__(self, field: Field) -> None:
         self._field = field
@@ -46,6 +49,16 @@ class Interpolator:
         }
 
     def _vector(self, at: complex) -> _Vector | None:
+        field = self._field
+        edge_px = min((abs(at - complex(cell.x, cell.y)) for cell in field.edge_cells), default=math.inf)
+        if edge_px < field.cell_px and not np.any(
+            np.abs(field.x + 1j * field.y - at)[field.valid] <= edge_px
+        ):
+            found = sample(field, np.array([at]))
+            return _Vector(found.vectors.item(), found.sigma.item()) if found.status == Status.VALID else None
+        return self._between_cells(at)
+
+    def _between_cells(self, at: complex) -> _Vector | None:
         place, (rows, columns) = (at - self._origin) / self._step_px, self._field.x.shape
         row, column = min(max(round(place.imag), 0), rows - 1), min(max(round(place.real), 0), columns - 1)
         down, across = place.imag - row, place.real - column

@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 
 from speckleqc.compute.arrays import Doubles
-from speckleqc.displacement.field import Field
+from speckleqc.displacement.field import Field, Spot
 from speckleqc.inspection.displacement_limits import Assessment
 from speckleqc.recipe import DisplacementRecipe
 from speckleqc.records.result import (
@@ -26,7 +26,7 @@ def displacement_section(
     field: Field, assessment: Assessment, recipe: DisplacementRecipe, seat_px: tuple[int, int] = (0, 0)
 ) -> Displacement:
     checked = field.smallest_spot_px is not None
-    strain, rigid = field.strain, field.rigid
+    strain, rigid, peak_px = field.strain, field.rigid, np.ravel(field.peak_px)
     return Displacement(
         rows=field.x.shape[0],
         columns=field.x.shape[1],
@@ -63,19 +63,25 @@ def displacement_section(
         part=_part(field, recipe, seat_px),
         outlines=assessment.layout.outlines,
         edge_cells=[
-            EdgeCellRecord(x=x, y=y, dx=round(dx, 4), dy=round(dy, 4), sigma=round(max(sigma, 1e-4), 4))
+            EdgeCellRecord(
+                x=round(x, 2),
+                y=round(y, 2),
+                dx=round(dx, 4),
+                dy=round(dy, 4),
+                sigma=round(max(sigma, 1e-4), 4),
+            )
             for x, y, dx, dy, sigma in field.edge_cells
         ],
-        spots=[
-            SpotRecord(x=round(x, 1), y=round(y, 1), size_px=round(size_px, 1))
-            for x, y, size_px in field.spots
-        ]
-        if checked
-        else None,
+        spots=[_spot(spot) for spot in field.spots] if checked else None,
+        peaks=[(cell, round(float(peak_px[cell]), 4)) for cell in np.flatnonzero(peak_px).tolist()],
         smallest_spot_px=_rounded(field.smallest_spot_px, 1),
         lens=LensRecord(**vars(field.lens)) if field.lens else None,
         window_share=_rounded(field.window_share, 3),
     )
+
+
+def _spot(spot: Spot) -> SpotRecord:
+    return SpotRecord(**{name: round(value, 1) for name, value in spot._asdict().items()})
 
 
 def _part(field: Field, recipe: DisplacementRecipe, seat_px: tuple[int, int]) -> PartRecord | None:

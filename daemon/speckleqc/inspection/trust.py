@@ -112,7 +112,7 @@ def spot_doubts(field: Field, recipe: DisplacementRecipe) -> Iterator[Reason]:
     allowed_px = recipe.trust.max_spot_px
     spots = [spot for spot in field.spots if spot.size_px > allowed_px]
     if spots and (limit_px is None or field.valid[field.on_part].mean() < MIN_VALID_SHARE):
-        x, y, size_px = spots[0]
+        x, y, size_px, *_ = spots[0]
         others = f" It is the largest of {len(spots)}." if len(spots) > 1 else ""
         message = (
             f"The motion does not explain a spot of {size(size_px)} at x {size(x)}, y {size(y)}.{others}"

@@ -31,7 +31,7 @@ def mark_part(axes: Axes, shown: ShownField) -> dict[str, Any]:
         least_px = MIN_RING * max(part.frame_px)
         rings = [
             Circle((x * shown.per_px, y * shown.per_px), max(0.6 * size_px, least_px) * shown.per_px)
-            for x, y, size_px in spots
+            for x, y, size_px, *_ in spots
         ]
         _draw(axes, rings, canvas.VERMILION, 1.8)
         keys[f"spots ({len(spots)})"] = Line2D([], [], ls="", marker="o", mfc="none", color=canvas.VERMILION)

@@ -43,6 +43,9 @@ class SpotRecord(Record):
     y: float
     size_px: float
     """The diameter of a disc of the same area."""
+    width_px: float = 0
+    """Of the smallest box that holds it and has its centre at x, y."""
+    height_px: float = 0
 
 
 class EdgeCellRecord(Record):
@@ -105,6 +108,8 @@ class Displacement(Record):
     edge_cells: list[EdgeCellRecord] = Field(default_factory=list)
     spots: list[SpotRecord] | None = None
     """The largest first, 100 at most. Null if no pixel could be checked."""
+    peaks: list[tuple[int, float]] = Field(default_factory=list)
+    """A position in the per-cell lists, and how much further a narrow peak in that cell may have moved."""
     smallest_spot_px: float | None = None
     """The diameter of the smallest spot that would have been seen."""
     lens: LensRecord | None = None

@@ -66,7 +66,10 @@ class Replay:
                     lacks.append(f"Its {name} was not measured.")
             except CannotJudge as error:
                 lacks.append(str(error))
-        reasons = findings.reasons + faults
+        unchecked = any(fault.code == "check_specimen" for fault in faults)
+        reasons = [
+            each for each in findings.reasons if not unchecked or each.code != "roughness_limit"
+        ] + faults
         verdict = verdict_of(reasons)
         if not bases or (
             lacks and verdict != "FAIL"
@@ -87,19 +90,26 @@ class Replay:
                 # The frames between the zero and this one are gone, so what they showed still holds.
                 findings.reasons += [each for each in result.reasons if each.code == "fixed_pattern"]
             elif (image := measurements.kept_image(images.get("speckle"))) is not None and (
-                baseline := self._baseline(images.get("reference"), self._seat_px(result.displacement))
+                baseline := self._baseline(images.get("reference"), self._seat_px(result))
             ):
                 self._inspector.add_displacement(findings, baseline, image)
                 # The other parts that showed the window's pattern are gone, so what the station saw stands.
                 findings.reasons += [each for each in result.reasons if each.code == "fixed_pattern"]
                 return "images"
+            elif result.carried:
+                raise CannotJudge("A change from a carried reference needs its images, which are not kept.")
             findings.reasons += self._stored_assessment(result, result.displacement).reasons()
         except InputError as error:  # the recipe's masks or cells do not fit this part's frames
             raise CannotJudge(str(error)) from None
         return "stored figures"
 
-    def _seat_px(self, section: Displacement) -> tuple[int, int]:
-        return section.part.seat_px if section.part and self._inspector.displacement.follow_part else (0, 0)
+    def _seat_px(self, result: Result) -> tuple[int, int]:
+        if not self._inspector.displacement.follow_part:
+            return 0, 0
+        old, part = self._old_recipe(result.recipe.digest), result.displacement and result.displacement.part
+        if not part or not old or not _measuring(old)["follow_part"]:
+            raise CannotJudge("It was measured without follow_part, so its seat is not known.")
+        return part.seat_px
 
     def _baseline(self, path: Path | None, seat_px: tuple[int, int]) -> Baseline | None:
         if not self._latest or self._latest[0] != path:
@@ -116,7 +126,7 @@ class Replay:
             raise CannotJudge(f"A change of {' and '.join(changed)} needs its images, which are not kept.")
         recipe = self._inspector.displacement
         if section.part:
-            layout = self._inspector.layout(section.part.frame_px[::-1], self._seat_px(section))
+            layout = self._inspector.layout(section.part.frame_px[::-1], self._seat_px(result))
         elif recipe.spot_limit_px is None:
             layout = self._layout(section.rows, section.columns)
         else:

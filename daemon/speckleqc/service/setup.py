@@ -42,6 +42,15 @@ class Setup:
         """By number. They are relative to the station file, so that the whole folder can move."""
         return {number: os.path.relpath(path, self.path.parent) for number, path in self.recipe_paths.items()}
 
+    def model_warning(self, number: int) -> str | None:
+        section = self.recipes[number].roughness
+        if not section or not section.judge or read_roughness_bundle(section.model).manifest.spoilage:
+            return None
+        return (
+            f"The roughness model of recipe {number} cannot notice haze or a covered lens, so a rough part "
+            "can pass behind them. Train it again with 'speckleqc train'."
+        )
+
     def versions(self, number: int) -> RecipeVersions:
         return RecipeVersions(self.station.data_dir, self.path, self.recipe_paths[number])
 

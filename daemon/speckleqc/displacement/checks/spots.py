@@ -61,19 +61,20 @@ class SpotFinder:
         suspect = cv2.GaussianBlur(ratios, (5, 5), 0.9) > 0
         labels = np.empty(suspect.shape, np.int32)
         count = cv2.connectedComponents(suspect.view(np.uint8), labels)[0]
-        sums = np.zeros((5, count))
-        _sum_groups(labels, ratios, self._grid.by_block(bent), sums)
+        sums, ends = np.zeros((5, count)), np.full((count, 4), -np.inf)
+        _sum_groups(labels, ratios, self._grid.by_block(bent), sums, ends)
         evidence, blocks, down, across, in_bent = sums
         is_spot = evidence > np.where(in_bent > 0, BENT_EVIDENCE, SPOT_EVIDENCE)
         suspect[suspect] = is_spot[labels[suspect]]
-        found, middle = np.flatnonzero(is_spot), (BLOCK_PX - 1) / 2
+        found = np.flatnonzero(is_spot)
+        found = found[np.argsort(-blocks[found], kind="stable")[:MAX_SPOTS]]
+        centres = np.transpose([across[found], down[found]]) / blocks[found, None]
+        spans = 2 * np.maximum(ends[found, :2] - centres, ends[found, 2:] + centres) + 1
+        boxes = BLOCK_PX * np.hstack([centres, spans])
+        middle = (BLOCK_PX - 1) / 2
         return suspect, [
-            Spot(
-                x=float(BLOCK_PX * across[group] / blocks[group] + middle),
-                y=float(BLOCK_PX * down[group] / blocks[group] + middle),
-                size_px=_diameter_px(blocks[group]),
-            )
-            for group in found[np.argsort(-blocks[found], kind="stable")[:MAX_SPOTS]]
+            Spot(x + middle, y + middle, _diameter_px(area), width_px, height_px)
+            for (x, y, width_px, height_px), area in zip(boxes.tolist(), blocks[found], strict=True)
         ]
 
 
@@ -82,8 +83,11 @@ def _diameter_px(blocks: float) -> float:
 
 
 @kernel
-def _sum_groups(labels: NDArray[np.int32], ratios: Floats, bent: Flags, sums: Doubles) -> None:
-    """For each label but 0: its ratios, blocks, rows, columns and blocks in bent cells."""
+def _sum_groups(labels: NDArray[np.int32], ratios: Floats, bent: Flags, sums: Doubles, ends: Doubles) -> None:
+    """For each label but 0: its ratios, blocks, rows, columns and blocks in bent cells.
+
+    Its `ends` are the highest of its columns and of its rows, and the same for their negatives.
+    """
     for row in range(labels.shape[0]):
         for column in range(labels.shape[1]):
             group = labels[row, column]
@@ -93,3 +97,5 @@ def _sum_groups(labels: NDArray[np.int32], ratios: Floats, bent: Flags, sums: Do
                 sums[2, group] += row
                 sums[3, group] += column
                 sums[4, group] += bent[row, column]
+                for end, place in enumerate((column, row, -column, -row)):
+                    ends[group, end] = max(ends[group, end], place)

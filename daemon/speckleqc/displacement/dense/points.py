@@ -23,7 +23,7 @@ from speckleqc.displacement.criteria import (
     TORN_PX,
 )
 from speckleqc.displacement.dense.flow import block_flow, cell_taps
-from speckleqc.displacement.field import Field, Status, among
+from speckleqc.displacement.field import EdgeCell, Field, Status, among
 from speckleqc.displacement.grid import Grid
 from speckleqc.displacement.motion import apart_px, carried, motion_in
 from speckleqc.displacement.prepare.exposure import Causes
@@ -72,8 +72,13 @@ class Points:
             lost
         ]
         rim = lost & self._rim & self._of_cell(grown(valid, 1))
+        # Some steps end short of the frame's edge, where the cells that do not overlap still reach.
+        beyond = coarse.valid & ((coarse.x > self.x[0, -1]) | (coarse.y > self.y[-1, 0]))
+        outer = np.stack([coarse.x, coarse.y, coarse.dx, coarse.dy, coarse.sigma], axis=-1)[beyond]
         return replace(
             coarse,
+            coarse=coarse,
+            edge_cells=[*coarse.edge_cells, *(EdgeCell(*cell) for cell in outer.tolist())],
             step_px=self.step_px,
             x=self.x.copy(),
             y=self.y.copy(),

@@ -119,7 +119,7 @@ def _record(cell: Doubles, match: Match, lookalike: float, evidence: float) -> b
     cell[FURTHEST] = max(cell[FURTHEST], math.hypot(match.motion.dx, match.motion.dy))
     if match.sigma > MAX_SIGMA_PX and match.quality > SURE:
         cell[TOO_ROUGH] = match.sigma
-    if match.quality < max(MIN_QUALITY, cell[QUALITY]) or match.sigma > MAX_SIGMA_PX:
+    if match.quality < max(MIN_QUALITY, cell[QUALITY]) or not match.sigma <= MAX_SIGMA_PX:
         return False
     for term in range(6):
         cell[term] = match.motion[term]

@@ -16,6 +16,7 @@ from speckleqc.displacement.criteria import BACK_INSIDE_CELLS, MIN_MISLEADING_CE
 from speckleqc.displacement.field import EdgeCell, Field, Spot, Status
 from speckleqc.displacement.rigid import Points
 from speckleqc.displacement.series.sampling import sample
+from speckleqc.errors import Refused
 from speckleqc.images import Image, image_id
 
 
@@ -34,6 +35,7 @@ class ChainLink:
     spots: Sequence[Spot]  # in the zero; those of all links so far
     smallest_spot_px: float | None  # that would have been seen in every link
     spots_changed: bool = False  # a spot was found on an earlier one, so their joint size is not known
+    hidden_strips_px: int | None = None  # masked pixels in the strips that the grid leaves
 
     @classmethod
     def first(cls, image: Image, field: Field) -> "ChainLink":
@@ -75,12 +77,25 @@ class ChainLink:
         return link._with_spots(self._in_the_zero(step.spots)), found.quality
 
     def masked(self, cells: Flags, hidden: Flags | None) -> "ChainLink":
-        """Under the recipe's present masks. A cell that was masked until now has no history, and is lost."""
+        """Under the recipe's present masks. A cell that was masked until now has no history, and is lost.
+
+        Raises Refused if that is so for an edge cell, as nothing would show its loss.
+        """
+        hidden_px = 0
+        if hidden is not None:
+            rows, columns = (length - length % self.cell_px for length in hidden.shape)
+            hidden_px = int(hidden[rows:].sum() + hidden[:rows, columns:].sum())
+        if hidden_px < (self.hidden_strips_px or 0):
+            raise Refused(
+                "The reference was carried forward with a mask at the right or bottom edge, and what lay "
+                "under it cannot be traced back to the zero. Restore that mask in the recipe."
+            )
         status = np.where(self.status == Status.MASKED, np.uint8(Status.DECORRELATED), self.status)
         self.cells(status)[cells] = Status.MASKED
         spots = [spot for spot in self.spots if hidden is None or not hidden[int(spot.y), int(spot.x)]]
         changed, background = self.spots_changed and bool(spots), self.background & ~cells
-        return replace(self, status=status, background=background, spots=spots, spots_changed=changed)
+        link = replace(self, status=status, background=background, spots=spots, spots_changed=changed)
+        return replace(link, hidden_strips_px=hidden_px)
 
     def with_known(self, spots: Sequence[Spot]) -> "ChainLink":
         """With spots whose whole size is known, which therefore replace smaller ones in their place."""
@@ -89,7 +104,7 @@ class ChainLink:
     def without_spotted(self) -> "ChainLink":
         """Once a spot is in the reference, the cells on it would follow the spot and not the material."""
         status = self.status.copy()
-        for x, y, size_px in self.spots:
+        for x, y, size_px, *_ in self.spots:
             if size_px > MIN_MISLEADING_CELLS * self.cell_px:
                 near = np.abs(self.origins - complex(x, y)) < size_px / 2 + MISLED_CELLS * self.cell_px
                 status[near & (status == Status.VALID)] = Status.DECORRELATED
@@ -179,7 +194,7 @@ class ChainLink:
             apart_px = np.abs(places - complex(spot.x, spot.y))
             if apart_px.min() < spot.size_px / 2 + 2 * BLOCK_PX:
                 origin = origins.flat[apart_px.argmin()]
-                found.append(Spot(float(origin.real), float(origin.imag), spot.size_px))
+                found.append(spot._replace(x=float(origin.real), y=float(origin.imag)))
         return found
 
     def _in_view(self, places: Points, hidden: Flags | None, cells: float = 0) -> Flags:

@@ -191,7 +191,9 @@ def _advance(work: Workspace, motion: Motion, may_bend: bool) -> tuple[Motion, f
     if may_bend:
         step = solve_step(work, True)
         bent = composed(motion, step.change)
-        if _gradient_score(bent, step.spread) > (STAY_AFFINE if steepness(motion) > 0 else BECOME_AFFINE):
+        needed = STAY_AFFINE if steepness(motion) > 0 else BECOME_AFFINE
+        # A single row of blocks leaves the gradient open, and rounding can then make a variance negative.
+        if min(step.spread.dx, step.spread.dy) > 0 and _gradient_score(bent, step.spread) > needed:
             return bent, math.sqrt(max(step.spread.dx, step.spread.dy))
         motion = Motion(motion.dx, motion.dy, 0.0, 0.0, 0.0, 0.0)
     step = solve_step(work, False)

@@ -31,6 +31,7 @@ def examine(setup: Setup, out: Path) -> Iterator[Finding]:
     except OSError as error:
         raise InputError(f"Cannot look into {data_dir}: {error.strerror}. Run doctor with sudo.") from None
     yield from (Finding("WARN", "recipe", why) for why in setup.unfinished.values())
+    yield from (Finding("WARN", "recipe", why) for why in map(setup.model_warning, setup.recipes) if why)
     yield from host.check_disk(station)
     yield host.check_clock(data_dir)
     yield from check_broker(station, running=running)

@@ -47,6 +47,8 @@ def back_up(data_dir: Path, target: Path) -> int:
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{target} holds something already, so it was left alone. Name a new folder.")
     target.mkdir(parents=True, exist_ok=True)
+    with suppress(OSError):  # a FAT disk has no permissions
+        target.chmod(0o700)
     with _copy_of(data_dir, target) as (copy, database):
         count = _count(database)
         database.close()
