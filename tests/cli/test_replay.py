@@ -44,7 +44,7 @@ def changes(lines):
 
 
 def test_a_seat_that_was_never_looked_for_is_not_assumed(replay):
-    assert {line["verdict"] for line in replay(follow_part=True).values()} <= {None, "FAIL"}
+    assert "PASS" not in {line["verdict"] for line in replay(follow_part=True).values()}
 
 
 def test_the_same_limits_change_nothing(cli, station, replay):

@@ -134,7 +134,6 @@ def test_a_series_does_not_blend_the_two_sides_of_a_tear():
 def test_material_that_sways_at_the_edge_of_the_view_has_not_failed():
     """BACK_INSIDE_CELLS"""
     away, back = (field_of(lambda x, y, dx=dx: (0 * x + dx, 0 * y), SHAPE) for dx in (27, -4))
-    link = ChainLink.first(STILL.image, field_of(lambda x, y: (0 * x, 0 * y), SHAPE)).then(
-        STILL.image, away, None
-    )[0]
+    first = ChainLink.first(STILL.image, field_of(lambda x, y: (0 * x, 0 * y), SHAPE), np.zeros(0), None)
+    link = first.then(STILL.image, away, None)[0]
     assert (link.then(STILL.image, back, None)[0].field().status[:, -1] == Status.OUT_OF_VIEW).all()

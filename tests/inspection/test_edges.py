@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from support.parts import inspector, judge_from, on_background
 
-from speckleqc.errors import Refused
 from speckleqc.inspection.following import Follower
 from speckleqc.inspection.inspector import Findings
 from speckleqc.synth.motions import affine
 from speckleqc.synth.scenes import make_scene
+from speckleqc.synth.sensor import Sensor
+from speckleqc.synth.speckle import Surface
 
 Y, X = np.indices((400, 445))
 WITH_ARM = (X < 200) | ((Y >= 165) & (Y < 185) & (X < 440))
@@ -63,11 +64,21 @@ def test_the_thin_strip_beside_a_mask_reads_within_its_uncertainty(degrees):
         assert np.minimum(x, y).max() < 20
 
 
-def test_a_chain_cannot_take_in_a_strip_that_was_masked():
-    scene = make_scene(1, (200, 245), correlation=0.88)
-    masked, whole = inspector(ignore=[{"box_px": [200, 0, 45, 200]}]), inspector()
-    follower = Follower(masked, masked.baseline(scene.reference))
-    follower.add_displacement(Findings(), scene.image)
-    assert Follower(masked, masked.baseline(scene.reference), follower.chain).chain.links
-    with pytest.raises(Refused, match="Restore that mask"):
-        Follower(whole, whole.baseline(scene.reference), follower.chain)
+@pytest.mark.parametrize("step_px", [20, 35, 40])
+def test_a_moving_arm_is_one_patch_at_any_step(step_px):
+    scene, limits = pulled(0, 250), {"moving_px": 1, "max_moving_cells": 2}
+    zone = {"name": "arm", "box_px": [255, 0, 190, 400], "limits": limits}
+    judge = judge_from(on_background(scene.reference, WITH_ARM), step_px=step_px, zones=[zone], limits={})
+    assert "moving_patch_limit" in judge(np.roll(on_background(scene.image, WITH_ARM, 1), 2, axis=0)).codes
+
+
+def test_a_thin_arm_is_not_forgotten_when_its_cells_fail_in_a_chain():
+    rng, part = np.random.default_rng(0), (X < 200) | ((Y >= 165) & (Y < 181) & (X < 390))
+    surface, rules = Surface(rng, X.shape, 2.5, spare_px=20), inspector(limits={"max_px": 0.6})
+    follower = Follower(rules, rules.baseline(on_background(Sensor().expose(rng, surface.light()), part)))
+    for step in range(1, 17):
+        surface, findings, length_px = surface.decorrelated(rng, 0.9), Findings(), max(step - 6, 0) / 5
+        light = surface.light(lambda x, y, px=length_px: (0.1 + px * np.clip(x / 190 - 1.1, 0, 1), 0 * y))
+        follower.add_displacement(findings, on_background(Sensor().expose(rng, light), part, step))
+        assert findings.reasons or length_px < 0.8
+    assert findings.carried and len(findings.displacement.edge_cells) >= 3

@@ -127,6 +127,14 @@ def test_masks_hold_along_the_chain():
     assert (field(found[-1]).status[0] == Status.MASKED).all() and field(found[-1]).valid[1:].all()
 
 
+def test_damage_around_a_mask_is_not_carried_away():
+    y, x = np.indices(frames()[0].shape)
+    ring = spoiled(
+        lambda image, _: np.where(np.hypot(x - 150, y - 150) < 30, frames(2)[0], image), range(1, 99)
+    )
+    assert all(each.reasons for each in follow(ring[:12], ignore=[{"circle_px": [150, 150, 12]}]))
+
+
 def test_a_part_is_followed_beyond_the_reach_of_one_search():
     last = field(follow([np.roll(frames()[0], 7 * step, axis=1) for step in range(13)], reach_px=30)[-1])
     assert last.dx[:, :4] == pytest.approx(84, abs=0.02)

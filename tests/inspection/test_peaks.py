@@ -73,15 +73,17 @@ def test_a_stored_field_keeps_its_peak():
     assert (lenient.codes, [reason.code for reason in again.reasons()]) == ([], ["uncertain"])
 
 
-def test_a_peak_does_not_pass_after_a_carry():
+@pytest.mark.parametrize("heights_px", [[0] * 7 + [1.1], np.arange(13) / 10], ids=["sudden", "slow"])
+def test_a_peak_does_not_pass_after_a_carry(heights_px):
     rng, rules = np.random.default_rng(5), inspector(reference="incremental")
     surface = Surface(rng, SHAPE, 2.5, spare_px=20)
     follower = Follower(rules, rules.baseline(Sensor().expose(rng, surface.light())))
-    for height_px in (0,) * 7 + (1.1,):
-        surface, findings = surface.decorrelated(rng, 0.99 if height_px else 0.97), Findings()
+    for height_px in heights_px:
+        surface, findings = surface.decorrelated(rng, 0.97), Findings()
         light = surface.light(peak((150, 150), height_px, 0.05))
         follower.add_displacement(findings, Sensor().expose(rng, light))
-        assert bool(findings.reasons) == bool(height_px)
+        if not 0.2 < height_px < 1:
+            assert bool(findings.reasons) == (height_px >= 1)
     assert findings.carried
 
 

@@ -44,6 +44,15 @@ def test_a_lots_report_has_its_yield_reasons_and_ppk_as_text(history):
     assert not re.search(r"(src|href)=\"(?!data:)", html)
 
 
+def test_a_report_says_what_it_leaves_out(history):
+    history, _ = history
+    assert "Only the" not in document.report_html(history, history.pinned(Query()), "line-1")
+    some = Query(recipe=history.first(Query()).recipe, last_id=98)
+    assert f"Only the recipe {some.recipe} Only the results 1 to 98" in words(
+        document.report_html(history, some, "l")
+    )
+
+
 def test_no_parts_or_too_many_are_refused(history, monkeypatch):
     with pytest.raises(InputError, match="No result matches"):
         document.report_html(history[0], Query(tags={"lot": "other"}), "line-1")

@@ -6,16 +6,18 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from support.parts import inspector, on_background
 from support.station import part, write_images
 
 from speckleqc.recipe import load_recipe
-from speckleqc.review.gauge_readings import Limit
+from speckleqc.review.gauge_readings import Limit, read_displacement
 from speckleqc.review.gauge_report import Folders, report
 from speckleqc.review.repeatability import Study
 from speckleqc.roughness.grade import SIMULATED_BUNDLE
 from speckleqc.synth.line import Defect
 from speckleqc.synth.motions import Shift
 from speckleqc.synth.rough import rough_surface
+from speckleqc.synth.scenes import make_scene
 from speckleqc.synth.sensor import Sensor
 from speckleqc.synth.speckle import Surface
 
@@ -78,6 +80,22 @@ def test_pairs_give_a_recipe_that_passes_good_parts_and_fails_a_slip(cli, images
     cli("measure", images / "before/1.png", images / "after/1.png", "--recipe", recipe)
     slip = part(Defect.SLIP, defect_px=1)
     cli("measure", *write_images(tmp_path / "slip", [slip.before, slip.after]), "--recipe", recipe, status=1)
+
+
+def test_zones_follow_the_parts_as_they_do_at_the_station(tmp_path):
+    x, pairs = np.indices((200, 400))[1], []
+    for seed, aside_px in enumerate((0, 100)):
+        scene = make_scene(seed, (200, 400), lambda x, y: (0.1 + np.clip(1 - x / 150, 0, 1), 0 * y))
+        pairs.append(
+            [np.roll(on_background(each, x < 300), aside_px, 1) for each in (scene.reference, scene.image)]
+        )
+    for name, frames in zip(("before", "after"), zip(*pairs, strict=True), strict=True):
+        write_images(tmp_path / name, frames)
+    rules = inspector(
+        follow_part=True, zones=[{"name": "z", "box_px": [150, 0, 50, 200], "limits": {"max_px": 5}}]
+    )
+    found = read_displacement(rules, tmp_path / "after", tmp_path / "before", still=False)
+    assert found.values["displacement", "z", "max_px"] == pytest.approx([0.15, 0.15], abs=0.15)
 
 
 def test_a_proposed_ra_limit_leaves_room_for_the_guard_band(cli, images, tmp_path):

@@ -88,6 +88,19 @@ def test_a_newer_format_or_other_cells_leave_the_chain_alone(line, monkeypatch):
     assert line.file.read_bytes() == content
 
 
+def test_a_mask_may_grow_after_a_carry_and_shrink_only_before_one(line):
+    def mask(side_px):
+        line.restart(ignore=[{"box_px": [0, 0, side_px, side_px]}])
+
+    for side_px, images in ((30, frames()[1:2]), (20, frames()[2:6]), (30, frames()[6:7])):
+        mask(side_px)
+        findings = line.inspect(images)
+    assert findings.carried and not findings.reasons
+    mask(10)
+    with pytest.raises(Unusable, match="Restore the mask"):
+        line.inspect(frames()[7:8])
+
+
 def test_a_chain_that_cannot_be_saved_raises_an_alarm_until_it_is(line):
     line.inspect(frames()[1:4])
     (obstacle := line.file.with_name(f".{line.file.name}.partial")).mkdir()

@@ -7,12 +7,19 @@ import pytest
 from support.broker import free_port
 from support.microscope import JUDGING, microscope_station
 from support.roughness import copy_bundle
+from support.stored import Store
 from support.threaded import Threaded
 from support.visitor import Visitor, add_users
 
 from speckleqc.cameras.playback import ReplayCamera
 from speckleqc.clock import Moment
 from speckleqc.errors import CameraError
+from speckleqc.inspection.inspector import Inspector
+from speckleqc.recipe import Recipe
+from speckleqc.records.event import STATION
+from speckleqc.roughness.grade import SIMULATED_BUNDLE
+from speckleqc.rules.specimen_check import SpecimenCheck
+from speckleqc.settings.cameras import SimulatedSettings
 from speckleqc.store.history import Query
 from speckleqc.synth.rough import rough_surface
 
@@ -39,6 +46,17 @@ def judged(line, image=GOOD):
     line.view = image
     result = line.scada.inspect()
     return " ".join([result["verdict"], *(reason["code"] for reason in result["reasons"])])
+
+
+def test_a_check_holds_only_under_the_microscopes_settings_of_its_time(tmp_path):
+    rules = Inspector(Recipe(name="r", roughness=CHECKED | {"model": SIMULATED_BUNDLE}))
+    rules.warm_up(speckle=False, microscope=True)
+    with Store(tmp_path) as store:
+        checks = SpecimenCheck(store.database, store.health)
+        for gain_db, holds in ((0, False), (0, True), (3, False)):
+            checks.use_microscope(SimulatedSettings(type="simulated", gain_db=gain_db))
+            assert (checks.doubt(rules) is None) == holds
+            assert checks.judge(rules, SPECIMEN, STATION) is None
 
 
 def test_roughness_passes_only_while_the_specimen_reads_right(line, cli):

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import time
 from concurrent.futures import Future
 from types import SimpleNamespace
 
@@ -65,7 +66,7 @@ class ToldStation:
     def __init__(self):
         self.number, self.names = 1, {1: "carton", 2: "box"}
         self.commands, self.origins, self.waiting = [], [], []
-        self.error = None
+        self.error, self.received_s, self.submitted_s = None, None, []
         self.client, self.health = Client("plc"), Health()
         self.handshake = Handshake(self.submit, self, lambda: True, self.health)
 
@@ -74,6 +75,7 @@ class ToldStation:
             raise self.error
         self.commands.append(command)
         self.origins.append(origin)
+        self.received_s, self.submitted_s = received_s, [*self.submitted_s, time.monotonic()]
         inspects = command.command == "inspect"
         if inspects:
             self.waiting.append((len(self.commands), SimpleNamespace(name=self.names[self.number])))

@@ -63,6 +63,11 @@ def test_recipe_and_reference_go_with_the_trigger(station):
     assert len(station.commands) == 2
 
 
+def test_a_part_is_timed_from_before_its_change_of_recipe(station):
+    station.write(0, 0, 17, 2, 0, 1)
+    assert station.received_s <= station.submitted_s[0] and len(station.submitted_s) == 2
+
+
 def test_a_trigger_that_is_held_while_another_client_clears_it_photographs_nothing(station):
     station.write(TRIGGER, 7)
     station.finish("FAIL")

@@ -183,6 +183,7 @@ MIN_RIGID_CELLS = 3  # Two cells fit any motion, so nothing would check it.
 # A series of references
 STRAY_PX = 0.5  # With six sigma. A cell this far from the nearest one's motion is other material.
 TEAR_SLOPE = 0.03  # A larger change of slope at one cell is taken for a tear.
+GUESSED_PX = 0.2  # The sigma of a motion that is taken from neighbours. Three times this gives a spot.
 REACH_CELLS = 0.8  # Of a cell's side. A motion is continued this far past the last cell.
 BACK_INSIDE_CELLS = 0.4  # Of a cell's side. A point so far inside the frame has nearly all its cell in view.
 MIN_MISLEADING_CELLS = 0.35  # Of a cell's side. A spot of this diameter covers a tenth of a cell.

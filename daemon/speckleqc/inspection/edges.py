@@ -1,5 +1,6 @@
 """What edge cells add to the figures of an area. They lie off the grid, on narrow arms and in strips."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,14 +17,15 @@ def with_edge_cells(field: Field, cells: Flags, edge: Sequence[EdgeCell]) -> Fla
     """These cells and these edge cells, in a grid with a margin for the strips."""
     if not edge:
         return cells
-    span = round(field.cell_px / field.step_px)
-    grid = np.pad(cells, 2 * span)
+    side, margin = field.cell_px, 2 * math.ceil(field.cell_px / field.step_px)
+    grid = np.pad(cells, margin)
     for cell in edge:
-        top, left = (
-            round((place - first) / field.step_px - (span - 1) / 2) + 2 * span
-            for place, first in ((cell.y, field.y[0, 0]), (cell.x, field.x[0, 0]))
+        # Each takes the place of the cell, in a grid without overlap, that holds its centre.
+        (top, bottom), (left, right) = (
+            (margin + math.ceil((place // side + end) * side / field.step_px) for end in (-0.5, 0.5))
+            for place in (cell.y, cell.x)
         )
-        grid[top : top + span, left : left + span] = True
+        grid[top:bottom, left:right] = True
     return grid
 
 

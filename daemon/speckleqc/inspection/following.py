@@ -15,12 +15,13 @@ import numpy as np
 from speckleqc.displacement.checks.spots import MAX_SPOTS
 from speckleqc.displacement.criteria import MIN_VALID_SHARE, RECOVERED
 from speckleqc.displacement.field import Field, Status
+from speckleqc.displacement.rigid import Points
 from speckleqc.displacement.series.chain import Chain, Fallback, Sighting, Spare
-from speckleqc.displacement.series.chain_link import ChainLink, touch
+from speckleqc.displacement.series.chain_link import ChainLink, is_hidden, touch
 from speckleqc.displacement.series.stains import StainFinder
 from speckleqc.images import Image
-from speckleqc.inspection.guard import PASS_SIGMAS
 from speckleqc.inspection.inspector import Baseline, Findings, Inspector
+from speckleqc.inspection.peaks import with_peaks
 from speckleqc.inspection.trust import fixed_pattern_doubts
 from speckleqc.records.reasons import Reason
 from speckleqc.records.result import CarriedReference
@@ -67,8 +68,8 @@ class Follower:
         self._trackable = np.count_nonzero(
             zero.tracker.reference_status[zero.tracker.on_part] == Status.VALID
         )
-        self._masked = np.equal(zero.tracker.reference_status, Status.MASKED)
-        self.chain = (chain or Chain()).with_links(lambda link: link.masked(self._masked, self._hidden))
+        masked = np.equal(zero.tracker.reference_status, Status.MASKED)
+        self.chain = (chain or Chain()).with_links(lambda link: link.masked(masked, self._hidden))
         tracker = zero.tracker
         self._stains = StainFinder(tracker.reference, tracker.speckle_px, tracker.part.blocks, self._hidden)
         self._baselines: dict[str, Baseline] = {}  # by the id of a link's image
@@ -81,20 +82,24 @@ class Follower:
         self._forget_baselines()
         link = self.chain.link
         findings.carried = CarriedReference(id=link.id, carries=self.chain.carries) if link else None
-        self._inspector.add_displacement(findings, self._zero, image, match.total)
+        total = with_peaks(match.total, None) if link else match.total
+        self._inspector.add_displacement(findings, self._zero, image, total)
         if link and self._inspector.displacement.judge:
             codes = {reason.code for reason in findings.reasons}
             findings.reasons += [each for each in _doubts(match) if each.code not in codes]
 
+    @cached_property
+    def _edge_places(self) -> Points:
+        tracker = self._zero.tracker
+        return np.array(
+            [complex(cell.x, cell.y) for cell in tracker.measure(tracker.reference).edge_cells], complex
+        )
+
     def _match(self, link: ChainLink | None, image: Image) -> _Match:
         step, reach_px = self._baseline(link).measure(image), self._inspector.displacement.reach_px
-        # A narrow peak stays in the chain as the uncertainty of its cell.
-        guarded = replace(step, sigma=np.maximum(step.sigma, step.peak_px / PASS_SIGMAS))
         if not link:
-            return _Match(
-                step, step, ChainLink.first(image, guarded).masked(self._masked, self._hidden), reach_px
-            )
-        following, quality = link.then(image, guarded, self._hidden)
+            return _Match(step, step, ChainLink.first(image, step, self._edge_places, self._hidden), reach_px)
+        following, quality = link.then(image, step, self._hidden)
         total = replace(
             following.field(quality),
             part=self._zero.tracker.part,
@@ -174,7 +179,7 @@ class Follower:
         kept, missed = [], []
         for sighting in self.chain.sightings:
             spot, then_px = sighting
-            if self._hidden is not None and self._hidden[int(spot.y), int(spot.x)]:
+            if is_hidden(spot, self._hidden):
                 continue
             if any(touch(spot, other) for other in seen):
                 kept += [] if any(touch(spot, other) for other in known) else [sighting]

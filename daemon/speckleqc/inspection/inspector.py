@@ -9,8 +9,10 @@ import cv2
 
 from speckleqc.calibration.lens_file import read_lens
 from speckleqc.compute.arrays import Doubles, Flags
+from speckleqc.displacement.blocks import BLOCK_PX
 from speckleqc.displacement.dirt import behind_window
 from speckleqc.displacement.field import Field, refuse_many_points
+from speckleqc.displacement.part import seat_shift_px
 from speckleqc.errors import InputError
 from speckleqc.images import Image, size_text
 from speckleqc.inspection.areas import Layout, read_masks
@@ -22,7 +24,7 @@ from speckleqc.inspection.roughness_limits import roughness_reasons
 from speckleqc.inspection.sections import displacement_section, roughness_section
 from speckleqc.inspection.trust import spot_doubts
 from speckleqc.inspection.window import through_window
-from speckleqc.recipe import MAX_PUBLISHED_CELLS, DisplacementRecipe, Recipe, RoughnessRecipe
+from speckleqc.recipe import MAX_PUBLISHED_CELLS, REACH_PX, DisplacementRecipe, Recipe, RoughnessRecipe
 from speckleqc.records.figure import Figure
 from speckleqc.records.reasons import Reason, verdict_of
 from speckleqc.records.result import (
@@ -146,6 +148,20 @@ class Inspector:
         layout = self.layout(reference.shape, seat_px)
         step_px = self.displacement.step_px if method == "verified" else None
         return Baseline(self.tracker(reference, layout.measured, step_px, method), layout, self.displacement)
+
+    def seated_baseline(self, reference: Image, usual_seat: Flags | None) -> Baseline:
+        """With `follow_part`, the areas move as far as the part lies from the blocks of its usual seat."""
+        baseline = self.baseline(reference)
+        if usual_seat is None or not self.displacement.follow_part:
+            return baseline
+        reach_px = max(self.displacement.reach_px, REACH_PX)
+        seat_px = seat_shift_px(usual_seat, baseline.tracker.part.blocks, reach_px + BLOCK_PX)
+        if max(map(abs, seat_px)) >= reach_px + BLOCK_PX:
+            raise InputError(
+                f"The part lies over {reach_px} px from its usual seat, so its masks and zones cannot follow "
+                "it. Seat it as usual, or raise reach_px."
+            )
+        return self.baseline(reference, seat_px) if any(seat_px) else baseline
 
     def tracker(
         self, reference: Image, mask: Flags | None, step_px: int | None, method: str = "verified"

@@ -36,12 +36,15 @@ _lightly = partial(smoothed, sigma_px=0.6)  # the finest detail tells most about
 Area = tuple[slice, slice]
 
 
-def with_peaks(field: Field, frames: Frames) -> Field:
-    """The field with its `peak_px`, from a finer measurement where cells rise over those around them."""
+def with_peaks(field: Field, frames: Frames | None) -> Field:
+    """The field with its `peak_px`, from a finer measurement where cells rise over those around them.
+
+    Without the frames, the worst is assumed for every peak.
+    """
     if field.coarse:
         return _with_peaks_of(field, with_peaks(field.coarse, frames))
     valid = field.valid
-    if min(valid.shape) < 3 or not valid.any():
+    if 2 * field.step_px <= field.cell_px or min(valid.shape) < 3 or not valid.any():
         return field
     vectors = field.dx + 1j * field.dy
     # The median around, as a peak raises the sigma of its own cells.
@@ -70,7 +73,7 @@ def with_peaks(field: Field, frames: Frames) -> Field:
         way = sums[row, column] / abs(sums[row, column])
         heights_px = (level[four] / way).real
         highest_px, own_sigma = np.nanmax(heights_px), sigma[row, column]
-        if (measured := measured + 1) <= MOST_PEAKS:
+        if frames and (measured := measured + 1) <= MOST_PEAKS:
             top_px = _fine_top(field, frames, four, plane, way)
         elif narrow_px > PEAK_SIGMAS * max(own_sigma, misfit_px):
             top_px = highest_px + HIDDEN_PEAK * np.abs(rise[four]).max()

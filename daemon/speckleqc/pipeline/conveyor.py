@@ -61,6 +61,7 @@ class Conveyor:
         self.intake = Intake(station, book, ledger, self._stages[0].jobs, health)
         self._rejects = RejectsInARow(station.alarms.rejects_in_a_row, History(station.data_dir), health)
         self.check = SpecimenCheck(ledger.database, health)
+        self.check.use_microscope(station.cameras.microscope)
         self.latest: Inspected | None = None
 
     @property
@@ -101,10 +102,7 @@ class Conveyor:
             if order:
                 order.answer(STOPPING)
             return False
-        if held := self.intake.hold():  # the cameras belong to the set-up page
-            job.doubt = held
-            if order:
-                order.answer(held.message)
+        if self._held(job):
             return job.trigger is not None
         command = job.reference_command
         if order and command and not command.replace and self._station.source != "live":
@@ -117,7 +115,15 @@ class Conveyor:
         self._capture.fill(job)
         for code in {fault.code for fault in job.faults.values()}:
             self._health.count(f"{code}s")
-        return True
+        return not (order and self._held(job)) or job.trigger is not None
+
+    def _held(self, job: Job) -> bool:
+        """Whether the cameras belong to the set-up page. The job is then refused."""
+        if held := self.intake.hold():
+            job.doubt = held
+            if job.order:
+                job.order.answer(held.message)
+        return bool(held)
 
     def _examine(self, job: Job) -> bool:
         if job.doubt:

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from queue import Queue
@@ -42,6 +43,10 @@ PULSE_WAIT_S = 60  # for the pulse that a reference command waits for
 UNSAVED = "The part is being inspected, but it cannot be recorded."
 RECIPE_CHANGED = "The recipe changed before a trigger pulse came. Send the command again."
 STOPPING = "The station is stopping. Send the command again when it is back."
+PULSE_UNTIMED = Reason(
+    code="camera_fault",
+    message="Without that frame the time of the pulse is unknown, so the microscope might see another part.",
+)
 
 
 class Intake:
@@ -58,6 +63,7 @@ class Intake:
         self._lock = threading.RLock()
         self._orders: dict[str, Future[Reply]] = {}  # reference commands under way, by request key
         self._armed: Job | None = None  # a reference that the next hardware pulse takes
+        self._replaced: deque[Job] = deque(maxlen=16)  # the recipe and tags up to each of the last commands
         self.open = True
         self.hold: Callable[[], Reason | None] = lambda: None  # why no part may be judged, as in set-up
         self.last_trigger_s = -math.inf  # on the monotonic clock
@@ -75,6 +81,9 @@ class Intake:
                 self._refuse_if_full()
                 if isinstance(command, Inspect):
                     return _done(self._inspect(command, key, received_s))
+                if isinstance(command, SelectRecipe | SetTags):
+                    book, tags = self._book, self.tags.current
+                    self._replaced.append(Job(book.current, None, received_s, doubt=book.doubt, tags=tags))
                 if isinstance(command, SelectRecipe):
                     return _done(self._select(command, key, origin))
                 if isinstance(command, SetTags | ResetBaseline):
@@ -127,6 +136,9 @@ class Intake:
         job = self._job(None, edge.time_s)
         if self._armed and self._armed.inspector.name.name != job.inspector.name.name:
             self._disarm(RECIPE_CHANGED)  # by a reload
+        # A frame arrives well after its pulse, and a command may have come between the two.
+        if then := next((each for each in self._replaced if each.triggered_s > edge.time_s), None):
+            job.inspector, job.tags, job.doubt = then.inspector, then.tags, job.doubt or then.doubt
         if self._armed and edge.time_s >= self._armed.triggered_s:
             job.order, self._armed = self._armed.order, None
         if edge.image is None:
@@ -134,6 +146,8 @@ class Intake:
                 "The frame for this pulse was lost or incomplete. Check the USB cable and the part rate."
             )
             job.faults["speckle"] = Reason(code="camera_fault", message=message)
+            if self._station.cameras.microscope:
+                job.faults["microscope"] = PULSE_UNTIMED
         elif self._jobs.qsize() >= MAX_WAITING_FRAMES:
             message = "Pulses come faster than parts can be measured. Slow the line, or shrink the region."
             job.faults["speckle"] = Reason(code="overrun", message=message)

@@ -5,6 +5,7 @@ import math
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -59,6 +60,7 @@ def report_html(history: History, query: Query, station: str) -> str:
         {helper.__name__: helper for helper in helpers},
         station=station,
         query=query,
+        ids=_chosen_ids(history, query),
         made=f"{local_time(time.time(), '%Y-%m-%d %H:%M %Z')} by speckleqc {__version__}",
         span_s=(first_s, last_s),
         sources=sorted(sources),
@@ -119,3 +121,11 @@ def _pictured(history: History, result_id: int) -> dict[str, Any] | None:
         with suppress(KeyError, InputError):  # an image that was not kept, or is damaged
             pictures[name] = base64.b64encode(part_jpeg(result, images, recipe, name, PHOTO_PX)).decode()
     return {"result": result, "pictures": pictures}
+
+
+def _chosen_ids(history: History, query: Query) -> tuple[int, int] | None:
+    """The first and the last id, if the query's range of ids leaves out any result."""
+    whole = replace(query, first_id=Query.first_id, last_id=Query.last_id)
+    if history.counts(whole) == history.counts(query) or not (first := history.first(query)):
+        return None
+    return first.id, history.find(query, 1)[0].id

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from tqdm import tqdm
 
-from speckleqc.compute.arrays import Doubles
+from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.errors import InputError
 from speckleqc.images import Image, image_files, image_id, read_image, size_text
 from speckleqc.inspection.inspector import Inspector
@@ -56,11 +56,12 @@ def read_displacement(
     A good part is read at the end of its guard band, as the verdict reads it.
     """
     readings, seen, recipe = GaugeReadings(), dict[str, Path](), inspector.displacement
-    prepared = None
+    prepared, seats = None, dict[tuple[int, ...], Flags]()  # the first of each size is the usual one
     for reference_path, path in _shown(_pairs(folder, before)):
         if reference_path != prepared:
             prepared, reference = reference_path, read_image(reference_path)
-            baseline = inspector.baseline(reference)
+            baseline = inspector.seated_baseline(reference, seats.get(reference.shape))
+            seats.setdefault(reference.shape, baseline.tracker.part.blocks)
             seen[image_id(reference)] = reference_path
         if (image := _unseen(path, seen, readings)) is None:
             continue

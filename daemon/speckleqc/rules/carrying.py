@@ -30,6 +30,14 @@ class Carrying:
                     "and other cells cannot be traced back to the zero. Restore these in the recipe."
                 )
             chain = Chain(carries=chain.carries)
+        measured = baseline.layout.measured
+        if any(link.lacks(None if measured is None else ~measured) for link in chain.links):
+            if chain.link:
+                raise Refused(
+                    "The reference was carried forward with a larger mask, and what lay under that cannot be "
+                    "traced back to the zero. Restore the mask in the recipe."
+                )
+            chain = Chain(carries=chain.carries)
         self._follower = Follower(inspector, baseline, chain)
         self._saved = self._follower.chain
 

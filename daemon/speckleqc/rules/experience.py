@@ -7,12 +7,10 @@ from speckleqc.compute.arrays import Flags
 from speckleqc.displacement import dirt
 from speckleqc.displacement.blocks import BLOCK_PX, cell_corners
 from speckleqc.displacement.criteria import DIRTY_SHARE, OTHER_SURFACES
-from speckleqc.displacement.part import seat_shift_px
 from speckleqc.errors import Refused, StoreError
 from speckleqc.health import Health
 from speckleqc.images import size_text
 from speckleqc.inspection.inspector import Baseline, Inspector, refuse_unpublishable
-from speckleqc.recipe import REACH_PX
 from speckleqc.records.event import Origin
 from speckleqc.store.learned import Learned, UsualPart
 from speckleqc.store.references import StoredReference
@@ -32,13 +30,10 @@ class Experience:
     ) -> Baseline:
         """Raises Refused if the reference shows clearly less than the recipe's usual part."""
         refuse_unpublishable(inspector.displacement, reference.image.shape)
-        baseline, recipe = inspector.baseline(reference.image), inspector.displacement
-        if not new_area and (usual := self._usual(inspector, reference)):
-            if recipe.follow_part:
-                seat_px = _seat_px(usual, baseline, max(recipe.reach_px, REACH_PX))
-                baseline = inspector.baseline(reference.image, seat_px) if any(seat_px) else baseline
-            if baseline.tracker.on_part.any():  # or else the light is the likelier cause
-                _refuse_hidden(_areas_px(baseline), usual, inspector.layout(reference.image.shape).measured)
+        usual = None if new_area else self._usual(inspector, reference)
+        baseline = inspector.seated_baseline(reference.image, usual.seat if usual else None)
+        if usual and baseline.tracker.on_part.any():  # or else the light is the likelier cause
+            _refuse_hidden(_areas_px(baseline), usual, inspector.layout(reference.image.shape).measured)
         others = self._learned.patterns(_view(reference), but=reference.name.id)[:OTHER_SURFACES]
         if len(others) < OTHER_SURFACES:
             return baseline
@@ -104,16 +99,6 @@ def _view(reference: StoredReference) -> str:
 
 def _areas_px(baseline: Baseline) -> list[int]:
     return [baseline.tracker.part.area_px, baseline.tracker.part.unmasked_area_px]
-
-
-def _seat_px(usual: UsualPart, baseline: Baseline, reach_px: int) -> tuple[int, int]:
-    seat_px = seat_shift_px(usual.seat, baseline.tracker.part.blocks, reach_px + BLOCK_PX)
-    if max(map(abs, seat_px)) >= reach_px + BLOCK_PX:
-        raise Refused(
-            f"The part lies over {reach_px} px from its usual seat, so its masks and zones cannot follow it. "
-            "Seat it as usual, or raise reach_px."
-        )
-    return seat_px
 
 
 def _refuse_hidden(areas_px: list[int], usual: UsualPart, measured: Flags | None) -> None:

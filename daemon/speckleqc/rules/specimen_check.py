@@ -6,6 +6,7 @@ from contextlib import suppress
 from pydantic import Field
 
 from speckleqc.clock import Moment
+from speckleqc.digest import digest_of
 from speckleqc.errors import StoreError
 from speckleqc.health import Health
 from speckleqc.images import Image
@@ -14,6 +15,7 @@ from speckleqc.recipe import CheckSpecimen
 from speckleqc.records import Record
 from speckleqc.records.event import Origin
 from speckleqc.records.reasons import Reason
+from speckleqc.settings.cameras import AnySettings
 from speckleqc.store.database import Database
 
 STATE = "check specimen"
@@ -24,6 +26,7 @@ HOW = 'Put it under the microscope, and send {"command": "check"} or press \'Che
 class Checks(Record):
     passed: dict[str, Moment] = Field(default_factory=dict)  # by model and specimen
     wrong: str | None = None  # what the last check found, if it failed
+    microscope: str | None = None  # a digest of its settings
 
 
 class SpecimenCheck:
@@ -36,6 +39,13 @@ class SpecimenCheck:
         self._database, self._health = database, health
         self._lock = threading.Lock()
         self._checks = self._stored = database.json_state(STATE, Checks) or Checks()
+
+    def use_microscope(self, settings: AnySettings | None) -> None:
+        """Checks that passed under other settings no longer hold."""
+        digest = digest_of(settings.model_dump_json(exclude={"path"}).encode()) if settings else None
+        with self._lock:
+            if digest != self._checks.microscope:
+                self._checks = Checks(wrong=self._checks.wrong, microscope=digest)
 
     def judge(self, inspector: Inspector, image: Image, origin: Origin) -> str | None:
         """Take this image for the specimen. Returns what is wrong, if anything is."""
@@ -52,7 +62,8 @@ class SpecimenCheck:
             )
         with self._lock:
             passed = self._checks.passed | {_key(inspector, specimen): Moment.now()}
-            self._checks = Checks(passed=passed) if right else Checks(wrong=finding)
+            found = {"passed": passed, "wrong": None} if right else {"passed": {}, "wrong": finding}
+            self._checks = self._checks.model_copy(update=found)
         self._health.record(
             "check",
             f"The check {'passed' if right else 'failed'}. {finding}",
@@ -76,7 +87,7 @@ class SpecimenCheck:
         if checks.wrong:
             why = f"{checks.wrong} Put the lamp, the lens and the focus right."
         elif not moment:
-            why = "No check holds for this model and this check specimen."
+            why = "No check holds for this model, this check specimen and these camera settings."
         elif moment.age_s > 3600 * specimen.every_hours:
             why = f"The check specimen was last read over {specimen.every_hours:g} hours ago."
         else:

@@ -100,6 +100,7 @@ class Running:
         self.setup = setup
         if speckle := setup.station.cameras.speckle:
             self._referencing.change_geometry(speckle.geometry)
+        self._line.check.use_microscope(setup.station.cameras.microscope)
 
     def put_on_record(self, kind: EventKind, message: str, origin: Origin) -> None:
         """Record a start or a reload that succeeded, with the rules that now hold, and make them final."""

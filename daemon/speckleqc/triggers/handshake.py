@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ class Cycle:
     """One trigger's own verdict. The next trigger gets a new one, so none can be left over."""
 
     request: PlcRequest
+    received_s: float | None = None  # on the monotonic clock
     recipe_name: str | None = None  # that the request's recipe number stood for
     result_id: int = 0
     verdict: Verdict = Verdict.NONE
@@ -68,6 +70,7 @@ class Handshake:
 
     def write(self, client: Client, address: int, values: Sequence[int]) -> None:
         """Acts before the write is confirmed, so that no read after it can show an earlier verdict."""
+        received_s = time.monotonic()
         with self._lock:
             old, self.last_writer = self.request, client
             new = self.request = PlcRequest(*old[:address], *values, *old[address + len(values) :])
@@ -77,7 +80,7 @@ class Handshake:
                 self._in_step |= wrote_trigger
                 self._cycle = None
             elif new.trigger != old.trigger:
-                self._begin(client, Cycle(new))
+                self._begin(client, Cycle(new, received_s))
             elif self._cycle and (new != old or (wrote_trigger and client.cycle is not self._cycle)):
                 self._cycle.refuse(Cause.OUT_OF_STEP, "The trigger stayed set, so this may be another part.")
             if wrote_trigger:
@@ -147,7 +150,9 @@ class Handshake:
             self._underway, cycle.recipe_name = cycle, self._recipes.names.get(request.recipe)
             order = TakeReference(command="reference", part_id=part_id, replace=request.take_reference == 2)
             command = order if request.take_reference else Inspect(command="inspect", part_id=part_id)
-            self._send(client, command).add_done_callback(lambda reply: self._on_reply(cycle, reply))
+            self._send(client, command, cycle.received_s).add_done_callback(
+                lambda reply: self._on_reply(cycle, reply)
+            )
         self._unread[request.trigger] = client
         client.written.clear()
 
@@ -173,8 +178,10 @@ class Handshake:
             .error
         )
 
-    def _send(self, client: Client, command: Command) -> Future[Reply]:
-        return submit_safely(self._submit, command, None, Origin(interface="modbus", user=client.address))
+    def _send(self, client: Client, command: Command, received_s: float | None = None) -> Future[Reply]:
+        return submit_safely(
+            self._submit, command, received_s, Origin(interface="modbus", user=client.address)
+        )
 
     def _on_reply(self, cycle: Cycle, future: Future[Reply]) -> None:
         reply = future.result()

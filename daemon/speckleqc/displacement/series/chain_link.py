@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from speckleqc.compute.arrays import Doubles, Flags
 from speckleqc.displacement.blocks import BLOCK_PX, block_shape, grown, pixels_of, shrunk
 from speckleqc.displacement.checks.spots import MAX_SPOTS
-from speckleqc.displacement.criteria import BACK_INSIDE_CELLS, MIN_MISLEADING_CELLS, MISLED_CELLS
+from speckleqc.displacement.criteria import BACK_INSIDE_CELLS, GUESSED_PX, MIN_MISLEADING_CELLS, MISLED_CELLS
 from speckleqc.displacement.field import EdgeCell, Field, Spot, Status
 from speckleqc.displacement.rigid import Points
 from speckleqc.displacement.series.sampling import sample
-from speckleqc.errors import Refused
 from speckleqc.images import Image, image_id
 
 
@@ -35,28 +34,34 @@ class ChainLink:
     spots: Sequence[Spot]  # in the zero; those of all links so far
     smallest_spot_px: float | None  # that would have been seen in every link
     spots_changed: bool = False  # a spot was found on an earlier one, so their joint size is not known
-    hidden_strips_px: int | None = None  # masked pixels in the strips that the grid leaves
+    masked_blocks: Flags | None = None  # nothing is known of what happened under them
 
     @classmethod
-    def first(cls, image: Image, field: Field) -> "ChainLink":
-        """`field` is from the zero to `image`."""
-        origins = np.append(field.x + 1j * field.y, [complex(cell.x, cell.y) for cell in field.edge_cells])
+    def first(cls, image: Image, field: Field, edge_places: Points, hidden: Flags | None) -> "ChainLink":
+        """`field` is from the zero to `image`. `edge_places` are those of all the zero's edge cells."""
+        origins = np.append(field.x + 1j * field.y, edge_places)
         found, count = sample(field, origins), field.x.size
-        vectors = np.append(
-            field.dx + 1j * field.dy, [complex(cell.dx, cell.dy) for cell in field.edge_cells]
-        )
-        return cls(
+        vectors, sigma = found.vectors, np.append(field.sigma, np.hypot(found.sigma[count:], GUESSED_PX))
+        vectors[:count] = np.where(field.valid.ravel(), (field.dx + 1j * field.dy).ravel(), vectors[:count])
+        measured = np.zeros(origins.size, bool)
+        for cell in field.edge_cells:
+            point = count + np.flatnonzero(edge_places == complex(cell.x, cell.y))
+            vectors[point], sigma[point], measured[point] = complex(cell.dx, cell.dy), cell.sigma, True
+        link = cls(
             image,
             field.cell_px,
             field.step_px,
             origins,
-            origins + np.where(np.isfinite(vectors), vectors, found.vectors),
-            np.append(field.sigma, [cell.sigma for cell in field.edge_cells]),
-            np.append(field.status, np.zeros(origins.size - count, np.uint8)),
+            origins + vectors,
+            sigma,
+            np.append(field.status, np.zeros(edge_places.size, np.uint8)),
             np.broadcast_to(field.background, field.x.shape).copy(),
             list(field.spots),
             field.smallest_spot_px,
+            masked_blocks=_blocks_of(hidden),
         )
+        link.status[count:][~(measured | link._may_guess(link.places, sigma))[count:]] = Status.OUT_OF_VIEW
+        return link
 
     def then(self, image: Image, step: Field, hidden: Flags | None) -> tuple["ChainLink", Doubles]:
         """The link that `image` would make, and the quality of each point's match.
@@ -65,6 +70,8 @@ class ChainLink:
         """
         found = sample(step, self.places)
         places = self.places + found.vectors
+        guessed = (found.status != Status.VALID) & self._may_guess(places, found.sigma)
+        found.status[guessed], found.sigma[guessed] = Status.VALID, np.hypot(found.sigma[guessed], GUESSED_PX)
         status = np.where(self.status == Status.VALID, found.status, self.status)
         in_view = self._in_view(places, hidden)
         # Material that left the view cannot be found again, so it is no longer excused when it is back.
@@ -76,26 +83,24 @@ class ChainLink:
         link = replace(self, image=image, places=places, sigma=sigma, status=status, smallest_spot_px=seen_px)
         return link._with_spots(self._in_the_zero(step.spots)), found.quality
 
-    def masked(self, cells: Flags, hidden: Flags | None) -> "ChainLink":
-        """Under the recipe's present masks. A cell that was masked until now has no history, and is lost.
+    def _may_guess(self, places: Points, sigma: Doubles) -> Flags:
+        """An edge cell without a match goes on with its neighbours' motion, which checked its pixels."""
+        is_edge = np.arange(places.size) >= self.background.size
+        return is_edge & np.isfinite(sigma) & self._in_view(places, None, 0.5)
 
-        Raises Refused if that is so for an edge cell, as nothing would show its loss.
-        """
-        hidden_px = 0
-        if hidden is not None:
-            rows, columns = (length - length % self.cell_px for length in hidden.shape)
-            hidden_px = int(hidden[rows:].sum() + hidden[:rows, columns:].sum())
-        if hidden_px < (self.hidden_strips_px or 0):
-            raise Refused(
-                "The reference was carried forward with a mask at the right or bottom edge, and what lay "
-                "under it cannot be traced back to the zero. Restore that mask in the recipe."
-            )
-        status = np.where(self.status == Status.MASKED, np.uint8(Status.DECORRELATED), self.status)
+    def lacks(self, hidden: Flags | None) -> bool:
+        """Whether these masks uncover anything that this link did not follow."""
+        before, now = self.masked_blocks, _blocks_of(hidden)
+        return before is not None and bool((before if now is None else before & ~now).any())
+
+    def masked(self, cells: Flags, hidden: Flags | None) -> "ChainLink":
+        """Under the recipe's present masks, which may have grown."""
+        status = self.status.copy()
         self.cells(status)[cells] = Status.MASKED
-        spots = [spot for spot in self.spots if hidden is None or not hidden[int(spot.y), int(spot.x)]]
+        spots = [spot for spot in self.spots if not is_hidden(spot, hidden)]
         changed, background = self.spots_changed and bool(spots), self.background & ~cells
         link = replace(self, status=status, background=background, spots=spots, spots_changed=changed)
-        return replace(link, hidden_strips_px=hidden_px)
+        return replace(link, masked_blocks=_blocks_of(hidden))
 
     def with_known(self, spots: Sequence[Spot]) -> "ChainLink":
         """With spots whose whole size is known, which therefore replace smaller ones in their place."""
@@ -208,6 +213,23 @@ class ChainLink:
 
     def cells(self, points: NDArray[Any]) -> NDArray[Any]:
         return points[: self.background.size].reshape(self.background.shape)
+
+
+def _blocks_of(hidden: Flags | None) -> Flags | None:
+    return None if hidden is None else hidden[::BLOCK_PX, ::BLOCK_PX].copy()
+
+
+def is_hidden(spot: Spot, hidden: Flags | None) -> bool:
+    """Whether most of it must lie under a mask. A ring around a mask has only its centre there."""
+    if hidden is None:
+        return False
+    rows, columns = (
+        slice(max(round(place - side / 2), 0), round(place + side / 2))
+        for place, side in ((spot.y, spot.height_px or spot.size_px), (spot.x, spot.width_px or spot.size_px))
+    )
+    return bool(
+        hidden[int(spot.y), int(spot.x)] and np.sum(~hidden[rows, columns]) < spot.size_px**2 * np.pi / 8
+    )
 
 
 def touch(first: Spot, second: Spot) -> bool:

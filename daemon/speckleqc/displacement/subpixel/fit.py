@@ -191,11 +191,12 @@ def _advance(work: Workspace, motion: Motion, may_bend: bool) -> tuple[Motion, f
     if may_bend:
         step = solve_step(work, True)
         bent = composed(motion, step.change)
-        needed = STAY_AFFINE if steepness(motion) > 0 else BECOME_AFFINE
-        # A single row of blocks leaves the gradient open, and rounding can then make a variance negative.
-        if min(step.spread.dx, step.spread.dy) > 0 and _gradient_score(bent, step.spread) > needed:
-            return bent, math.sqrt(max(step.spread.dx, step.spread.dy))
-        motion = Motion(motion.dx, motion.dy, 0.0, 0.0, 0.0, 0.0)
+        spread = step.spread
+        # A single row of blocks cannot tell a gradient, so such a cell keeps that of its neighbour.
+        if min(spread.dx, spread.dy) > 0 and max(spread.xx, spread.xy, spread.yx, spread.yy) < 1:
+            if _gradient_score(bent, spread) > (STAY_AFFINE if steepness(motion) > 0 else BECOME_AFFINE):
+                return bent, math.sqrt(max(spread.dx, spread.dy))
+            motion = Motion(motion.dx, motion.dy, 0.0, 0.0, 0.0, 0.0)
     step = solve_step(work, False)
     return composed(motion, step.change), math.sqrt(max(step.spread.dx, step.spread.dy))
 

@@ -42,7 +42,7 @@ class GoodParts:
         if "speckle" in images and not self.count("reference"):
             raise Refused("Capture a reference first: the part before it has moved.")
         if not self._folder.exists():
-            self.discard()
+            shutil.rmtree(self._all, ignore_errors=True)
         number = 1 + max((int(path.name[:4]) for path in self._files("*")), default=0)
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -54,7 +54,7 @@ class GoodParts:
             raise StoreError(f"Cannot keep the image: {error.strerror}. Free some disk space.") from None
 
     def discard(self) -> None:
-        shutil.rmtree(self._all, ignore_errors=True)
+        shutil.rmtree(self._folder, ignore_errors=True)
 
     def study(self, recipe: Recipe) -> tuple[list[str], dict[str, Any]]:
         """The lines of `gauge`'s report, and the settings that it proposes."""
