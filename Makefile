@@ -7,6 +7,8 @@ WORKERS ?= $(shell cores=$$(nproc); echo $$((cores < 4 ? 2 * cores : 8)))
 IN_PARALLEL = --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 # These are slow, and the other tests run the same code on the station's Python and packages.
 NOT_ON_STATION ?= deploy docs endurance tools cameras/test_capture.py cameras/test_doctor.py \
+	inspection/test_following.py inspection/test_verdicts.py inspection/test_window.py \
+	review/test_detection.py review/test_gauge.py stylus/test_check_specimen.py \
 	cameras/test_recovery.py publish/test_resend.py publish/test_whole_daemon.py rules/test_carrying.py \
 	service/test_any_sequence.py service/test_backup.py service/test_daemon.py service/test_rules.py \
 	triggers/test_modbus.py web/test_browser.py web/test_figures_agree.py web/test_setup_browser.py

@@ -82,7 +82,7 @@ class Follower:
         self._forget_baselines()
         link = self.chain.link
         findings.carried = CarriedReference(id=link.id, carries=self.chain.carries) if link else None
-        total = with_peaks(match.total, None) if link else match.total
+        total = with_peaks(match.total, None, self._zero.recipe) if link else match.total
         self._inspector.add_displacement(findings, self._zero, image, total)
         if link and self._inspector.displacement.judge:
             codes = {reason.code for reason in findings.reasons}

@@ -88,7 +88,9 @@ class Baseline:
         frames = Frames(*self.tracker.frames(image, measured), self.tracker.speckle_px)
         measured = through_window(measured, frames)
         # A peak can only stop a part from passing, and is slow to measure.
-        return measured if any(spot_doubts(measured, self.recipe)) else with_peaks(measured, frames)
+        return (
+            measured if any(spot_doubts(measured, self.recipe)) else with_peaks(measured, frames, self.recipe)
+        )
 
 
 class Inspector:

@@ -27,6 +27,7 @@ from speckleqc.displacement.rigid import Points
 from speckleqc.images import Image
 from speckleqc.inspection.closeup import MARGIN_PX, Frames, contrast, smoothed
 from speckleqc.inspection.guard import PASS_SIGMAS
+from speckleqc.recipe import DisplacementRecipe
 
 MOST_PEAKS = 8  # that are measured finely; for the others, the worst is assumed
 _MIN_COVERED = 0.7  # of a fine window; with less, its noise is too high
@@ -36,13 +37,13 @@ _lightly = partial(smoothed, sigma_px=0.6)  # the finest detail tells most about
 Area = tuple[slice, slice]
 
 
-def with_peaks(field: Field, frames: Frames | None) -> Field:
+def with_peaks(field: Field, frames: Frames | None, recipe: DisplacementRecipe) -> Field:
     """The field with its `peak_px`, from a finer measurement where cells rise over those around them.
 
     Without the frames, the worst is assumed for every peak.
     """
     if field.coarse:
-        return _with_peaks_of(field, with_peaks(field.coarse, frames))
+        return _with_peaks_of(field, with_peaks(field.coarse, frames, recipe))
     valid = field.valid
     if 2 * field.step_px <= field.cell_px or min(valid.shape) < 3 or not valid.any():
         return field
@@ -54,16 +55,30 @@ def with_peaks(field: Field, frames: Frames | None) -> Field:
     level = vectors - _on(plane, field.x, field.y)
     rise = _rise(level, valid)
     # A peak lies within a square of four cells, wherever its centre is.
-    fours = np.array([rise[:-1, :-1], rise[:-1, 1:], rise[1:, :-1], rise[1:, 1:]])
+    fours = _fours(rise)
     sums, evidence_px = fours.sum(axis=0), _evidence_px(fours)
     least_px = np.maximum(RISE_SIGMAS * sigma, MIN_RISE_PX)
-    wanted = np.abs(sums) * (evidence_px > least_px)
+    wanted = (evidence_px > least_px) & (sums != 0)
     if not wanted.any():
         return field
+    judged = field.without_rigid() if recipe.remove_rigid_motion else field
+    length_px = np.nan_to_num(np.hypot(judged.dx, judged.dy))
+    hidden_px = HIDDEN_PEAK * np.abs(fours).max(axis=0)
+    worst_px = _fours(length_px).max(axis=0) + hidden_px
+    # Where only the longest of these vectors is judged, a peak that cannot reach it needs no closer look.
+    longest_only = not (
+        recipe.lens or recipe.remove_scale_change or any(zone.limits for zone in recipe.zones)
+    )
     peak_px, measured = np.zeros(valid.shape), 0
-    for row, column in np.argwhere(wanted)[np.argsort(-wanted[wanted > 0], kind="stable")].tolist():
-        if not wanted[row, column]:
+    for first in np.argwhere(wanted)[np.argsort(-worst_px[wanted], kind="stable")].tolist():
+        if longest_only and worst_px[tuple(first)] < (length_px + peak_px).max():
+            break
+        if not wanted[tuple(first)]:
             continue
+        # Of the squares around, the one with the most rise holds the peak.
+        near = _around(first[0], first[1], 1, 2)
+        down, across = np.unravel_index((np.abs(sums[near]) * wanted[near]).argmax(), wanted[near].shape)
+        row, column = near[0].start + int(down), near[1].start + int(across)
         wanted[_around(row, column, 1, 2)] = 0
         four = np.s_[row : row + 2, column : column + 2]
         over_px, misfit_px = _over_bend(vectors, row, column)
@@ -76,7 +91,7 @@ def with_peaks(field: Field, frames: Frames | None) -> Field:
         if frames and (measured := measured + 1) <= MOST_PEAKS:
             top_px = _fine_top(field, frames, four, plane, way)
         elif narrow_px > PEAK_SIGMAS * max(own_sigma, misfit_px):
-            top_px = highest_px + HIDDEN_PEAK * np.abs(rise[four]).max()
+            top_px = highest_px + hidden_px[row, column]
         else:
             continue
         if max(narrow_px, (top_px - highest_px) / FINE_NOISE) > PEAK_SIGMAS * max(own_sigma, misfit_px):
@@ -84,6 +99,10 @@ def with_peaks(field: Field, frames: Frames | None) -> Field:
             band_px = PASS_SIGMAS * np.hypot(own_sigma, FINE_ERROR * top_px)
             peak_px[four][heights_px == highest_px] = max(top_px - highest_px, 0) + band_px
     return replace(field, peak_px=peak_px)
+
+
+def _fours(cells: NDArray[Any]) -> NDArray[Any]:
+    return np.array([cells[:-1, :-1], cells[:-1, 1:], cells[1:, :-1], cells[1:, 1:]])
 
 
 def _with_peaks_of(dense: Field, coarse: Field) -> Field:
