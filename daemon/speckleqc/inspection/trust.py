@@ -28,7 +28,7 @@ _CURES = {
     Status.NO_TEXTURE: "Check the focus, or ignore areas that show no speckle.",
     Status.AMBIGUOUS: "The pattern repeats or runs one way, so try larger cells. Or dirt covers it.",
     Status.DECORRELATED: "The surface changed, moved out of reach, or is not the one in the reference.",
-    Status.VALID: "They have too few neighbours that move with them; look for a tear.",
+    Status.VALID: "They lack neighbours that move with them. Look for a tear, or try a smaller step_px.",
 }
 
 
