@@ -202,9 +202,7 @@ def _fine_top(field: Field, frames: Frames, four: Area, plane: Points, way: comp
     pattern, slopes = _lightly(before), [_lightly(before, *order) * used for order in ((1, 0), (0, 1))]
     energies = [mean(slope * slope) + 1e-9 for slope in slopes]
     for _ in range(FINE_PASSES):
-        warped = cv2.remap(
-            frames.image, end_x + over[0], end_y + over[1], cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT
-        )
+        warped = cv2.remap(frames.image, end_x + over[0], end_y + over[1], cv2.INTER_LANCZOS4)
         change = pattern - _lightly(_amplitude(warped))
         over = [
             each + mean(slope * change) / energy
